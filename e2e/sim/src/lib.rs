@@ -1,0 +1,1 @@
+//! A model of an OLAP frontend.

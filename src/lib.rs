@@ -1,0 +1,1 @@
+//! Sluice holds the workload settings of an OLAP engine equal to Kubernetes resources.

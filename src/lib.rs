@@ -1,1 +1,4 @@
 //! Sluice holds the workload settings of an OLAP engine equal to Kubernetes resources.
+
+pub mod api;
+pub mod cli;

@@ -1,0 +1,222 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: engineclusters.sluice.dev
+spec:
+  group: sluice.dev
+  names:
+    categories:
+    - sluice
+    kind: EngineCluster
+    plural: engineclusters
+    shortNames:
+    - ec
+    singular: enginecluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.engine
+      name: Engine
+      type: string
+    - jsonPath: .spec.endpoint.host
+      name: Host
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One engine cluster that Sluice manages.
+        properties:
+          spec:
+            properties:
+              credentialsSecretRef:
+                description: A Secret with the keys `username` and `password`. The account needs ADMIN_PRIV.
+                properties:
+                  name:
+                    description: Its `metadata.name`.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              drainTimeout:
+                description: >-
+                  How long a group's queries may take to finish before the group is dropped
+                  anyway. Defaults to 5m.
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 500ms, 30s or 10m, up to 596h
+                  rule: duration(self) <= duration('596h')
+              endpoint:
+                description: Any frontend, or a Service in front of several.
+                properties:
+                  host:
+                    description: An IP address or DNS name. A name without a dot is a Service in this namespace.
+                    maxLength: 253
+                    pattern: ^[a-zA-Z0-9._:-]+$
+                    type: string
+                  port:
+                    default: 9030
+                    description: The frontend's query port.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - host
+                type: object
+              engine:
+                description: The engine expected at the endpoint. Detected if unset.
+                enum:
+                - Doris
+                type: string
+              grants:
+                default: Managed
+                description: External leaves grants to another system, such as Ranger.
+                enum:
+                - Managed
+                - External
+                type: string
+              mode:
+                default: Apply
+                description: Observe plans and reports, but writes nothing to the engine.
+                enum:
+                - Apply
+                - Observe
+                type: string
+              resyncInterval:
+                description: How often to look for drift. Defaults to 10s.
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be from 1s to 24h
+                  rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
+              tls:
+                description: Present to require TLS; `{}` trusts the public roots.
+                properties:
+                  caSecretRef:
+                    description: A Secret whose key `ca.crt` holds the only authorities to trust.
+                    properties:
+                      name:
+                        description: Its `metadata.name`.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  clientCertSecretRef:
+                    description: >-
+                      A Secret with the keys `tls.crt` and `tls.key`, for a frontend that asks for a
+                      client certificate.
+                    properties:
+                      name:
+                        description: Its `metadata.name`.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  insecureSkipVerify:
+                    description: Encrypt without checking who answers.
+                    type: boolean
+                  serverName:
+                    description: The name in the frontends' certificate. Defaults to the endpoint's host.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                type: object
+            required:
+            - credentialsSecretRef
+            - endpoint
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              appliedGeneration:
+                description: While not Ready, the last generation that was.
+                format: int64
+                type: integer
+              claim:
+                description: A copy of the claim annotation, which outlives `kubectl replace`.
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      description: The thing at fault, and the remedy.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              engine:
+                description: The dialect in use, such as doris-4.
+                type: string
+              fingerprint:
+                description: Equal for two EngineClusters that name one engine.
+                type: string
+              observedGeneration:
+                default: 0
+                description: >-
+                  The generation that the conditions describe; -1 until the operator has seen the
+                  resource.
+                format: int64
+                type: integer
+              pending:
+                description: In Observe mode or during a pause, the statements that would be sent.
+                items:
+                  type: string
+                type: array
+              version:
+                description: The version that the engine reports.
+                type: string
+            type: object
+        required:
+        - spec
+        title: EngineCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

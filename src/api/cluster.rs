@@ -1,0 +1,117 @@
+//! EngineCluster: how to reach one engine, and how far Sluice may go there.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Duration, Reference, Status, fields::cel};
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "sluice.dev", version = "v1alpha1", kind = "EngineCluster", namespaced, status = "ClusterStatus")]
+#[kube(shortname = "ec", doc = "One engine cluster that Sluice manages.")]
+#[kube(printcolumn(name = "Engine", type_ = "string", json_path = ".status.engine"))]
+#[kube(printcolumn(name = "Host", type_ = "string", json_path = ".spec.endpoint.host"))]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[serde(rename_all = "camelCase")]
+pub struct EngineClusterSpec {
+    /// Any frontend, or a Service in front of several.
+    pub endpoint: Endpoint,
+    /// A Secret with the keys `username` and `password`. The account needs ADMIN_PRIV.
+    pub credentials_secret_ref: Reference,
+    /// Present to require TLS; `{}` trusts the public roots.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    /// The engine expected at the endpoint. Detected if unset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Product>,
+    /// How often to look for drift. Defaults to 10s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [
+        cel("duration(self) >= duration('1s') && duration(self) <= duration('24h')", "must be from 1s to 24h"),
+    ]))]
+    pub resync_interval: Option<Duration>,
+    /// How long a group's queries may take to finish before the group is dropped anyway. Defaults to 5m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_timeout: Option<Duration>,
+    /// Observe plans and reports, but writes nothing to the engine.
+    #[serde(default)]
+    pub mode: Mode,
+    /// External leaves grants to another system, such as Ranger.
+    #[serde(default)]
+    pub grants: Grants,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Endpoint {
+    /// An IP address or DNS name. A name without a dot is a Service in this namespace.
+    #[schemars(length(max = 253), pattern(r"^[a-zA-Z0-9._:-]+$"))]
+    pub host: String,
+    /// The frontend's query port.
+    #[serde(default = "query_port")]
+    #[schemars(range(min = 1))]
+    pub port: u16,
+}
+
+fn query_port() -> u16 {
+    9030
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tls {
+    /// A Secret whose key `ca.crt` holds the only authorities to trust.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_secret_ref: Option<Reference>,
+    /// A Secret with the keys `tls.crt` and `tls.key`, for a frontend that asks for a client certificate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_cert_secret_ref: Option<Reference>,
+    /// The name in the frontends' certificate. Defaults to the endpoint's host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub server_name: Option<String>,
+    /// Encrypt without checking who answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub insecure_skip_verify: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Product {
+    Doris,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Apply,
+    Observe,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Grants {
+    #[default]
+    Managed,
+    External,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterStatus {
+    #[serde(flatten)]
+    pub status: Status,
+    #[serde(flatten)]
+    pub facts: ClusterFacts,
+}
+
+// What the engine said of itself when it last answered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterFacts {
+    /// The dialect in use, such as doris-4.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+    /// The version that the engine reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Equal for two EngineClusters that name one engine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+}

@@ -1,0 +1,92 @@
+//! The kinds by name, and their CustomResourceDefinitions.
+
+use kube::{CustomResourceExt, api::ApiResource};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{AccountRouting, EngineCluster, SqlBlockRule, WorkloadGroup, WorkloadPolicy, fields::cel};
+
+/// In dependency order: a kind refers only to those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
+pub enum Kind {
+    EngineCluster,
+    WorkloadGroup,
+    SqlBlockRule,
+    AccountRouting,
+    WorkloadPolicy,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] =
+        [Self::EngineCluster, Self::WorkloadGroup, Self::SqlBlockRule, Self::AccountRouting, Self::WorkloadPolicy];
+
+    pub fn resource(self) -> ApiResource {
+        match self {
+            Self::EngineCluster => EngineCluster::api_resource(),
+            Self::WorkloadGroup => WorkloadGroup::api_resource(),
+            Self::SqlBlockRule => SqlBlockRule::api_resource(),
+            Self::AccountRouting => AccountRouting::api_resource(),
+            Self::WorkloadPolicy => WorkloadPolicy::api_resource(),
+        }
+    }
+
+    /// The derived definition, with what all kinds have in common added.
+    pub fn crd(self) -> Value {
+        let mut crd = json!(match self {
+            Self::EngineCluster => EngineCluster::crd(),
+            Self::WorkloadGroup => WorkloadGroup::crd(),
+            Self::SqlBlockRule => SqlBlockRule::crd(),
+            Self::AccountRouting => AccountRouting::crd(),
+            Self::WorkloadPolicy => WorkloadPolicy::crd(),
+        });
+        crd["spec"]["names"]["categories"] = json!(["sluice"]);
+        let version = &mut crd["spec"]["versions"][0];
+        version["additionalPrinterColumns"] = self.columns(version["additionalPrinterColumns"].take());
+
+        let root = &mut version["schema"]["openAPIV3Schema"];
+        forbid_null(root);
+        // kstatus takes a resource with no status for ready.
+        root["properties"]["status"]["default"] = json!({"observedGeneration": -1});
+        if root["properties"]["spec"]["properties"].get("name").is_some() {
+            let name = |of| format!("(has({of}.spec.name) ? {of}.spec.name : {of}.metadata.name)");
+            root["x-kubernetes-validations"] = json!([
+                cel(
+                    "has(self.spec.name) || self.metadata.name.matches('^[a-z][a-z0-9-]{0,63}$')",
+                    "metadata.name does not fit the engine (no dot, no leading digit, at most 64 long): set spec.name",
+                ),
+                cel(&format!("{} == {}", name("self"), name("oldSelf")), "spec.name is immutable"),
+            ]);
+        }
+        crd
+    }
+
+    fn columns(self, own: Value) -> Value {
+        let column = |name, path: &str| json!({"name": name, "type": "string", "jsonPath": path});
+        let ready = |name, field| column(name, &format!(r#".status.conditions[?(@.type=="Ready")].{field}"#));
+        let mut message = ready("Message", "message");
+        message["priority"] = json!(1);
+        let cluster = (self != Self::EngineCluster).then(|| column("Cluster", ".spec.clusterRef.name"));
+        let age = json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
+        let own = own.as_array().into_iter().flatten().cloned();
+        cluster
+            .into_iter()
+            .chain(own)
+            .chain([ready("Ready", "status"), ready("Reason", "reason"), age, message])
+            .collect()
+    }
+}
+
+/// Optional fields are derived as nullable. Without that, the API server drops a null as if the field were left out.
+fn forbid_null(schema: &mut Value) {
+    match schema {
+        Value::Object(fields) => {
+            fields.remove("nullable");
+            fields.values_mut().for_each(forbid_null);
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(forbid_null);
+        }
+        _ => {}
+    }
+}

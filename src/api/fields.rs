@@ -1,0 +1,142 @@
+//! Field types that several kinds share. Each carries its own schema, so a mistake is refused at admission.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// One entry of `x-kubernetes-validations`.
+pub(super) fn cel(rule: &str, message: &str) -> Value {
+    json!({"rule": rule, "message": message})
+}
+
+/// Declares a field type that is written as `$inner` and described by a literal schema.
+macro_rules! field_type {
+    ($(#[$doc:meta])* $name:ident($inner:ty) $schema:tt) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub struct $name(pub $inner);
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    };
+}
+
+pub(super) const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
+pub(super) const QUANTITY: &str = r"^[0-9]+(\.[0-9]+)?([kMGTPE]|[KMGTPE]i|[eE][0-9]{1,2})?$";
+pub(super) const NAME: &str = r"^\pL[\pL0-9_-]{0,63}$";
+
+field_type! {
+    /// The name of a group, policy, rule or role in the engine.
+    EngineName(String) {"type": "string", "maxLength": 64, "pattern": NAME}
+}
+
+field_type! {
+    /// The name of a compute group, which is a backend's location tag outside cloud mode.
+    ComputeGroup(String) {"type": "string", "maxLength": 64, "pattern": "^[a-zA-Z][a-zA-Z0-9_]*$"}
+}
+
+field_type! {
+    UserName(String) {"type": "string", "maxLength": 128, "pattern": r"^\pL[\pL0-9._-]*$"}
+}
+
+field_type! {
+    /// Text that the engine stores as typed, and so cannot be escaped.
+    Word(String) {"type": "string", "maxLength": 128, "pattern": "^[a-zA-Z0-9_.:/+-]+$"}
+}
+
+field_type! {
+    /// A Go-style duration that fits the engine's 32-bit milliseconds.
+    Duration(String) {
+        "type": "string", "maxLength": 32, "pattern": DURATION,
+        "x-kubernetes-validations": [cel(
+            "duration(self) <= duration('596h')",
+            "must be a duration such as 500ms, 30s or 10m, up to 596h",
+        )],
+    }
+}
+
+field_type! {
+    /// A Go-style duration for a setting that the engine keeps in seconds.
+    Seconds(String) {
+        "type": "string", "maxLength": 32, "pattern": DURATION,
+        "x-kubernetes-validations": [cel(
+            "duration(self) >= duration('1s') && duration(self).getMilliseconds() % 1000 == 0",
+            "must be a whole number of seconds such as 30s or 10m, at least 1s",
+        )],
+    }
+}
+
+field_type! {
+    /// `30` or `"30%"`, from 0.
+    Percent(Value) {
+        "x-kubernetes-int-or-string": true, "minimum": 0, "maximum": 100,
+        "maxLength": 4, "pattern": "^(100|[1-9]?[0-9])%$",
+    }
+}
+
+field_type! {
+    /// `30` or `"30%"`, from 1.
+    PositivePercent(Value) {
+        "x-kubernetes-int-or-string": true, "minimum": 1, "maximum": 100,
+        "maxLength": 4, "pattern": "^(100|[1-9][0-9]?)%$",
+    }
+}
+
+field_type! {
+    /// A positive Kubernetes quantity of bytes, or -1 for no limit.
+    Bytes(Value) {
+        "x-kubernetes-int-or-string": true, "minimum": -1, "maxLength": 32, "pattern": QUANTITY,
+        "x-kubernetes-validations": [cel("type(self) == string ? self != '0' : self != 0", "must be positive")],
+    }
+}
+
+field_type! {
+    /// A positive number, or -1 for no limit.
+    Limit(i32) {
+        "type": "integer", "format": "int32", "minimum": -1, "maximum": i32::MAX,
+        "x-kubernetes-validations": [cel("self != 0", "must be positive, or -1 for the engine's choice")],
+    }
+}
+
+field_type! {
+    /// A number or a text, whose meaning another field gives.
+    Operand(Value) {"x-kubernetes-int-or-string": true, "minimum": 0, "maxLength": 128}
+}
+
+/// A resource in the same namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reference {
+    /// Its `metadata.name`.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    Delete,
+    Retain,
+}
+
+// How a resource relates to its engine; part of every spec but EngineCluster's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tenure {
+    /// The EngineCluster that this belongs to. Immutable.
+    #[schemars(extend("x-kubernetes-validations" = [cel("self == oldSelf", "clusterRef is immutable")]))]
+    pub cluster_ref: Reference,
+    /// What deleting this resource does in the engine. Defaults to Retain if it adopted something, else to Delete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// Take over what already exists in the engine. Defaults to false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopt: Option<bool>,
+}

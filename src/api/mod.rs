@@ -1,0 +1,31 @@
+//! The five kinds of `sluice.dev/v1alpha1`, their validation rules and their status.
+//!
+//! Doc comments on the spec types become the descriptions in the CRDs.
+
+mod cluster;
+mod crd;
+mod fields;
+mod group;
+mod object;
+mod policy;
+mod routing;
+mod rule;
+mod status;
+
+pub use cluster::*;
+pub use crd::Kind;
+pub use fields::*;
+pub use group::*;
+pub use object::{Object, Spec};
+pub use policy::*;
+pub use routing::*;
+pub use rule::*;
+pub use status::*;
+
+pub const API_VERSION: &str = "sluice.dev/v1alpha1";
+/// Holds a resource until its claim is released.
+pub const FINALIZER: &str = "sluice.dev/finalizer";
+/// The annotation that records what a resource owns in the engine.
+pub const CLAIM: &str = "sluice.dev/claim";
+/// The annotation that stops engine writes for one resource or cluster until an RFC 3339 time.
+pub const PAUSE_UNTIL: &str = "sluice.dev/pause-until";

@@ -1,0 +1,131 @@
+//! WorkloadPolicy: what to do with a running query that meets some conditions.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    EngineName, Operand, Reference, Status, Tenure, Word,
+    fields::{DURATION, QUANTITY, cel},
+};
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "sluice.dev", version = "v1alpha1", kind = "WorkloadPolicy", namespaced, status = "Status")]
+#[kube(shortname = "wp", doc = "A workload policy: conditions on a running query, and an action.")]
+#[kube(printcolumn(name = "Group", type_ = "string", json_path = ".spec.groupRef.name"))]
+#[kube(printcolumn(name = "Action", type_ = "string", json_path = ".spec.action"))]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    cel("has(self.groupRef) != (has(self.allQueries) && self.allQueries)", "set either groupRef or allQueries: true"),
+    cel(
+        "(self.action == 'SetSessionVariable') == has(self.sessionVariables)",
+        "sessionVariables goes with action SetSessionVariable, and only with it",
+    ),
+    cel(
+        "self.action != 'SetSessionVariable' || !has(self.groupRef) && self.conditions.all(c, c.metric == 'Username')",
+        "action SetSessionVariable takes allQueries: true and Username conditions only",
+    ),
+]))]
+pub struct WorkloadPolicySpec {
+    #[serde(flatten)]
+    pub tenure: Tenure,
+    /// The policy's name in the engine. Defaults to `metadata.name`. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<EngineName>,
+    /// The WorkloadGroup whose queries are watched, in every one of its compute groups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_ref: Option<Reference>,
+    /// True to watch every query of the cluster, the dashboard's included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all_queries: Option<bool>,
+    /// All of these must hold.
+    #[schemars(length(min = 1, max = 16))]
+    pub conditions: Vec<PolicyCondition>,
+    /// What happens when they do.
+    pub action: Action,
+    /// The variables that SetSessionVariable sets, by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("minProperties" = 1, "maxProperties" = 16))]
+    pub session_variables: Option<BTreeMap<String, Word>>,
+    /// Among matching policies with the same action, the highest runs. Defaults to 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100))]
+    pub priority: Option<u8>,
+    /// Defaults to true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    operand("== 'QueryTime'", "false", DURATION, "value of QueryTime must be a duration with a unit, such as 60s"),
+    operand("== 'BeScanRows'", "true", "^[0-9]+$", "value of BeScanRows must be a whole number"),
+    operand(
+        "in ['BeScanBytes', 'BeScanBytesFromRemoteStorage', 'QueryBeMemoryBytes']",
+        "true",
+        QUANTITY,
+        "value must be a number of bytes, such as 100Mi",
+    ),
+    operand("== 'Username'", "false", r"^\pL[\pL0-9._-]*$", "value of Username must be a user name"),
+    cel("self.metric != 'Username' || self.operator == '='", "operator of Username must be ="),
+]))]
+pub struct PolicyCondition {
+    /// Times, rows and bytes are measured on each backend, not summed over the query.
+    pub metric: Metric,
+    pub operator: Operator,
+    /// A duration for QueryTime, a quantity for bytes, a number of rows, or a user name.
+    pub value: Operand,
+}
+
+/// The rule for the values of some metrics: whether an integer will do, and the pattern of a text.
+fn operand(metrics: &str, integer: &str, pattern: &str, message: &str) -> Value {
+    let value = format!("(type(self.value) == string ? self.value.matches(r'{pattern}') : {integer})");
+    cel(&format!("!(self.metric {metrics}) || {value}"), message)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Metric {
+    QueryTime,
+    BeScanRows,
+    BeScanBytes,
+    BeScanBytesFromRemoteStorage,
+    QueryBeMemoryBytes,
+    Username,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Operator {
+    #[serde(rename = ">")]
+    Above,
+    #[serde(rename = ">=")]
+    AtLeast,
+    #[serde(rename = "=")]
+    Equal,
+    #[serde(rename = "<=")]
+    AtMost,
+    #[serde(rename = "<")]
+    Below,
+}
+
+impl Operator {
+    pub const ALL: [Self; 5] = [Self::Above, Self::AtLeast, Self::Equal, Self::AtMost, Self::Below];
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Above => ">",
+            Self::AtLeast => ">=",
+            Self::Equal => "=",
+            Self::AtMost => "<=",
+            Self::Below => "<",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Action {
+    CancelQuery,
+    SetSessionVariable,
+}

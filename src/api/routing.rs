@@ -1,0 +1,80 @@
+//! AccountRouting: which groups, rules and limits an existing user or role gets.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, ComputeGroup, EngineName, Limit, Reference, Seconds, Status, Tenure, UserName, fields::cel};
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "sluice.dev", version = "v1alpha1", kind = "AccountRouting", namespaced, status = "Status")]
+#[kube(shortname = "ar", doc = "The groups, block rules and limits of an existing user, or of a role's members.")]
+#[kube(printcolumn(name = "User", type_ = "string", json_path = ".spec.user"))]
+#[kube(printcolumn(name = "Role", type_ = "string", json_path = ".spec.role"))]
+#[kube(printcolumn(name = "Default", type_ = "string", json_path = ".spec.defaultGroupRef.name"))]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    cel(
+        "has(self.user) ? !has(self.role) : has(self.role) && !has(self.host)",
+        "set either user (with an optional host) or role",
+    ),
+    cel(
+        "(has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : \
+         !has(self.role) || has(oldSelf.role) && self.role == oldSelf.role) && \
+         (has(self.host) ? self.host : '%') == (has(oldSelf.host) ? oldSelf.host : '%')",
+        "user, host and role are immutable",
+    ),
+]))]
+pub struct AccountRoutingSpec {
+    #[serde(flatten)]
+    pub tenure: Tenure,
+    /// A user that exists in the engine. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<UserName>,
+    /// The host part of the user's identity. Defaults to `%`. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern("^[a-zA-Z0-9._%:-]+$"))]
+    pub host: Option<String>,
+    /// A role that exists in the engine. Its members get the settings, except where their own routing sets one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<EngineName>,
+    /// The WorkloadGroup that queries run in unless they name another. Its use is granted too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_group_ref: Option<Reference>,
+    /// Further WorkloadGroups that the account may use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub group_refs: Vec<Reference>,
+    /// SqlBlockRules that bind the account.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub block_rule_refs: Vec<Reference>,
+    #[serde(flatten)]
+    pub properties: AccountProperties,
+}
+
+// Each field has a row in the property table of every engine that honours it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountProperties {
+    /// How long a query may run. Lowering it also ends queries that are already running.
+    pub query_timeout: Option<Seconds>,
+    /// How long an INSERT may run.
+    pub insert_timeout: Option<Seconds>,
+    /// Connections to each frontend.
+    #[schemars(range(min = 1, max = 10000))]
+    pub max_user_connections: Option<i32>,
+    /// Memory for one query on each backend, such as 2Gi.
+    pub exec_mem_limit: Option<Bytes>,
+    /// A relative cap on one query's scan threads.
+    pub cpu_resource_limit: Option<Limit>,
+    /// Fragment instances that the user's queries may have at once.
+    pub max_query_instances: Option<Limit>,
+    /// Instances of each fragment on each backend.
+    pub parallel_fragment_exec_instance_num: Option<Limit>,
+    /// Outside cloud mode, the compute groups that the user's queries reach, from the next login.
+    #[schemars(length(min = 1, max = 64), extend("x-kubernetes-list-type" = "set"))]
+    pub resource_tags: Option<Vec<ComputeGroup>>,
+    /// In cloud mode, the compute group that the user's queries run in. The user must be allowed to use it.
+    pub default_compute_group: Option<ComputeGroup>,
+}

@@ -1,0 +1,57 @@
+//! SqlBlockRule: queries to refuse before they run.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{EngineName, Status, Tenure, fields::cel};
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "sluice.dev", version = "v1alpha1", kind = "SqlBlockRule", namespaced, status = "Status")]
+#[kube(shortname = "sbr", doc = "A rule that refuses a query by its text, or by how much it would scan.")]
+#[kube(printcolumn(name = "Global", type_ = "boolean", json_path = ".spec.global"))]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [cel(
+    "[has(self.sql), has(self.sqlHash), has(self.partitionNum) || has(self.tabletNum) || has(self.cardinality) || \
+     has(self.requirePartitionFilter) && self.requirePartitionFilter].exists_one(kind, kind)",
+    "set exactly one of sql, sqlHash, or scan limits (partitionNum, tabletNum, cardinality, requirePartitionFilter)",
+)]))]
+pub struct SqlBlockRuleSpec {
+    #[serde(flatten)]
+    pub tenure: Tenure,
+    /// The rule's name in the engine. Defaults to `metadata.name`. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<EngineName>,
+    #[serde(flatten)]
+    pub properties: RuleProperties,
+}
+
+// Each field has a row in the property table of every engine that honours it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleProperties {
+    /// A Java regular expression, searched anywhere in the statement. Begin with `(?i)` to ignore case.
+    #[schemars(length(min = 1, max = 8192), extend("x-kubernetes-validations" = [cel(
+        r"!(self in ['NULL', '\\N'])",
+        r"sql cannot be NULL or \N, which the engine reads as unset; put it in a group such as (NULL)",
+    )]))]
+    pub sql: Option<String>,
+    /// The MD5 of the exact statement, in lower case.
+    #[schemars(length(max = 32), pattern("^[0-9a-f]{32}$"))]
+    pub sql_hash: Option<String>,
+    /// The most partitions that one table scan may read.
+    #[schemars(range(min = 1))]
+    pub partition_num: Option<i64>,
+    /// The most tablets that one table scan may read.
+    #[schemars(range(min = 1))]
+    pub tablet_num: Option<i64>,
+    /// The most rows that one table scan may read, as estimated before filters.
+    #[schemars(range(min = 1))]
+    pub cardinality: Option<i64>,
+    /// Refuse a scan of a partitioned table that has no filter on its partitions.
+    pub require_partition_filter: Option<bool>,
+    /// True binds every account. Otherwise the rule binds those whose AccountRouting lists it.
+    pub global: Option<bool>,
+    /// Defaults to true.
+    pub enabled: Option<bool>,
+}

@@ -1,0 +1,134 @@
+//! The status of every kind. It follows kstatus: `Ready` is always there, `Reconciling` or `Stalled` only while true.
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const READY: &str = "Ready";
+
+/// Why a resource is or is not ready. `docs/reasons.md` gives the remedies.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+pub enum Reason {
+    Applied,
+    ClusterNotFound,
+    ClusterUnreachable,
+    SecretNotFound,
+    AuthenticationFailed,
+    PrivilegeMissing,
+    BackendUnavailable,
+    DependencyNotReady,
+    AccountNotFound,
+    SwitchedOff,
+    Observing,
+    Paused,
+    InUse,
+    Draining,
+    AwaitingSuccessor,
+    ClaimNotRecorded,
+    InvalidSpec,
+    Unsupported,
+    Conflict,
+    BudgetExceeded,
+    SelfLockout,
+    EngineRejected,
+}
+
+impl Reason {
+    /// Whether only an edit can cure it.
+    pub fn stalls(self) -> bool {
+        use Reason::*;
+        matches!(self, InvalidSpec | Unsupported | Conflict | BudgetExceeded | SelfLockout | EngineRejected)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    /// The generation that the conditions describe; -1 until the operator has seen the resource.
+    pub observed_generation: i64,
+    /// While not Ready, the last generation that was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied_generation: Option<i64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// In Observe mode or during a pause, the statements that would be sent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<String>,
+    /// A copy of the claim annotation, which outlives `kubectl replace`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// True, False or Unknown.
+    pub status: String,
+    pub reason: String,
+    /// The thing at fault, and the remedy.
+    #[serde(default)]
+    pub message: String,
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// When `status` last changed.
+    pub last_transition_time: Time,
+}
+
+impl Status {
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition(READY).is_some_and(|ready| ready.status == "True")
+    }
+
+    /// The last generation that the engine was seen to match.
+    pub fn last_applied(&self) -> Option<i64> {
+        if self.is_ready() { Some(self.observed_generation) } else { self.applied_generation }
+    }
+
+    /// Adds a condition, keeping the time of the same one in `before` unless its status flips.
+    pub fn push(&mut self, before: &Status, type_: &str, status: &str, reason: &str, message: &str, now: Timestamp) {
+        let unchanged = before.condition(type_).filter(|old| old.status == status);
+        self.conditions.push(Condition {
+            type_: type_.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            observed_generation: self.observed_generation,
+            last_transition_time: unchanged.map_or(Time(now), |old| old.last_transition_time.clone()),
+        });
+    }
+
+    /// The status that follows this one once `generation` has been judged.
+    pub fn next(&self, generation: i64, reason: Reason, message: &str, now: Timestamp) -> Status {
+        let mut next = Status { observed_generation: generation, ..Status::default() };
+        let ready = reason == Reason::Applied;
+        next.push(self, READY, if ready { "True" } else { "False" }, reason.as_str(), message, now);
+        if !ready {
+            let type_ = if reason.stalls() { "Stalled" } else { "Reconciling" };
+            next.push(self, type_, "True", reason.as_str(), message, now);
+            next.applied_generation = self.last_applied();
+        }
+        next
+    }
+}

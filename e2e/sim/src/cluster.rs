@@ -1,0 +1,158 @@
+//! What every engine has: frontends, backends, sessions, tables and running queries.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::net::{IpAddr, SocketAddr};
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use crate::catalog::Catalog;
+use crate::options::{Engine, Options};
+use crate::running::Query;
+use crate::settings::Values;
+
+/// The frontend that takes the writes. There are no elections.
+pub const MASTER: usize = 0;
+
+pub struct Cluster {
+    pub id: u32,
+    pub engine: Engine,
+    pub cloud: bool,
+    pub frontends: Vec<Frontend>,
+    pub backends: Vec<Backend>,
+    pub catalog: Catalog,
+    /// The frontend and user of each session, by its id.
+    pub sessions: BTreeMap<u32, (usize, String)>,
+    /// In order of arrival.
+    pub queries: Vec<Query>,
+    /// The frontends' configuration file.
+    pub config: Values,
+    /// What `SET GLOBAL` has set.
+    pub globals: Values,
+    last_id: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Health {
+    Up,
+    Hung,
+    Stopped,
+}
+
+pub struct Frontend {
+    pub address: SocketAddr,
+    pub health: Health,
+    pub started: Timestamp,
+    /// The configuration file, and what has been set since the start.
+    pub config: Values,
+}
+
+pub struct Backend {
+    pub id: u64,
+    pub host: String,
+    pub port: u16,
+    pub alive: bool,
+    /// The name of its compute group.
+    pub location: String,
+    /// The id of its compute group, which outside cloud mode is the name.
+    pub location_id: String,
+    pub config: Values,
+}
+
+pub struct Session {
+    pub id: u32,
+    pub frontend: usize,
+    pub client: IpAddr,
+    pub user: String,
+    /// The host pattern of the account that it logged in to.
+    pub host: String,
+    pub database: String,
+    pub variables: Values,
+    /// What was fixed at login: compute groups on Doris, active roles on StarRocks.
+    pub scope: Vec<String>,
+    /// When the current statement arrived.
+    pub asked: Instant,
+    /// When the frontend's policies last looked at this session.
+    pub inspected: Instant,
+}
+
+impl Session {
+    /// The account as the engines print it.
+    pub fn account(&self) -> String {
+        format!("'{}'@'{}'", self.user, self.host)
+    }
+}
+
+impl Cluster {
+    pub fn new(options: &Options, addresses: &[SocketAddr]) -> Self {
+        let config: Values = options.config.iter().cloned().collect();
+        let frontend =
+            |&address| Frontend { address, health: Health::Up, started: Timestamp::now(), config: config.clone() };
+        let mut cluster = Self {
+            id: (RandomState::new().hash_one(()) >> 33) as u32,
+            engine: options.engine,
+            cloud: options.cloud,
+            frontends: addresses.iter().map(frontend).collect(),
+            backends: Vec::new(),
+            catalog: Catalog::default(),
+            sessions: BTreeMap::new(),
+            queries: Vec::new(),
+            config,
+            globals: Values::new(),
+            // Doris 4.x counts from the time of its first start.
+            last_id: match options.engine {
+                Engine::Doris4 => Timestamp::now().as_millisecond().unsigned_abs(),
+                _ => 10_000,
+            },
+        };
+        for port in (9050..).take(options.backends) {
+            cluster.add_backend("127.0.0.1", port, cluster.default_location());
+        }
+        cluster
+    }
+
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn default_location(&self) -> &'static str {
+        if self.cloud { "default_compute_group" } else { "default" }
+    }
+
+    pub fn add_backend(&mut self, host: &str, port: u16, location: &str) {
+        let id = self.next_id();
+        let location_id = match self.location_id(location) {
+            Some(id) => id.into(),
+            None if self.cloud => format!("cg_{id:x}"),
+            None => location.into(),
+        };
+        let (host, location) = (host.into(), location.into());
+        self.backends.push(Backend { id, host, port, alive: true, location, location_id, config: Values::new() });
+    }
+
+    /// The id of the compute group of this name, if it has a backend.
+    pub fn location_id(&self, name: &str) -> Option<&str> {
+        self.backends.iter().find(|backend| backend.location == name).map(|backend| backend.location_id.as_str())
+    }
+
+    /// The names of the compute groups that have a backend, by id.
+    pub fn locations(&self) -> BTreeMap<String, String> {
+        self.backends.iter().map(|backend| (backend.location_id.clone(), backend.location.clone())).collect()
+    }
+
+    pub fn live_backends(&self) -> impl Iterator<Item = &Backend> {
+        self.backends.iter().filter(|backend| backend.alive)
+    }
+
+    /// How many sessions this one's user already has on its frontend.
+    pub fn sessions_beside(&self, session: &Session) -> usize {
+        self.sessions.values().filter(|(frontend, user)| *frontend == session.frontend && *user == session.user).count()
+    }
+}
+
+/// A time as the engines print it, in UTC.
+pub fn clock(time: Timestamp) -> String {
+    time.strftime("%F %T").to_string()
+}

@@ -1,0 +1,40 @@
+//! The seam between the server and a family of engines.
+
+use crate::cluster::{Cluster, Session};
+use crate::reply::{Reply, Result};
+use crate::sql::{Parser, Syntax};
+use crate::wire::Credentials;
+
+/// The metadata that an engine's frontends share, and the rules by which they change it.
+pub trait Dialect: Send {
+    fn protocol(&self, cluster: &Cluster) -> Protocol;
+
+    /// How this session's text is to be read.
+    fn syntax(&self, cluster: &Cluster, session: &Session) -> Syntax;
+
+    /// Admits a client and fills in its session.
+    fn login(&mut self, cluster: &Cluster, session: &mut Session, credentials: &Credentials) -> Result<()>;
+
+    /// Runs one statement. It is called again for as long as it returns `Error::Pending`.
+    fn execute(&mut self, cluster: &mut Cluster, session: &mut Session, sql: &mut Parser) -> Result<Reply>;
+
+    /// Does what a frontend does as it starts: it creates what is built in, and has lost what it never saved.
+    fn start(&mut self, cluster: &mut Cluster, frontend: usize);
+}
+
+/// Where engines differ on the wire.
+#[derive(Clone, Copy)]
+pub struct Protocol {
+    pub version: &'static str,
+    pub resets_connections: bool,
+    pub batches: Batches,
+}
+
+/// How a text of several statements is answered. All run them up to the first failure.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Batches {
+    EveryReply,
+    LastReply,
+    /// As `LastReply`, but earlier rows are sent too and corrupt the stream.
+    LastReplyUnlessRows,
+}

@@ -1,0 +1,165 @@
+//! SELECT and INSERT, up to the point where a query meets its group's queue.
+
+use std::time::Duration;
+
+use super::groups::Group;
+use super::privileges::{Object, Privilege};
+use super::{Context, coded, jobs, nodes, queue, rules, system_tables, variables};
+use crate::catalog::{self, TableName};
+use crate::options::Engine;
+use crate::reply::{Error, Reply, Result, Rows};
+use crate::running::Query;
+use crate::sql::{Expression, Item, Parser, Select, Source};
+
+/// What a query reads, which decides whether it needs a backend, a group and a slot.
+#[derive(PartialEq, PartialOrd)]
+enum Reads {
+    Nothing,
+    Metadata,
+    Data,
+}
+
+pub fn select(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let select = Select::parse(sql)?;
+    sql.end()?;
+    if cx.engine.is_4() {
+        rules::check_text(cx, sql.text)?;
+    }
+    let hints = select.hints.iter().map(|(name, value)| variables::assignment(cx, name, value));
+    let (hints, unhinted) = (hints.collect::<Result<Vec<_>>>()?, cx.session.variables.clone());
+    cx.session.variables.extend(hints);
+    let reply = run(cx, &select, sql.text);
+    cx.session.variables = unhinted;
+    reply
+}
+
+fn run(cx: &mut Context, select: &Select, text: &str) -> Result<Reply> {
+    let (reads, source) = read(cx, select, text)?;
+    let rows = select.evaluate(source, |item| scalar(cx, item));
+    // A query of data meets its group and its queue even if we cannot say what it returns.
+    if rows.is_err() && reads != Reads::Data {
+        return rows.map(Reply::Rows);
+    }
+    if (reads > Reads::Nothing || cx.engine.is_4()) && cx.cluster.live_backends().next().is_none() {
+        match cx.engine.is_4() {
+            true => refuse!("No backend available as scan node, please check the status of your backends."),
+            false => refuse!("There is no scanNode Backend available."),
+        }
+    }
+    let (grouped, queued) = match cx.engine {
+        engine if engine.is_2_0() => (cx.variable("enable_pipeline_engine") == "true", true),
+        Engine::Doris3_0 => (reads > Reads::Nothing, true),
+        _ => (reads > Reads::Nothing, reads == Reads::Data),
+    };
+    let queued = queued && cx.config("enable_query_queue") == "true" && cx.variable("bypass_workload_group") != "true";
+    let groups = if grouped && cx.config("enable_workload_group") == "true" { groups(cx)? } else { Vec::new() };
+    let ticket = groups.first().filter(|_| queued).map(|group| queue::ticket(cx, group));
+    let group =
+        groups.first().map(|group| (if groups.len() == 1 { group.id.cast_signed() } else { -1 }, group.name.clone()));
+    let lasts = if reads == Reads::Nothing && !select.sources.is_empty() { Duration::ZERO } else { select.sleep() };
+    queue::enter(cx, Query { group, ticket, ..Query::new(cx.session, text, lasts, rows.map(Reply::Rows)) })
+}
+
+fn read(cx: &mut Context, select: &Select, text: &str) -> Result<(Reads, Rows)> {
+    match select.sources.as_slice() {
+        [] => Ok((Reads::Nothing, Rows { columns: Vec::new(), rows: vec![Vec::new()] })),
+        [Source::Function(name, arguments)] => match (name.as_str(), arguments.as_slice()) {
+            ("numbers", [(key, count)])
+                if key == "number"
+                    && let Ok(count @ ..=100_000) = count.parse::<u32>() =>
+            {
+                Ok((Reads::Data, Rows::new("number", (0..count).map(|number| [number.to_string()]))))
+            }
+            _ => Ok((Reads::Data, jobs::function(cx, name, arguments)?)),
+        },
+        [Source::Table(path)] => match catalog::resolve(cx.session, path) {
+            (database, table) if database.eq_ignore_ascii_case("information_schema") => {
+                Ok((Reads::Metadata, system_tables::read(cx, &table.to_lowercase(), text)?))
+            }
+            name => {
+                let table = cx.cluster.catalog.table(&name)?;
+                let (scan, header) = (table.scan(select), table.header());
+                check_access(cx, Privilege::Select, name)?;
+                rules::check_scan(cx, &scan)?;
+                Ok((if scan.partitions == 0 { Reads::Nothing } else { Reads::Data }, header))
+            }
+        },
+        _ => Err(Error::declined("a join")),
+    }
+}
+
+fn check_access(cx: &Context, privilege: Privilege, table: TableName) -> Result<()> {
+    if !cx.has_on(privilege, &Object::Table(table.clone())) {
+        let (account, (database, table)) = (cx.session.account(), table);
+        refuse!(
+            "Permission denied: user [{account}] does not have privilege for [{}] command on [internal].[{database}].[{table}]",
+            privilege.name()
+        );
+    }
+    Ok(())
+}
+
+fn scalar(cx: &Context, item: &Item) -> Result<(String, String)> {
+    let value = match &item.expression {
+        Expression::Text(text) => {
+            return Ok((if cx.engine.is_4() { text } else { &item.spelling }.clone(), text.clone()));
+        }
+        Expression::Number(number) => number.clone(),
+        Expression::Variable { name, global } => variables::select(cx, name, *global)?,
+        Expression::Call(name, _) if name == "sleep" => "1".into(),
+        Expression::Call(name, _) if name == "version" => cx.variable("version").into(),
+        Expression::Call(name, _) if name == "database" => cx.session.database.clone(),
+        Expression::Call(name, _) if name == "current_user" => {
+            cx.engine.account(&(cx.session.user.clone(), cx.session.host.clone()))
+        }
+        Expression::Call(name, _) if name == "current_version" => refuse!("Can not found function '{name}'"),
+        _ => return Err(Error::declined(&item.spelling)),
+    };
+    Ok((item.spelling.clone(), value))
+}
+
+/// The copies of the session's group, one in each compute group that it reaches. It queues in the first.
+fn groups<'a>(cx: &'a Context) -> Result<Vec<&'a Group>> {
+    let name = match cx.variable("workload_group") {
+        "" => cx.doris.accounts.property(&cx.session.user, "default_workload_group"),
+        chosen => chosen,
+    };
+    if !cx.may_use(name) {
+        let user = if cx.engine.is_4() { format!(" User: {}", cx.session.account()) } else { String::new() };
+        let need = "Access denied; you need (at least one of) the USAGE/ADMIN privilege(s)";
+        return Err(coded(1227, format_args!("{need} to use workload group '{name}'.{user}")));
+    }
+    if !cx.engine.is_4() {
+        let Some(group) = cx.group("", name) else { refuse!("Workload group {name} does not exist") };
+        return Ok(vec![group]);
+    }
+    if cx.cluster.cloud {
+        let Some(compute) = nodes::current_compute_group(cx) else {
+            refuse!("the user is not granted permission to the compute group")
+        };
+        return Ok(vec![cx.group_in(&compute, name)?]);
+    }
+    let reach = match cx.session.user.as_str() {
+        "root" | "admin" => cx.cluster.locations().into_keys().collect(),
+        _ if cx.session.scope.is_empty() => vec![cx.cluster.default_location().into()],
+        _ => cx.session.scope.clone(),
+    };
+    let copy = |location: String| match cx.group(&location, name) {
+        Some(group) => Ok(group),
+        None => refuse!("Can not find workload group {name} in compute group {location}"),
+    };
+    reach.into_iter().map(copy).collect()
+}
+
+/// `INSERT INTO t VALUES ...`, which marks partitions as loaded and meets no queue.
+pub fn insert(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let table = catalog::resolve(cx.session, &sql.partial().path()?);
+    sql.expect("VALUES")?;
+    let rows = sql.separated(",", |sql| sql.list(Parser::value))?;
+    sql.end()?;
+    if cx.engine.is_4() {
+        rules::check_text(cx, sql.text)?;
+    }
+    check_access(cx, Privilege::Load, table.clone())?;
+    cx.cluster.catalog.table(&table)?.load(&rows)
+}

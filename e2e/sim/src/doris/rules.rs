@@ -1,0 +1,234 @@
+//! SQL block rules, with the faults by which older releases list a rule and do not enforce it.
+
+use std::collections::BTreeSet;
+
+use fancy_regex::Regex;
+use md5::{Digest, Md5};
+
+use super::privileges::Privilege;
+use super::{Context, refused};
+use crate::catalog::Scan;
+use crate::cluster::MASTER;
+use crate::options::Engine;
+use crate::reply::{Error, Reply, Result, Rows};
+use crate::sql::Parser;
+
+/// The text that stands for no regex and no hash.
+const UNSET: &str = "NULL";
+const LIMITS: [&str; 3] = ["partition_num", "tablet_num", "cardinality"];
+
+pub struct Rule {
+    sql: String,
+    pattern: Regex,
+    hash: String,
+    limits: [i64; 3],
+    global: bool,
+    enabled: bool,
+    blocks: u64,
+    /// Before 4.x, an ALTER that omits `sql` leaves the master looking for the word NULL.
+    master_forgot: bool,
+    /// The frontends that loaded the rule at a restart, and did not compile its pattern.
+    uncompiled_on: BTreeSet<usize>,
+}
+
+/// The properties of a CREATE or an ALTER.
+#[derive(Default)]
+struct Given {
+    sql: Option<String>,
+    hash: Option<String>,
+    limits: [Option<i64>; 3],
+    global: Option<bool>,
+    enabled: Option<bool>,
+}
+
+impl Given {
+    fn check(cx: &Context, properties: Vec<(String, String)>) -> Result<Self> {
+        cx.require(Privilege::Admin, "ADMIN")?;
+        if properties.is_empty() {
+            refuse!("Not set properties");
+        }
+        let mut given = Self::default();
+        for (key, value) in properties {
+            let switch = (!value.is_empty()).then(|| value.eq_ignore_ascii_case("true"));
+            match (key.as_str(), LIMITS.iter().position(|limit| *limit == key)) {
+                ("sql", _) => given.sql = Some(value).filter(|sql| sql != UNSET),
+                ("sqlHash", _) => given.hash = Some(value).filter(|hash| hash != UNSET),
+                ("global", _) => given.global = switch,
+                ("enable", _) => given.enabled = switch,
+                (_, Some(_)) if value.is_empty() => {}
+                (_, Some(index)) if let Ok(limit) = value.parse() => given.limits[index] = Some(limit),
+                (_, Some(_)) => refuse!("{key} should be a long"),
+                (_, None) => refuse!("{key} is invalid property"),
+            }
+        }
+        check_kind(cx, given.sql.is_some(), given.hash.is_some(), given.limits != [None; 3])?;
+        Ok(given)
+    }
+}
+
+fn mixed_kinds(cx: &Context) -> Error {
+    cx.engine.once_coded(5084, "sql/sqlHash and partition_num/tablet_num/cardinality cannot be set in one rule.")
+}
+
+fn check_kind(cx: &Context, by_regex: bool, by_hash: bool, by_scan: bool) -> Result<()> {
+    if by_regex && by_hash {
+        refuse!("Only sql or sqlHash can be configured");
+    }
+    if by_scan && (by_regex || by_hash) { Err(mixed_kinds(cx)) } else { Ok(()) }
+}
+
+fn check_limits(limits: [i64; 3]) -> Result<()> {
+    match limits.iter().position(|&limit| limit < 0) {
+        Some(index) => refuse!("the value of {} can't be a negative", LIMITS[index]),
+        None => Ok(()),
+    }
+}
+
+/// Compiles a Java pattern. `\Q...\E` is the common construct that only Java has.
+fn compile(java: &str) -> Result<Regex> {
+    let mut parts = java.split("\\Q");
+    let mut pattern = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (quoted, rest) = part.split_once("\\E").unwrap_or((part, ""));
+        pattern.extend([&fancy_regex::escape(quoted), rest]);
+    }
+    Regex::new(&pattern).map_err(|error| refused(format_args!("{error}\n{java}")))
+}
+
+pub fn create(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let (if_not_exists, name, properties) = (sql.eat("IF NOT EXISTS"), sql.identifier()?, cx.properties(sql)?);
+    sql.end()?;
+    let given = Given::check(cx, properties)?;
+    if given.sql.is_none() && given.hash.is_none() && given.limits == [None; 3] {
+        return Err(mixed_kinds(cx));
+    }
+    cx.engine.check_name("SQL BLOCK RULE NAME", &name)?;
+    let [sql, hash] = [given.sql, given.hash].map(|text| text.unwrap_or_else(|| UNSET.into()));
+    let pattern = compile(&sql)?;
+    if !sql.is_empty() && pattern.is_match(&name).unwrap_or_default() {
+        refuse!("sql of SQL_BLOCK_RULE should not match its name");
+    }
+    match cx.doris.rules.contains_key(&name) {
+        true if if_not_exists => return Ok(Reply::Done),
+        true => refuse!("the sql block rule {name} already create"),
+        false => {}
+    }
+    let limits = given.limits.map(Option::unwrap_or_default);
+    check_limits(limits)?;
+    let (global, enabled, uncompiled_on) = (given.global.unwrap_or(false), given.enabled.unwrap_or(true), [].into());
+    let rule = Rule { sql, pattern, hash, limits, global, enabled, blocks: 0, master_forgot: false, uncompiled_on };
+    cx.doris.rules.insert(name, rule);
+    Ok(Reply::Done)
+}
+
+pub fn alter(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let (name, properties) = (sql.identifier()?, cx.properties(sql)?);
+    sql.end()?;
+    let given = Given::check(cx, properties)?;
+    let Some(old) = cx.doris.rules.get(&name) else { refuse!("the sql block rule {name} not exist") };
+    let master_forgot = given.sql.is_none() && !cx.engine.is_4();
+    let (sql, hash) = (given.sql.unwrap_or_else(|| old.sql.clone()), given.hash.unwrap_or_else(|| old.hash.clone()));
+    let limits = [0, 1, 2].map(|index| given.limits[index].filter(|&limit| limit != -1).unwrap_or(old.limits[index]));
+    let pattern = compile(&sql)?;
+    check_limits(limits)?;
+    check_kind(cx, sql != UNSET, hash != UNSET && (!hash.is_empty() || sql == UNSET), limits != [0; 3])?;
+    let (global, enabled) = (given.global.unwrap_or(old.global), given.enabled.unwrap_or(old.enabled));
+    let rule = Rule { sql, pattern, hash, limits, global, enabled, blocks: 0, master_forgot, uncompiled_on: [].into() };
+    cx.doris.rules.insert(name, rule);
+    Ok(Reply::Done)
+}
+
+pub fn drop(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let (if_exists, names) = (sql.eat("IF EXISTS"), sql.separated(",", Parser::identifier)?);
+    sql.end()?;
+    cx.require(Privilege::Admin, "ADMIN")?;
+    if let Some(name) = names.iter().find(|name| !if_exists && !cx.doris.rules.contains_key(*name)) {
+        refuse!("the sql block rule {name} not exist");
+    }
+    for name in names {
+        cx.doris.rules.remove(&name);
+    }
+    Ok(Reply::Done)
+}
+
+pub fn show(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let only = sql.after("FOR", Parser::identifier)?;
+    sql.end()?;
+    cx.require(Privilege::Admin, "ADMIN")?;
+    let rules = cx.doris.rules.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == *name));
+    let rows = rules.map(|(name, rule)| {
+        let [partitions, tablets, rows] = rule.limits.map(|limit| limit.to_string());
+        let [global, enabled] = [rule.global, rule.enabled].map(|switch| switch.to_string());
+        [name.clone(), rule.sql.clone(), rule.hash.clone(), partitions, tablets, rows, global, enabled]
+    });
+    Rows::new("Name,Sql,SqlHash,PartitionNum,TabletNum,Cardinality,Global,Enable", rows).into()
+}
+
+/// `information_schema.sql_block_rule_status`.
+pub fn status(cx: &Context) -> Rows {
+    let columns = "NAME,PATTERN,SQL_HASH,PARTITION_NUM,TABLET_NUM,CARDINALITY,GLOBAL,ENABLE,BLOCKS,\
+        AVERAGE_DURATION,LONGEST_DURATION,P99_DURATION";
+    Rows::by_column(columns, &cx.doris.rules, |(name, rule), column| match column {
+        "NAME" => (*name).clone(),
+        "PATTERN" => rule.sql.clone(),
+        "SQL_HASH" => rule.hash.clone(),
+        "GLOBAL" => u8::from(rule.global).to_string(),
+        "ENABLE" => u8::from(rule.enabled).to_string(),
+        "BLOCKS" => rule.blocks.to_string(),
+        _ => LIMITS.iter().position(|key| column.eq_ignore_ascii_case(key)).map_or(0, |at| rule.limits[at]).to_string(),
+    })
+}
+
+impl Rule {
+    /// What is left of a rule on a frontend that has restarted from an image.
+    pub fn reload(&mut self, engine: Engine, frontend: usize) {
+        self.master_forgot &= frontend != MASTER;
+        self.blocks = 0;
+        if engine.is_2_0() || engine == Engine::Doris3_0 {
+            self.uncompiled_on.insert(frontend);
+        } else {
+            self.uncompiled_on.remove(&frontend);
+        }
+    }
+
+    /// By what the rule matches a text, if it does.
+    fn matches(&self, frontend: usize, text: &str) -> Option<&'static str> {
+        let by_regex = match self.sql.as_str() {
+            "" | UNSET => false,
+            _ if self.uncompiled_on.contains(&frontend) => false,
+            _ if self.master_forgot && frontend == MASTER => text.contains(UNSET),
+            _ => self.pattern.is_match(text).unwrap_or_default(),
+        };
+        let by_hash = self.hash != UNSET && self.hash == format!("{:x}", Md5::digest(text));
+        by_hash.then_some("hash").or(by_regex.then_some("regex"))
+    }
+}
+
+/// The enabled rules that bind the session: the global ones, then those that its user lists.
+fn binding<'a>(cx: &'a Context) -> impl Iterator<Item = (&'a String, &'a Rule)> {
+    let exempt = cx.engine == Engine::Doris2_1 && cx.variable("internal_session") == "true";
+    let listed = cx.doris.accounts.property(&cx.session.user, "sql_block_rules").split(',');
+    let listed = listed.filter_map(|name| cx.doris.rules.get_key_value(&name.replace(' ', "")));
+    cx.doris.rules.iter().filter(|(_, rule)| rule.global).chain(listed).filter(move |(_, rule)| rule.enabled && !exempt)
+}
+
+pub fn check_text(cx: &mut Context, text: &str) -> Result<()> {
+    if cx.config("sql_block_rule_ignore_admin") == "true" && ["root", "admin"].contains(&cx.session.user.as_str()) {
+        return Ok(());
+    }
+    let hit = binding(cx).find_map(|(name, rule)| Some((name.clone(), rule.matches(cx.session.frontend, text)?)));
+    let Some((name, kind)) = hit else { return Ok(()) };
+    cx.doris.rules.entry(name.clone()).and_modify(|rule| rule.blocks += 1);
+    refuse!("sql match {kind} sql block rule: {name}")
+}
+
+pub fn check_scan(cx: &Context, scan: &Scan) -> Result<()> {
+    for (name, rule) in binding(cx) {
+        for ((key, limit), amount) in LIMITS.iter().zip(rule.limits).zip([scan.partitions, scan.tablets, scan.rows]) {
+            if limit != 0 && limit.unsigned_abs() < amount as u64 {
+                refuse!("sql hits sql block rule: {name}, reach {key} : {limit}");
+            }
+        }
+    }
+    Ok(())
+}

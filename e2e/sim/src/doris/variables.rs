@@ -1,0 +1,126 @@
+//! Session and global variables.
+
+use super::privileges::Privilege;
+use super::release::{ALL, ONLY_2_0, ONLY_4, SINCE_2_1};
+use super::{Context, coded, refused};
+use crate::cluster::Session;
+use crate::options::Engine::{self, Doris2_0, Doris2_1, Doris3_0, Doris3_1, SelectDb};
+use crate::reply::{Error, Reply, Result, Rows};
+use crate::settings::Mark::{Experimental, ReadOnly};
+use crate::settings::{Setting, Settings, Values, setting};
+use crate::sql::Parser;
+
+const VARIABLES: Settings = Settings {
+    topics: &["workload_group"],
+    rows: &[
+        setting("autocommit", "true", ALL, &[]),
+        setting("bypass_workload_group", "false", SINCE_2_1, &[]),
+        setting("enable_pipeline_engine", "true", ALL, &[Experimental]),
+        setting("enable_sql_cache", "true", ONLY_4, &[]),
+        setting("enable_sql_cache", "false", ALL, &[]),
+        setting("enable_strong_consistency_read", "false", ALL, &[]),
+        setting("forward_to_master", "true", ALL, &[]),
+        setting("insert_timeout", "14400", ALL, &[]),
+        setting("internal_session", "false", ALL, &[]),
+        setting("max_allowed_packet", "1048576", &[Doris2_0, SelectDb, Doris3_0], &[]),
+        setting("max_allowed_packet", "16777216", ALL, &[]),
+        setting("query_timeout", "900", ALL, &[]),
+        setting("show_user_default_role", "false", ALL, &[]),
+        setting("socket", "", &[], &[]),
+        setting("sql_mode", "ONLY_FULL_GROUP_BY", ONLY_4, &[]),
+        setting("sql_mode", "", ALL, &[]),
+        setting("time_zone", "UTC", ALL, &[]),
+        setting("version", "5.7.99", ALL, &[ReadOnly]),
+        setting("version_comment", "doris version doris-0.0.0-Unknown", ONLY_4, &[ReadOnly]),
+        setting("version_comment", "Doris version doris-3.1.0-rc01-0000000000", &[Doris3_1], &[ReadOnly]),
+        setting("version_comment", "Doris version doris-3.0.0-rc05-0000000000", &[Doris3_0], &[ReadOnly]),
+        setting("version_comment", "Doris version doris-2.1.7-rc01-0d019acbb3", &[Doris2_1], &[ReadOnly]),
+        setting("version_comment", "SelectDB Core version: 3.0.0", &[SelectDb], &[ReadOnly]),
+        setting("version_comment", "Doris version doris-2.0.7-dev-44d13e5722", ONLY_2_0, &[ReadOnly]),
+        setting("wait_timeout", "28800", ALL, &[]),
+        setting("workload_group", "", ALL, &[]),
+    ],
+};
+
+pub fn get<'a>(engine: Engine, session: &'a Session, name: &str) -> &'a str {
+    VARIABLES.get(engine, &session.variables, name)
+}
+
+/// The build's name, which ends `version_comment`.
+pub fn build(cx: &Context) -> String {
+    cx.variable("version_comment").rsplit(' ').next().unwrap_or_default().into()
+}
+
+/// Checks an assignment, and gives the variable's name and new value.
+pub fn assignment(cx: &Context, name: &str, text: &str) -> Result<(String, String)> {
+    let variable = VARIABLES.find(cx.engine, name)?;
+    let variable =
+        variable.ok_or_else(|| cx.engine.once_coded(1228, format_args!("Unknown system variable '{name}'")))?;
+    if variable.is(ReadOnly) {
+        return Err(cx.engine.once_coded(1621, format_args!("Variable '{name}' is a read only variable")));
+    }
+    let wrong_type = || cx.engine.once_coded(1232, format_args!("Incorrect argument type to variable '{name}'"));
+    let value = variable.parse(text).ok_or_else(wrong_type)?;
+    Ok((variable.name.into(), if variable.name == "sql_mode" { value.to_uppercase() } else { value }))
+}
+
+pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
+    if sql.partial().eat("NAMES") {
+        sql.value()?;
+        sql.after("COLLATE", Parser::value)?;
+        return sql.end().map(|()| Reply::Done);
+    }
+    let assignments = sql.separated(",", |sql| {
+        sql.one_of(&["SESSION", "@@ SESSION .", "@@"]).ok();
+        let name = sql.identifier()?;
+        sql.expect("=")?;
+        Ok((name, if sql.eat("DEFAULT") { None } else { Some(sql.value()?) }))
+    })?;
+    sql.end()?;
+    if global {
+        cx.require(Privilege::Admin, "ADMIN")?;
+    }
+    for (name, text) in assignments {
+        let default = VARIABLES.get(cx.engine, &Values::new(), &name).to_owned();
+        let (name, value) = assignment(cx, &name, &text.unwrap_or(default))?;
+        if global {
+            cx.cluster.globals.insert(name.clone(), value.clone());
+        }
+        cx.session.variables.insert(name, value);
+    }
+    Ok(Reply::Done)
+}
+
+/// The value of `@@name`.
+pub fn select(cx: &Context, name: &str, global: bool) -> Result<String> {
+    match VARIABLES.find(cx.engine, name)? {
+        Some(variable) => Ok(in_mode(cx, variable, variable.selected(values(cx, global)))),
+        None if cx.engine.is_4() => Err(refused(format_args!("Unsupported system variable: {name}"))),
+        None => Err(coded(1193, format_args!("Unknown system variable '{name}'"))),
+    }
+}
+
+pub fn show(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
+    let pattern =
+        sql.partial().after("LIKE", Parser::quoted)?.ok_or_else(|| Error::declined("the list of all variables"))?;
+    sql.end()?;
+    let rows = VARIABLES.matching(cx.engine, &pattern)?.into_iter().map(|variable| {
+        let value = variable.value(values(cx, global));
+        let [default, changed] = match variable.name {
+            // 2.0 finds no default under a prefixed name, and compares the mode's text with its bits.
+            _ if cx.engine.is_2_0() && variable.is(Experimental) => ["-", "-"],
+            "sql_mode" if cx.engine.is_2_0() => ["1", "1"],
+            _ => [variable.default, if value == variable.default { "0" } else { "1" }],
+        };
+        [variable.label(), in_mode(cx, variable, value.into()), default.into(), changed.into()]
+    });
+    Rows::new("Variable_name,Value,Default_Value,Changed", rows).into()
+}
+
+fn values<'a>(cx: &'a Context, global: bool) -> &'a Values {
+    if global { &cx.cluster.globals } else { &cx.session.variables }
+}
+
+fn in_mode(cx: &Context, variable: &Setting, value: String) -> String {
+    if cx.cluster.cloud && variable.name == "version_comment" { value + " (Cloud Mode)" } else { value }
+}

@@ -1,0 +1,213 @@
+//! A cursor over one statement. Its handler reads the grammar, calls `end`, and only then acts.
+
+use super::Syntax;
+use super::lexer::{Kind, Token, Tokens};
+use crate::reply::{Error, Result};
+
+const RESERVED: &str = "add all alter and as asc between by case column create cross database databases default \
+    delete desc describe distinct drop else exists explain false for force from full grant group having if in index \
+    inner int into is join key keys kill left like limit load not null on or order outer partition primary range read \
+    rename revoke right row rows select set show system table then to true union unique update use using values when \
+    where with";
+
+pub struct Parser<'a> {
+    pub text: &'a str,
+    pub syntax: Syntax,
+    tokens: &'a [Token<'a>],
+    at: usize,
+    checking: bool,
+    partial: bool,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(statement: &'a Tokens<'a>, syntax: Syntax) -> Self {
+        Self { text: statement.text, syntax, tokens: &statement.tokens, at: 0, checking: false, partial: false }
+    }
+
+    /// Makes `end` stop the handler, with `Error::WellFormed`.
+    pub fn check_only(self) -> Self {
+        Self { checking: true, ..self }
+    }
+
+    pub fn is_checking(&self) -> bool {
+        self.checking
+    }
+
+    /// Says that the engine's grammar for this statement is wider than ours: what does not parse is declined.
+    pub fn partial(&mut self) -> &mut Self {
+        self.partial = true;
+        self
+    }
+
+    pub fn unexpected(&self) -> Error {
+        let (token, offset) = self.tokens.get(self.at).map_or(("<EOF>", self.text.len()), |t| (t.text, t.offset));
+        if self.partial {
+            Error::declined(format_args!("{token} in {}", self.text))
+        } else {
+            (self.syntax.error)(token, offset)
+        }
+    }
+
+    pub fn end(&self) -> Result<()> {
+        match (self.at_end(), self.checking) {
+            (false, _) => Err(self.unexpected()),
+            (true, true) => Err(Error::WellFormed),
+            (true, false) => Ok(()),
+        }
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.at == self.tokens.len()
+    }
+
+    /// Whether these keywords and symbols, separated by spaces, come next.
+    pub fn sees(&self, phrase: &str) -> bool {
+        let mut tokens = self.tokens[self.at..].iter();
+        phrase.split(' ').all(|word| tokens.next().is_some_and(|token| token.text.eq_ignore_ascii_case(word)))
+    }
+
+    /// As `sees`, and moves past them.
+    pub fn eat(&mut self, phrase: &str) -> bool {
+        let seen = self.sees(phrase);
+        self.at += if seen { phrase.split(' ').count() } else { 0 };
+        seen
+    }
+
+    pub fn expect(&mut self, phrase: &str) -> Result<()> {
+        if self.eat(phrase) { Ok(()) } else { Err(self.unexpected()) }
+    }
+
+    /// Eats the first of these phrases that comes next.
+    pub fn one_of(&mut self, phrases: &[&'static str]) -> Result<&'static str> {
+        phrases.iter().copied().find(|phrase| self.eat(phrase)).ok_or_else(|| self.unexpected())
+    }
+
+    /// Moves past the next place where the phrase stands, if there is one.
+    pub fn skip_past(&mut self, phrase: &str) -> bool {
+        let start = self.at;
+        while !self.at_end() {
+            if self.eat(phrase) {
+                return true;
+            }
+            self.at += 1;
+        }
+        self.at = start;
+        false
+    }
+
+    pub fn skip_rest(&mut self) {
+        self.at = self.tokens.len();
+    }
+
+    /// Reads an item, and gives its text as typed too.
+    pub fn spelled<T>(&mut self, item: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, &'a str)> {
+        let first = self.at;
+        let value = item(self)?;
+        let last = self.tokens[self.at - 1];
+        Ok((value, &self.text[self.tokens[first].offset..last.offset + last.text.len()]))
+    }
+
+    pub fn hint(&mut self) -> Option<&'a str> {
+        self.take(Kind::Hint).ok().map(|token| &token.text[3..token.text.len() - 2])
+    }
+
+    /// Any word, reserved or not.
+    pub fn word(&mut self) -> Result<String> {
+        Ok(self.take(Kind::Word)?.text.into())
+    }
+
+    pub fn identifier(&mut self) -> Result<String> {
+        if let Ok(token) = self.take(Kind::Backquoted) {
+            return Ok(token.inner().replace("``", "`"));
+        }
+        let mut reserved = RESERVED.split(' ').chain(self.syntax.reserved.split(' '));
+        if reserved.any(|word| self.sees(word)) { Err(self.unexpected()) } else { self.word() }
+    }
+
+    /// Identifiers joined by dots.
+    pub fn path(&mut self) -> Result<Vec<String>> {
+        self.separated(".", Self::identifier)
+    }
+
+    pub fn literal(&mut self) -> Result<String> {
+        Ok(self.take(Kind::Literal)?.decode(self.syntax.escapes))
+    }
+
+    /// A literal in a place where not every engine decodes it.
+    pub fn quoted(&mut self) -> Result<String> {
+        if self.syntax.decodes_names { self.literal() } else { Ok(self.take(Kind::Literal)?.inner().into()) }
+    }
+
+    /// An identifier, or a name in quotes.
+    pub fn name(&mut self) -> Result<String> {
+        if self.is_at(Kind::Literal) { self.quoted() } else { self.identifier() }
+    }
+
+    /// A user and a host, which is `%` if omitted.
+    pub fn account(&mut self) -> Result<(String, String)> {
+        Ok((self.name()?, self.after("@", Self::name)?.unwrap_or_else(|| "%".into())))
+    }
+
+    /// A number as typed, with its sign.
+    pub fn number(&mut self) -> Result<String> {
+        let sign = if self.eat("-") { "-" } else { "" };
+        Ok(format!("{sign}{}", self.take(Kind::Number)?.text))
+    }
+
+    /// A literal or a number.
+    pub fn constant(&mut self) -> Result<String> {
+        if self.is_at(Kind::Literal) { self.literal() } else { self.number() }
+    }
+
+    /// A constant, quoted or not, that is an integer.
+    pub fn integer(&mut self) -> Result<i64> {
+        self.constant()?.parse().map_err(|_| self.unexpected())
+    }
+
+    /// A constant, an identifier or a bare word.
+    pub fn value(&mut self) -> Result<String> {
+        match self.tokens.get(self.at).map(|token| token.kind) {
+            Some(Kind::Word) => self.word(),
+            Some(Kind::Backquoted) => self.identifier(),
+            _ => self.constant(),
+        }
+    }
+
+    pub fn is_at(&self, kind: Kind) -> bool {
+        self.tokens.get(self.at).is_some_and(|token| token.kind == kind)
+    }
+
+    /// An item that is present only after this phrase.
+    pub fn after<T>(&mut self, phrase: &str, item: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        self.eat(phrase).then(|| item(self)).transpose()
+    }
+
+    pub fn separated<T>(&mut self, by: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat(by) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// One or more items in parentheses, separated by commas.
+    pub fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.expect("(")?;
+        let items = self.separated(",", item)?;
+        self.expect(")")?;
+        Ok(items)
+    }
+
+    /// `key = value`, where both are read in the same way.
+    pub fn pair(&mut self, side: fn(&mut Self) -> Result<String>) -> Result<(String, String)> {
+        let key = side(self)?;
+        self.expect("=")?;
+        Ok((key, side(self)?))
+    }
+
+    fn take(&mut self, kind: Kind) -> Result<Token<'a>> {
+        let token = self.tokens.get(self.at).filter(|token| token.kind == kind).ok_or_else(|| self.unexpected())?;
+        self.at += 1;
+        Ok(*token)
+    }
+}

@@ -1,0 +1,171 @@
+//! The part of SELECT that operators and tests use.
+
+use std::cmp::Ordering;
+use std::time::Duration;
+
+use super::condition::order;
+use super::lexer::Kind;
+use super::{Condition, Parser, split};
+use crate::reply::{Error, Result, Rows};
+
+pub struct Select {
+    /// The variables of a `SET_VAR` hint.
+    pub hints: Vec<(String, String)>,
+    pub items: Vec<Item>,
+    /// More than one is a join.
+    pub sources: Vec<Source>,
+    pub filter: Option<Condition>,
+    /// Columns, each with whether it descends.
+    pub order: Vec<(String, bool)>,
+    pub limit: Option<usize>,
+}
+
+pub struct Item {
+    pub expression: Expression,
+    pub spelling: String,
+    pub alias: Option<String>,
+}
+
+pub enum Expression {
+    Star,
+    Column(String),
+    Number(String),
+    Text(String),
+    Variable {
+        name: String,
+        global: bool,
+    },
+    /// The name is in lower case.
+    Call(String, Vec<Expression>),
+}
+
+pub enum Source {
+    Table(Vec<String>),
+    /// A table function; the name is in lower case.
+    Function(String, Vec<(String, String)>),
+}
+
+impl Select {
+    /// Reads what follows the keyword.
+    pub fn parse(sql: &mut Parser) -> Result<Self> {
+        let hints = match sql.partial().hint() {
+            Some(hint) => {
+                let tokens = split(hint, sql.syntax)?;
+                let mut hint = Parser::new(&tokens[0], sql.syntax);
+                hint.partial().expect("SET_VAR")?;
+                hint.list(|hint| hint.pair(Parser::value))?
+            }
+            None => Vec::new(),
+        };
+        let items = sql.separated(",", |sql| {
+            let (expression, spelling) = sql.spelled(Expression::parse)?;
+            Ok(Item { expression, spelling: spelling.into(), alias: sql.after("AS", Parser::name)? })
+        })?;
+        let sources = sql.after("FROM", |sql| sql.separated("JOIN", Source::parse))?.unwrap_or_default();
+        let filter = sql.after("WHERE", Condition::parse)?;
+        let key = |sql: &mut Parser| Ok((sql.identifier()?, !sql.eat("ASC") && sql.eat("DESC")));
+        let order = sql.after("ORDER BY", |sql| sql.separated(",", key))?.unwrap_or_default();
+        let limit = sql.after("LIMIT", |sql| sql.number()?.parse().map_err(|_| sql.unexpected()))?;
+        Ok(Self { hints, items, sources, filter, order, limit })
+    }
+
+    /// How long its calls of `sleep` take.
+    pub fn sleep(&self) -> Duration {
+        let seconds = self.items.iter().filter_map(|item| match &item.expression {
+            Expression::Call(name, arguments) if name == "sleep" => match arguments.as_slice() {
+                [Expression::Number(seconds)] => seconds.parse::<f64>().ok(),
+                _ => None,
+            },
+            _ => None,
+        });
+        Duration::try_from_secs_f64(seconds.sum()).unwrap_or_default()
+    }
+
+    /// Filters, sorts and projects the rows of its source.
+    ///
+    /// `scalar` gives the header and the value of an item that is no column.
+    pub fn evaluate(&self, source: Rows, scalar: impl Fn(&Item) -> Result<(String, String)>) -> Result<Rows> {
+        let Rows { columns, mut rows } = source;
+        let index = |name: &str| {
+            let index = columns.iter().position(|column| column.eq_ignore_ascii_case(name));
+            index.ok_or_else(|| Error::declined(format_args!("the error for the unknown column {name}")))
+        };
+        if let Some(filter) = &self.filter {
+            filter.operands().iter().try_for_each(|(column, _)| index(column).map(drop))?;
+            rows.retain(|row| filter.holds(&|column| Some(row[index(column).ok()?].clone())) == Some(true));
+        }
+        for (column, descends) in self.order.iter().rev() {
+            let index = index(column)?;
+            rows.sort_by(|left, right| {
+                let ascending = match (&left[index], &right[index]) {
+                    (Some(left), Some(right)) => order(left, right),
+                    (left, right) => left.cmp(right),
+                };
+                if *descends { Ordering::reverse(ascending) } else { ascending }
+            });
+        }
+        if let [Item { expression: Expression::Call(name, arguments), spelling, alias }] = self.items.as_slice()
+            && let ("count", [Expression::Star]) = (name.as_str(), arguments.as_slice())
+        {
+            let columns = vec![alias.as_ref().unwrap_or(spelling).clone()];
+            return Ok(Rows { columns, rows: vec![vec![Some(rows.len().to_string())]] });
+        }
+        rows.truncate(self.limit.unwrap_or(usize::MAX));
+
+        let mut output = Rows { columns: Vec::new(), rows: vec![Vec::new(); rows.len()] };
+        for item in &self.items {
+            let (headers, picked, constant) = match &item.expression {
+                Expression::Star => (columns.clone(), 0..columns.len(), None),
+                Expression::Column(name) => index(name).map(|index| (vec![name.clone()], index..index + 1, None))?,
+                _ => scalar(item).map(|(header, value)| (vec![header], 0..0, Some(value)))?,
+            };
+            output.columns.extend(item.alias.clone().map_or(headers, |alias| vec![alias]));
+            for (row, source) in output.rows.iter_mut().zip(&rows) {
+                row.extend(source[picked.clone()].iter().cloned().chain(constant.clone().map(Some)));
+            }
+        }
+        Ok(output)
+    }
+}
+
+impl Expression {
+    fn parse(sql: &mut Parser) -> Result<Self> {
+        if sql.eat("*") {
+            return Ok(Self::Star);
+        }
+        if sql.eat("@@") {
+            let global = !sql.eat("SESSION .") && sql.eat("GLOBAL .");
+            return Ok(Self::Variable { name: sql.word()?, global });
+        }
+        if sql.is_at(Kind::Literal) {
+            return sql.literal().map(Self::Text);
+        }
+        if sql.is_at(Kind::Number) || sql.sees("-") {
+            return sql.number().map(Self::Number);
+        }
+        let name = if sql.sees("DATABASE (") { sql.word()? } else { sql.path()?.pop().unwrap_or_default() };
+        Ok(match (sql.eat("( )"), sql.sees("(")) {
+            (true, _) => Self::Call(name.to_lowercase(), Vec::new()),
+            (_, true) => Self::Call(name.to_lowercase(), sql.list(Self::parse)?),
+            _ => Self::Column(name),
+        })
+    }
+}
+
+impl Source {
+    /// Reads a source, and passes over its alias and the condition of its join.
+    fn parse(sql: &mut Parser) -> Result<Self> {
+        let path = sql.path()?;
+        let source = match path.as_slice() {
+            [name] if sql.sees("(") => Self::Function(name.to_lowercase(), sql.list(|sql| sql.pair(Parser::value))?),
+            _ => Self::Table(path),
+        };
+        if sql.eat("AS") {
+            sql.identifier()?;
+        } else {
+            sql.identifier().ok();
+        }
+        sql.after("ON", |sql| sql.separated("=", Parser::path))?;
+        Ok(source)
+    }
+}

@@ -1,0 +1,102 @@
+//! All that a simulator's connections and its handle share, behind one lock.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::cluster::{Cluster, MASTER};
+use crate::dialect::Dialect;
+use crate::doris::Doris;
+use crate::options::Options;
+
+/// A text that a client sent, and how it ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Statement {
+    pub user: String,
+    pub frontend: usize,
+    pub text: String,
+    /// The message of the error that it got.
+    pub error: Option<String>,
+}
+
+impl Statement {
+    pub fn is_ok(&self) -> bool {
+        self.error.is_none()
+    }
+
+    /// Whether it is meant to change the cluster, rather than to read it or to set up a session.
+    pub fn is_write(&self) -> bool {
+        let mut words = self.text.split_whitespace().map(str::to_uppercase);
+        match [words.next(), words.next()].map(Option::unwrap_or_default).each_ref().map(String::as_str) {
+            ["SET", what] => ["PROPERTY", "GLOBAL", "PASSWORD", "DEFAULT"].contains(&what),
+            ["ADMIN", verb] => verb != "SHOW",
+            [verb, _] => !["SHOW", "SELECT", "EXPLAIN", "USE", "SYNC"].contains(&verb),
+        }
+    }
+}
+
+impl fmt::Display for Statement {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}@{}: {}", self.user, self.frontend, self.text)?;
+        self.error.iter().try_for_each(|error| write!(formatter, " -- {error}"))
+    }
+}
+
+/// Counts of logins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Connections {
+    /// Accepted since the start.
+    pub opened: usize,
+    /// Accepted and not yet closed.
+    pub open: usize,
+    /// Refused since the start.
+    pub refused: usize,
+}
+
+/// What happens to a statement in place of the usual.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It does not run, and gets an error with this message.
+    Fail(String),
+    /// It does not run, and is answered with success.
+    Ignore,
+    /// It waits until the fault is cleared.
+    Stall,
+    /// It runs, and the connection is closed before the reply.
+    LoseReply,
+}
+
+pub struct State {
+    pub cluster: Cluster,
+    pub dialect: Box<dyn Dialect>,
+    pub log: Vec<Statement>,
+    /// Each applies to the statements that contain its text.
+    pub faults: Vec<(String, Fault)>,
+    /// By user.
+    pub logins: BTreeMap<String, Connections>,
+    pub last_session: u32,
+}
+
+#[derive(Clone)]
+pub struct Shared(Arc<Mutex<State>>);
+
+impl Shared {
+    pub fn new(options: &Options, addresses: &[SocketAddr]) -> Self {
+        let (cluster, dialect) = found(options, addresses);
+        let state = State { cluster, dialect, log: vec![], faults: vec![], logins: [].into(), last_session: 0 };
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A new cluster, as it is after its first start.
+pub fn found(options: &Options, addresses: &[SocketAddr]) -> (Cluster, Box<dyn Dialect>) {
+    let mut cluster = Cluster::new(options, addresses);
+    let mut dialect: Box<dyn Dialect> = Box::new(Doris::new(options.engine));
+    dialect.start(&mut cluster, MASTER);
+    (cluster, dialect)
+}

@@ -1,0 +1,32 @@
+{{- define "sluice.name" -}}
+{{- ternary .Release.Name (printf "%s-sluice" .Release.Name) (contains "sluice" .Release.Name) -}}
+{{- end -}}
+
+{{/* For objects outside the release's namespace, where releases of one name must not collide. */}}
+{{- define "sluice.globalName" -}}
+{{ include "sluice.name" . }}.{{ .Release.Namespace }}
+{{- end -}}
+
+{{- define "sluice.selector" -}}
+app.kubernetes.io/name: sluice
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "sluice.labels" -}}
+{{ include "sluice.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{/* The metadata of an object in the release's namespace. */}}
+{{- define "sluice.metadata" -}}
+name: {{ include "sluice.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "sluice.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "sluice.subjects" -}}
+- kind: ServiceAccount
+  name: {{ include "sluice.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+{{- end -}}

@@ -1,1 +1,38 @@
-//! The sandbox that the end-to-end tests, the demo and the benchmarks run in.
+//! A Kubernetes control plane, an engine and the operator, all on loopback, for the end-to-end tests, the demo and the
+//! benchmark. Everything here blocks, and treats the operator as a black box. A test starts from [`World`].
+
+pub mod audit;
+mod borrowed;
+pub mod certificate;
+pub mod control_plane;
+pub mod engine;
+pub mod history;
+mod kstatus;
+pub mod namespace;
+pub mod object;
+pub mod operator;
+pub mod process;
+pub mod proxy;
+pub mod sandbox;
+pub mod sql;
+pub mod tools;
+pub mod wait;
+pub mod world;
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use tokio::runtime::Runtime;
+
+pub use object::{Id, Object, cluster, group, policy, routing, rule};
+pub use proxy::Fault;
+pub use wait::eventually;
+pub use world::{WAREHOUSE, World};
+
+/// The one runtime behind every client, so that a connection can be used from any thread.
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("cannot start a runtime"));
+
+/// A path given from the top of the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}

@@ -1,0 +1,66 @@
+//! The loan of a real frontend to one test at a time. Whatever appears in it during the loan is dropped afterwards.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+
+use crate::sql::{Row, Session};
+
+/// A statement that lists things, and the one that drops a listed thing; in an order that the engine's guards allow.
+type Sweep = (&'static str, fn(&Row) -> String);
+const SWEEPS: [Sweep; 6] = [
+    ("SHOW SQL_BLOCK_RULE", |row| format!("DROP SQL_BLOCK_RULE `{}`", row["Name"])),
+    ("SELECT NAME FROM information_schema.workload_policy", |row| format!("DROP WORKLOAD POLICY `{}`", row["NAME"])),
+    ("SHOW DATABASES", |row| format!("DROP DATABASE `{}` FORCE", row["Database"])),
+    ("SHOW ALL GRANTS", |row| format!("DROP USER {}", row["UserIdentity"])),
+    ("SHOW ROLES", |row| format!("DROP ROLE '{}'", row["Name"])),
+    ("SHOW WORKLOAD GROUPS", |row| format!("DROP WORKLOAD GROUP `{}` FOR `{}`", row["Name"], row["compute_group"])),
+];
+
+pub struct Borrowed {
+    root: Session,
+    /// The statements that would drop what was there before.
+    spared: BTreeSet<String>,
+    restore_normal: Vec<String>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Borrowed {
+    pub fn take(address: &str) -> Result<Self> {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let root = Session::connect(address, "root", "")?;
+        let mut spared = BTreeSet::new();
+        for (list, drop) in SWEEPS {
+            spared.extend(root.query(list)?.iter().map(drop));
+        }
+        let restore_normal = root.query("SHOW WORKLOAD GROUPS LIKE 'normal'")?.iter().map(restore).collect();
+        Ok(Self { root, spared, restore_normal, _turn: turn })
+    }
+
+    fn give_back(&self) -> Result<()> {
+        for (list, drop) in SWEEPS {
+            for statement in self.root.query(list)?.iter().map(drop).filter(|sql| !self.spared.contains(sql)) {
+                self.root.query(&statement)?;
+            }
+        }
+        self.restore_normal.iter().try_for_each(|statement| self.root.query(statement).map(drop))
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        if let Err(error) = self.give_back() {
+            eprintln!("cannot clean the frontend: {error:#}");
+            assert!(std::thread::panicking(), "later tests would not start from a clean frontend");
+        }
+    }
+}
+
+fn restore(group: &Row) -> String {
+    let fixed = ["Id", "Name", "compute_group", "running_query_num", "waiting_query_num"];
+    let properties = group.iter().filter(|(column, _)| !fixed.contains(&column.as_str()));
+    let properties: Vec<_> = properties.map(|(key, value)| format!("'{key}'='{value}'")).collect();
+    format!("ALTER WORKLOAD GROUP `normal` FOR `{}` PROPERTIES ({})", group["compute_group"], properties.join(", "))
+}

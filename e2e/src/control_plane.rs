@@ -1,0 +1,168 @@
+//! A real etcd, kube-apiserver and kube-controller-manager on loopback. There is no node, so no pod ever runs.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::authentication::v1::TokenRequest;
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+use serde_json::{Value, json};
+
+use crate::certificate::Authority;
+use crate::process::{Process, Scratch, free_addresses};
+use crate::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD, Tool};
+use crate::wait::poll;
+use crate::{RUNTIME, audit};
+
+#[derive(Default)]
+pub struct Options<'a> {
+    /// Further kube-apiserver flags. They override the usual ones.
+    pub flags: &'a [&'a str],
+    /// Further names and addresses for its certificate.
+    pub names: &'a [&'a str],
+}
+
+pub struct ControlPlane {
+    /// Acts as a cluster administrator, as does `kubeconfig`.
+    pub client: Client,
+    pub kubeconfig: PathBuf,
+    pub address: SocketAddr,
+    /// Signed the server's certificate, and is trusted for clients'.
+    pub authority: Authority,
+    pub api_server: Process,
+    controllers: Option<Process>,
+    _etcd: Process,
+    /// Holds `ca.crt`, `admin.crt`, `admin.key` and the logs.
+    pub files: Scratch,
+}
+
+impl ControlPlane {
+    /// Starts etcd and the API server, and waits until they serve.
+    pub fn start(options: &Options) -> Result<Self> {
+        let files = Scratch::new()?;
+        let authority = Authority::new()?;
+        let server = authority.server(&[&["127.0.0.1", "localhost"], options.names].concat())?;
+        let admin = authority.client("admin", "system:masters")?;
+        files.write("ca.crt", authority.pem())?;
+        files.write("server.crt", server.certificate)?;
+        files.write("server.key", server.key)?;
+        files.write("audit.yaml", audit::POLICY)?;
+        let user = json!({
+            "client-certificate": files.write("admin.crt", admin.certificate)?,
+            "client-key": files.write("admin.key", admin.key)?,
+        });
+
+        let (mut etcd, mut api_server) = (ETCD.command()?, API_SERVER.command()?);
+        let [store, peer, address] = free_addresses()?;
+        etcd.current_dir(files.path("")).args([
+            format!("--listen-client-urls=http://{store}"),
+            format!("--advertise-client-urls=http://{store}"),
+            format!("--listen-peer-urls=http://{peer}"),
+            format!("--initial-advertise-peer-urls=http://{peer}"),
+            format!("--initial-cluster=default=http://{peer}"),
+        ]);
+        let etcd = Process::spawn(&mut etcd, &files.path("etcd.log"))?;
+        api_server
+            .current_dir(files.path(""))
+            .args([format!("--etcd-servers=http://{store}"), format!("--secure-port={}", address.port())])
+            .args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.96.0.0/24",
+                "--allow-privileged=true",
+                "--authorization-mode=RBAC",
+                "--client-ca-file=ca.crt",
+                "--tls-cert-file=server.crt",
+                "--tls-private-key-file=server.key",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                "--service-account-key-file=server.crt",
+                "--service-account-signing-key-file=server.key",
+                "--audit-policy-file=audit.yaml",
+                "--audit-log-path=audit.log",
+                "--audit-log-maxsize=10000",
+            ])
+            .args(options.flags);
+        let api_server = Process::spawn(&mut api_server, &files.path("kube-apiserver.log"))?;
+
+        let kubeconfig = files.write("kubeconfig", kubeconfig(&files, address, &user, "default"))?;
+        let client = connect(&kubeconfig)?;
+        let namespaces = Api::<Namespace>::all(client.clone());
+        poll(Duration::from_secs(180), || {
+            if [&etcd, &api_server].iter().all(|process| process.exit_status().is_none()) {
+                RUNTIME.block_on(namespaces.get("default"))?;
+            }
+            Ok(())
+        })
+        .with_context(|| format!("the API server does not answer:\n{}", api_server.log()))?;
+        if let Some(ended) = [&etcd, &api_server].into_iter().find(|process| process.exit_status().is_some()) {
+            bail!("the control plane did not start:\n{}", ended.log());
+        }
+        Ok(Self { client, kubeconfig, address, authority, api_server, controllers: None, _etcd: etcd, files })
+    }
+
+    /// Starts what empties a deleted namespace, finishes a foreground deletion and makes default service accounts.
+    /// The garbage collector takes up to 30 s to notice a CRD that is installed later.
+    pub fn start_controllers(&mut self) -> Result<()> {
+        let mut command = CONTROLLER_MANAGER.command()?;
+        command.arg("--kubeconfig").arg(&self.kubeconfig).args([
+            "--controllers=namespace-controller,garbage-collector-controller,serviceaccount-controller",
+            "--leader-elect=false",
+            "--secure-port=0",
+        ]);
+        self.controllers = Some(Process::spawn(&mut command, &self.files.path("kube-controller-manager.log"))?);
+        Ok(())
+    }
+
+    /// kubectl or Helm, as an administrator, with none of the user's own settings.
+    pub fn command(&self, tool: Tool) -> Result<Command> {
+        let mut command = tool.command()?;
+        command.env("KUBECONFIG", &self.kubeconfig);
+        for folder in ["KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
+            command.env(folder, self.files.path("cache"));
+        }
+        Ok(command)
+    }
+
+    /// Writes a kubeconfig with what a pod of this service account has: its token and its namespace.
+    pub fn service_account(&self, namespace: &str, name: &str) -> Result<PathBuf> {
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
+        let request = json!({"spec": {"audiences": [], "expirationSeconds": 7 * 24 * 3600}});
+        let reply: TokenRequest =
+            RUNTIME.block_on(accounts.create_subresource("token", name, &Default::default(), &request))?;
+        let user = json!({"token": reply.status.context("the API server gave no token")?.token});
+        let text = kubeconfig(&self.files, self.address, &user, namespace);
+        self.files.write(&format!("{namespace}.{name}.kubeconfig"), text)
+    }
+
+    /// What service accounts, and so operators, have asked for in a namespace.
+    pub fn requests(&self, namespace: &str) -> Result<Vec<audit::Request>> {
+        audit::requests(&self.files.path("audit.log"), namespace)
+    }
+}
+
+/// A client with connections of its own.
+pub fn connect(kubeconfig: &Path) -> Result<Client> {
+    RUNTIME.block_on(async {
+        let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+        Ok(Client::try_from(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)?)
+    })
+}
+
+fn kubeconfig(files: &Scratch, address: SocketAddr, user: &Value, namespace: &str) -> String {
+    let cluster = json!({"server": format!("https://{address}"), "certificate-authority": files.path("ca.crt")});
+    let context = json!({"cluster": "sandbox", "user": "sandbox", "namespace": namespace});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "sandbox",
+        "clusters": [{"name": "sandbox", "cluster": cluster}],
+        "users": [{"name": "sandbox", "user": user}],
+        "contexts": [{"name": "sandbox", "context": context}],
+    })
+    .to_string()
+}

@@ -1,0 +1,210 @@
+//! The engine under management, real or simulated, read and changed by hand as its administrator would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+use engine_sim::{Options, Simulator};
+
+use crate::borrowed::Borrowed;
+use crate::proxy::Proxy;
+use crate::sql::{Row, Session};
+use crate::wait::{OrFail, eventually};
+
+/// Of every account that [`Engine::add_user`] makes. Distinctive, so that a leak can be searched for.
+pub const PASSWORD: &str = "Xq7-never-print-me";
+
+/// The real frontend that tests use in place of the simulator, if any.
+pub fn real_frontend() -> Option<String> {
+    std::env::var("SLUICE_E2E_ENGINE").ok()
+}
+
+/// Says that the present test did not run. libtest would swallow an `eprintln!`.
+pub fn skip(why: &str) {
+    let line = format!("skipped {}: {why}\n", thread::current().name().unwrap_or_default());
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+pub struct Engine {
+    /// `HOST:PORT`, not through the proxy.
+    pub address: String,
+    /// The operator's way in.
+    pub proxy: Proxy,
+    pub admin: Session,
+    simulator: Option<Simulator>,
+    borrowed: Option<Borrowed>,
+}
+
+impl Engine {
+    pub fn attach(address: &str, user: &str, password: &str) -> Result<Self> {
+        let admin = Session::connect(address, user, password)?;
+        admin.query("SET show_user_default_role = true")?;
+        Ok(Self { address: address.into(), proxy: Proxy::start(address)?, admin, simulator: None, borrowed: None })
+    }
+
+    pub fn simulate(options: Options) -> Result<Self> {
+        let simulator = Simulator::start(options)?;
+        let mut engine = Self::attach(&simulator.address(0).to_string(), "root", "")?;
+        engine.simulator = Some(simulator);
+        Ok(engine)
+    }
+
+    /// A new simulator; or the real frontend, which is lent to one caller at a time and cleaned afterwards.
+    pub fn fresh() -> Result<Self> {
+        let Some(address) = real_frontend() else { return Self::simulate(Options::default()) };
+        let borrowed = Borrowed::take(&address)?;
+        let mut engine = Self::attach(&address, "root", "")?;
+        engine.borrowed = Some(borrowed);
+        Ok(engine)
+    }
+
+    #[track_caller]
+    pub fn simulator(&self) -> &Simulator {
+        self.simulator.as_ref().expect("this engine is real")
+    }
+
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> Vec<Row> {
+        self.admin.query(sql).or_fail()
+    }
+
+    #[track_caller]
+    pub fn add_user(&self, name: &str) {
+        self.sql(&format!("CREATE USER '{name}' IDENTIFIED BY '{PASSWORD}'"));
+    }
+
+    #[track_caller]
+    pub fn add_administrator(&self, name: &str) {
+        self.add_user(name);
+        self.sql(&format!("GRANT ADMIN_PRIV ON *.*.* TO '{name}'@'%'"));
+    }
+
+    #[track_caller]
+    pub fn sign_in(&self, user: &str) -> Session {
+        Session::connect(&self.address, user, PASSWORD).or_fail()
+    }
+
+    /// A row of `SHOW WORKLOAD GROUPS` for each compute group that has this group.
+    #[track_caller]
+    pub fn copies(&self, group: &str) -> Vec<Row> {
+        self.sql("SHOW WORKLOAD GROUPS").into_iter().filter(|row| row["Name"] == group).collect()
+    }
+
+    #[track_caller]
+    pub fn group(&self, name: &str) -> Option<Row> {
+        self.copies(name).pop()
+    }
+
+    #[track_caller]
+    pub fn policies(&self) -> Vec<Row> {
+        self.sql("SELECT * FROM information_schema.workload_policy")
+    }
+
+    #[track_caller]
+    pub fn policy(&self, name: &str) -> Option<Row> {
+        self.policies().into_iter().find(|row| row["NAME"] == name)
+    }
+
+    #[track_caller]
+    pub fn rule(&self, name: &str) -> Option<Row> {
+        self.sql("SHOW SQL_BLOCK_RULE").into_iter().find(|row| row["Name"] == name)
+    }
+
+    #[track_caller]
+    pub fn property(&self, user: &str, key: &str) -> String {
+        let mut rows = self.sql(&format!("SHOW PROPERTY FOR '{user}'")).into_iter();
+        rows.find(|row| row["Key"] == key).with_context(|| format!("{user} has no {key}")).or_fail()["Value"].clone()
+    }
+
+    /// The groups besides `normal` that are granted directly to a role, or to a `user@host`, in order.
+    #[track_caller]
+    pub fn grants(&self, grantee: &str) -> Vec<String> {
+        let roles = self.sql("SHOW ROLES");
+        roles.iter().filter(|role| self::grantee(role) == grantee).flat_map(granted).collect()
+    }
+
+    /// All that Sluice could change, a line to a fact. Ids and counters are left out.
+    #[track_caller]
+    pub fn state(&self) -> BTreeSet<String> {
+        let changing = ["Id", "ID", "VERSION", "running_query_num", "waiting_query_num"];
+        let line = |what: &str, mut row: Row| {
+            row.retain(|column, _| !changing.contains(&column.as_str()));
+            format!("{what} {row:?}")
+        };
+        let tables = [
+            ("group", self.sql("SHOW WORKLOAD GROUPS")),
+            ("policy", self.policies()),
+            ("rule", self.sql("SHOW SQL_BLOCK_RULE")),
+            ("user", self.sql("SHOW ALL PROPERTIES")),
+        ];
+        let rows = tables.into_iter().flat_map(|(what, rows)| rows.into_iter().map(move |row| line(what, row)));
+        let roles = self.sql("SHOW ROLES");
+        rows.chain(roles.iter().map(|role| format!("grants {} {:?}", grantee(role), granted(role)))).collect()
+    }
+
+    /// Asserts that the engine is in an earlier [`state`](Self::state), and names only the differences if not.
+    #[track_caller]
+    pub fn assert_state(&self, expected: &BTreeSet<String>) {
+        let state = self.state();
+        let (extra, missing): (Vec<_>, Vec<_>) =
+            (state.difference(expected).collect(), expected.difference(&state).collect());
+        assert!(&state == expected, "the engine has {extra:#?}\nand lacks {missing:#?}");
+    }
+
+    /// Starts a query that holds a slot of a group, or waits for one, until it is dropped.
+    #[track_caller]
+    pub fn hold_slot(&self, user: &str, group: &str) -> LongQuery<'_> {
+        let session = self.sign_in(user);
+        session.query(&format!("SET workload_group = '{group}'")).or_fail();
+        let before = self.queries_of(user);
+        let thread = thread::spawn(move || session.query("SELECT sleep(120) FROM numbers('number'='1')").map(drop));
+        let new = |id: &String| !before.contains_key(id);
+        let id = eventually(|| self.queries_of(user).into_keys().find(new).context("no query started"));
+        LongQuery { engine: self, id, thread }
+    }
+
+    /// The status, by id, of each of a user's queries that runs in a slot or waits for one.
+    #[track_caller]
+    pub fn queries_of(&self, user: &str) -> BTreeMap<String, String> {
+        let rows = self.sql("SELECT QUERY_ID, `USER`, QUERY_STATUS FROM information_schema.active_queries").into_iter();
+        let admitted = rows.filter(|row| row["USER"] == user && !row["QUERY_STATUS"].is_empty());
+        admitted.map(|row| (row["QUERY_ID"].clone(), row["QUERY_STATUS"].clone())).collect()
+    }
+
+    /// Waits until a pass of the operator that began after this call has ended, which is when the next one begins.
+    #[track_caller]
+    pub fn wait_for_resync(&self) {
+        let passes = || self.proxy.count("SHOW SQL_BLOCK_RULE");
+        let wanted = passes() + 2;
+        eventually(|| (passes() >= wanted).then_some(()).context("the operator does not resync"));
+    }
+}
+
+fn grantee(role: &Row) -> &str {
+    role["Name"].trim_start_matches("default_role_rbac_")
+}
+
+/// A revoked grant lingers in `SHOW ROLES`, with no privilege after its name.
+fn granted(role: &Row) -> BTreeSet<String> {
+    let groups = role["WorkloadGroupPrivs"].split("; ").filter_map(|grant| grant.strip_suffix(": Usage_priv"));
+    groups.filter(|&group| group != "normal").map(String::from).collect()
+}
+
+pub struct LongQuery<'a> {
+    engine: &'a Engine,
+    id: String,
+    thread: JoinHandle<Result<()>>,
+}
+
+impl LongQuery<'_> {
+    pub fn has_ended(&self) -> bool {
+        self.thread.is_finished()
+    }
+}
+
+impl Drop for LongQuery<'_> {
+    fn drop(&mut self) {
+        let _ = self.engine.admin.query(&format!("KILL QUERY '{}'", self.id));
+    }
+}

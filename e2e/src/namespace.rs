@@ -1,0 +1,221 @@
+//! What a user does in one namespace: apply, delete, and wait for a status. A failure is a panic.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::events::v1::Event;
+use kube::Api;
+use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, PatchParams};
+use serde_json::{Value, json};
+
+use crate::control_plane::ControlPlane;
+use crate::object::{Id, Kind, Object};
+use crate::process::output;
+use crate::tools::KUBECTL;
+use crate::wait::{OrFail, eventually};
+use crate::{RUNTIME, WAREHOUSE};
+
+pub struct Namespace<'a> {
+    pub name: String,
+    pub control_plane: &'a ControlPlane,
+}
+
+/// The inside of a YAML flow mapping, such as `maxConcurrency: 1, queueTimeout: 30s`.
+#[track_caller]
+pub fn fields(yaml: &str) -> Value {
+    serde_saphyr::from_str(&format!("{{{yaml}}}")).or_fail()
+}
+
+/// A whole resource. `spec` is written as for [`fields`]; its `clusterRef` is `warehouse` unless it says otherwise.
+#[track_caller]
+pub fn manifest(id: Id, spec: &str) -> Value {
+    let mut spec = fields(spec);
+    if id.kind != Kind::CLUSTER && spec["clusterRef"].is_null() {
+        spec["clusterRef"] = json!({"name": WAREHOUSE.name});
+    }
+    json!({"apiVersion": "sluice.dev/v1alpha1", "kind": id.kind.name, "metadata": {"name": id.name}, "spec": spec})
+}
+
+fn server_side() -> PatchParams {
+    PatchParams::apply("e2e").force().validation_strict()
+}
+
+impl<'a> Namespace<'a> {
+    #[track_caller]
+    pub fn create(control_plane: &'a ControlPlane, name: &str) -> Self {
+        let namespace = Patch::Apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        let api = Api::<core::Namespace>::all(control_plane.client.clone());
+        RUNTIME.block_on(api.patch(name, &server_side(), &namespace)).or_fail();
+        Self { name: name.into(), control_plane }
+    }
+
+    pub fn api(&self, kind: Kind) -> Api<DynamicObject> {
+        Api::namespaced_with(self.control_plane.client.clone(), &self.name, &kind.resource())
+    }
+
+    /// For a kind of Kubernetes' own.
+    pub fn typed<K>(&self) -> Api<K>
+    where
+        K: kube::Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>,
+    {
+        Api::namespaced(self.control_plane.client.clone(), &self.name)
+    }
+
+    #[track_caller]
+    pub fn kubectl_command(&self) -> Command {
+        let mut command = self.control_plane.command(KUBECTL).or_fail();
+        command.args(["--namespace", &self.name]).current_dir(crate::repository(""));
+        command
+    }
+
+    /// Runs kubectl at the top of the repository, and returns its output.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        output(self.kubectl_command().args(arguments)).or_fail()
+    }
+
+    /// Applies a [`manifest`], or returns the API server's refusal.
+    #[track_caller]
+    pub fn try_apply(&self, id: Id, spec: &str) -> Result<Object> {
+        let patch = Patch::Apply(manifest(id, spec));
+        match RUNTIME.block_on(self.api(id.kind).patch(id.name, &server_side(), &patch)) {
+            Ok(object) => Ok(object.into()),
+            Err(kube::Error::Api(status)) => anyhow::bail!("{}", status.message),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Creates a resource or replaces its spec.
+    #[track_caller]
+    pub fn apply(&self, id: Id, spec: &str) -> Object {
+        self.try_apply(id, spec).or_fail()
+    }
+
+    /// Applies a resource and waits until it is Ready.
+    #[track_caller]
+    pub fn install(&self, id: Id, spec: &str) -> Object {
+        self.apply(id, spec);
+        self.ready(id)
+    }
+
+    /// Sends a JSON merge patch, written as for [`fields`].
+    #[track_caller]
+    pub fn patch(&self, id: Id, patch: &str) {
+        let patch = Patch::Merge(fields(patch));
+        RUNTIME.block_on(self.api(id.kind).patch(id.name, &PatchParams::default(), &patch)).or_fail();
+    }
+
+    #[track_caller]
+    pub fn annotate(&self, id: Id, key: &str, value: &str) {
+        self.patch(id, &format!("metadata: {}", json!({"annotations": {key: value}})));
+    }
+
+    #[track_caller]
+    pub fn get(&self, id: Id) -> Option<Object> {
+        RUNTIME.block_on(self.api(id.kind).get_opt(id.name)).or_fail().map(Object::from)
+    }
+
+    /// Every resource of the five kinds.
+    #[track_caller]
+    pub fn objects(&self) -> Vec<Object> {
+        let lists = Kind::ALL.map(|kind| RUNTIME.block_on(self.api(kind).list(&ListParams::default())).or_fail());
+        lists.into_iter().flatten().map(Object::from).collect()
+    }
+
+    /// Asks for a deletion, and does not wait.
+    #[track_caller]
+    pub fn delete(&self, id: Id) {
+        RUNTIME.block_on(self.api(id.kind).delete(id.name, &DeleteParams::default())).or_fail();
+    }
+
+    /// Deletes a resource and waits until it is gone.
+    #[track_caller]
+    pub fn remove(&self, id: Id) {
+        self.delete(id);
+        self.gone(id);
+    }
+
+    /// Waits until the status speaks of the present spec and passes `test`, which `wanted` describes.
+    #[track_caller]
+    pub fn wait_for(&self, id: Id, wanted: &str, test: impl Fn(&Object) -> bool) -> Object {
+        eventually(|| {
+            let object = self.get(id).with_context(|| format!("{id} does not exist"))?;
+            ensure!(object.is_observed() && test(&object), "{id} is not {wanted}: {}", object["status"]);
+            Ok(object)
+        })
+    }
+
+    #[track_caller]
+    pub fn ready(&self, id: Id) -> Object {
+        self.wait_for(id, "Ready", Object::is_ready)
+    }
+
+    /// Waits until every resource is Ready.
+    #[track_caller]
+    pub fn all_ready(&self) {
+        eventually(|| {
+            self.objects().iter().try_for_each(|object| {
+                ensure!(object.is_ready(), "{} is not Ready: {}", object.name(), object["status"]);
+                Ok(())
+            })
+        });
+    }
+
+    /// Waits for `Ready=False` with this reason, and a message that holds all of `words`.
+    #[track_caller]
+    pub fn reports(&self, id: Id, reason: &str, words: &[&str]) -> Object {
+        self.wait_for(id, &format!("{reason} with {words:?}"), |object| {
+            !object.is("Ready") && object.reason() == reason && words.iter().all(|word| object.message().contains(word))
+        })
+    }
+
+    #[track_caller]
+    pub fn gone(&self, id: Id) {
+        eventually(|| match self.get(id) {
+            Some(object) => anyhow::bail!("{id} is still there: {}", object["status"]),
+            None => Ok(()),
+        });
+    }
+
+    /// Creates a Secret or replaces its keys.
+    #[track_caller]
+    pub fn set_secret(&self, name: &str, keys: &[(&str, &str)]) {
+        let data = keys.iter().map(|&(key, value)| (key.into(), k8s_openapi::ByteString(value.into()))).collect();
+        let metadata = ObjectMeta { name: Some(name.into()), ..Default::default() };
+        let secret = Patch::Apply(core::Secret { metadata, data: Some(data), ..Default::default() });
+        RUNTIME.block_on(self.typed::<core::Secret>().patch(name, &server_side(), &secret)).or_fail();
+    }
+
+    #[track_caller]
+    pub fn delete_secret(&self, name: &str) {
+        RUNTIME.block_on(self.typed::<core::Secret>().delete(name, &DeleteParams::default())).or_fail();
+    }
+
+    #[track_caller]
+    pub fn events(&self) -> Vec<Event> {
+        RUNTIME.block_on(self.typed::<Event>().list(&ListParams::default())).or_fail().items
+    }
+
+    /// Waits for an Event about a resource with this reason, and a note that holds all of `words`.
+    #[track_caller]
+    pub fn event(&self, id: Id, reason: &str, words: &[&str]) {
+        eventually(|| {
+            let notes: Vec<String> = (self.events().into_iter())
+                .filter(|event| event.reason.as_deref() == Some(reason))
+                .filter(|event| event.regarding.as_ref().is_some_and(|about| about.name.as_deref() == Some(id.name)))
+                .filter_map(|event| event.note)
+                .collect();
+            let matches = |note: &String| words.iter().all(|word| note.contains(word));
+            ensure!(notes.iter().any(matches), "no {reason} Event of {id} has {words:?}: {notes:?}");
+            Ok(())
+        });
+    }
+
+    /// The operators' attempts to write in this namespace, Events included and Leases left out.
+    #[track_caller]
+    pub fn api_writes(&self) -> Vec<String> {
+        let requests = self.control_plane.requests(&self.name).or_fail().into_iter();
+        requests.filter(|request| request.is_write()).map(|write| format!("{} {}", write.verb, write.uri)).collect()
+    }
+}

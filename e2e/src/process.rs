@@ -1,0 +1,142 @@
+//! Child processes and scratch folders that never outlive this process, even if it is killed.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
+use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+/// A shell that runs a script once its input closes, which the kernel does however this process ends.
+struct Undertaker(Child);
+
+impl Undertaker {
+    fn hire(script: &str, argument: impl AsRef<OsStr>) -> Result<Self> {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("read -r _; {script}"), "sh"]).arg(argument);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        Ok(Self(shell.spawn().context("cannot run sh")?))
+    }
+}
+
+impl Drop for Undertaker {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// A private temporary folder.
+pub struct Scratch {
+    path: PathBuf,
+    _undertaker: Undertaker,
+}
+
+impl Scratch {
+    pub fn new() -> Result<Self> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("sluice-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let path = std::env::temp_dir().join(name);
+        DirBuilder::new().mode(0o700).create(&path).with_context(|| format!("cannot create {}", path.display()))?;
+        // The pause lets the processes that write here die first.
+        Ok(Self { _undertaker: Undertaker::hire(r#"sleep 1; rm -rf "$1""#, &path)?, path })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let path = self.path(name);
+        fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.path);
+    }
+}
+
+/// A server whose output goes to a file. Dropping it kills it.
+pub struct Process {
+    /// The undertaker leaves with the child, whose pid may then be given to another process.
+    child: Mutex<(Child, Option<Undertaker>)>,
+    pid: u32,
+    log: PathBuf,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
+        let file = File::create(log)?;
+        // In a group of its own, so that Ctrl-C leaves it running while this process cleans up.
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).process_group(0);
+        let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let pid = child.id();
+        let undertaker = Undertaker::hire(r#"kill -KILL "$1""#, pid.to_string())?;
+        Ok(Self { child: Mutex::new((child, Some(undertaker))), pid, log: log.into() })
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// How it ended, if it has.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        let (child, undertaker) = &mut *self.child.lock().unwrap();
+        child.try_wait().ok()?.inspect(|_| *undertaker = None)
+    }
+
+    /// Sends a signal, named as in `kill -s`.
+    pub fn signal(&self, name: &str) -> Result<()> {
+        ensure!(self.exit_status().is_none(), "the process has ended:\n{}", self.log());
+        output(Command::new("sh").args(["-c", r#"kill -s "$1" "$2""#, "sh", name, &self.pid.to_string()])).map(drop)
+    }
+
+    /// User and system time so far. Linux only.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid))?;
+        let (_, fields) = stat.rsplit_once(") ").context("malformed /proc/PID/stat")?;
+        let ticks: u64 = fields.split(' ').skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+        Ok(Duration::from_millis(10 * ticks))
+    }
+
+    /// The highest resident set size so far, in bytes. Linux only.
+    pub fn peak_memory(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
+        let line =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM in /proc/PID/status")?;
+        Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let Ok((child, undertaker)) = self.child.get_mut() else { return };
+        let _ = child.kill();
+        *undertaker = None;
+        let _ = child.wait();
+    }
+}
+
+/// Runs a command to its end and returns its standard output. A failure carries all that it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let stdout = String::from_utf8(output.stdout)?;
+    ensure!(output.status.success(), "{command:?} failed:\n{stdout}{}", String::from_utf8_lossy(&output.stderr));
+    Ok(stdout)
+}
+
+/// Distinct loopback addresses that nothing listens on.
+pub fn free_addresses<const N: usize>() -> Result<[SocketAddr; N]> {
+    let listeners = (0..N).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
+    let addresses = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
+    Ok(std::array::from_fn(|index| addresses[index]))
+}

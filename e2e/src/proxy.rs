@@ -1,0 +1,180 @@
+//! Stands between the operator and an engine, real or simulated, to record statements and to cause faults.
+//! TLS passes through unread.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use anyhow::Result;
+
+const COM_QUERY: u8 = 3;
+/// A client's first packet is this short only if it asks for TLS.
+const SSL_REQUEST_LENGTH: usize = 32;
+
+/// What happens to a statement in place of being run and answered.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// It fails with this message.
+    Reject(&'static str),
+    /// It is answered with OK, but not run.
+    Ignore,
+    /// It is neither run nor answered.
+    Hang,
+    /// It is run, and the connection breaks before the answer.
+    LoseReply,
+}
+
+#[derive(Default)]
+struct State {
+    statements: Vec<String>,
+    faults: Vec<(String, Fault)>,
+    connections: Vec<TcpStream>,
+    accepted: usize,
+    cut: bool,
+    closed: bool,
+}
+
+pub struct Proxy {
+    pub address: SocketAddr,
+    state: Arc<Mutex<State>>,
+}
+
+impl Proxy {
+    pub fn start(engine: &str) -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let proxy = Self { address: listener.local_addr()?, state: Arc::default() };
+        let (engine, state) = (engine.to_owned(), proxy.state.clone());
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !state.lock().unwrap().closed) {
+                let (engine, state) = (engine.clone(), state.clone());
+                thread::spawn(move || {
+                    let _ = relay(&client, &engine, &state);
+                    let _ = client.shutdown(Shutdown::Both);
+                });
+            }
+        });
+        Ok(proxy)
+    }
+
+    /// Every statement so far, in order.
+    pub fn statements(&self) -> Vec<String> {
+        self.state.lock().unwrap().statements.clone()
+    }
+
+    /// The statements so far that are meant to change the engine.
+    pub fn writes(&self) -> Vec<String> {
+        let reads = |sql: &str| ["SHOW ", "ADMIN SHOW ", "SELECT ", "SYNC"].iter().any(|verb| sql.starts_with(verb));
+        let sets_session = |sql: &str| sql.starts_with("SET ") && !sql.starts_with("SET PROPERTY");
+        self.statements().into_iter().filter(|sql| !reads(sql) && !sets_session(sql)).collect()
+    }
+
+    /// How many statements so far contain `text`.
+    pub fn count(&self, text: &str) -> usize {
+        self.state.lock().unwrap().statements.iter().filter(|sql| sql.contains(text)).count()
+    }
+
+    /// How many connections have reached the engine.
+    pub fn connections(&self) -> usize {
+        self.state.lock().unwrap().accepted
+    }
+
+    /// Until [`heal`](Self::heal), every statement that contains `text` meets this fault.
+    pub fn inject(&self, text: &str, fault: Fault) {
+        self.state.lock().unwrap().faults.push((text.into(), fault));
+    }
+
+    /// Breaks every connection, and each new one until [`heal`](Self::heal).
+    pub fn cut(&self) {
+        let mut state = self.state.lock().unwrap();
+        state.cut = true;
+        for connection in state.connections.drain(..) {
+            let _ = connection.shutdown(Shutdown::Both);
+        }
+    }
+
+    pub fn heal(&self) {
+        let mut state = self.state.lock().unwrap();
+        state.cut = false;
+        state.faults.clear();
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.cut();
+        self.state.lock().unwrap().closed = true;
+        // Wakes the listener, so that it sees the flag.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+fn relay(client: &TcpStream, engine: &str, state: &Mutex<State>) -> io::Result<()> {
+    {
+        let mut state = state.lock().unwrap();
+        if state.cut {
+            return Ok(());
+        }
+        state.accepted += 1;
+        state.connections.push(client.try_clone()?);
+    }
+    let server = TcpStream::connect(engine)?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let _ = io::copy(&mut &server, &mut { client });
+            let _ = client.shutdown(Shutdown::Both);
+        });
+        let result = forward_commands(client, &server, state);
+        let _ = server.shutdown(Shutdown::Write);
+        result
+    })
+}
+
+fn forward_commands(mut client: &TcpStream, mut server: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
+    let greeting = read_packet(client)?;
+    server.write_all(&greeting)?;
+    if greeting.len() == 4 + SSL_REQUEST_LENGTH {
+        return io::copy(&mut client, &mut server).map(drop);
+    }
+    loop {
+        let packet = read_packet(client)?;
+        let fault = if let [_, _, _, 0, COM_QUERY, sql @ ..] = &packet[..] {
+            let sql = String::from_utf8_lossy(sql).into_owned();
+            let mut state = state.lock().unwrap();
+            let fault = state.faults.iter().find(|(text, _)| sql.contains(text)).map(|&(_, fault)| fault);
+            state.statements.push(sql);
+            fault
+        } else {
+            None
+        };
+        match fault {
+            None => server.write_all(&packet)?,
+            Some(Fault::Reject(message)) => {
+                let error = b"\xff\x51\x04#HY000errCode = 2, detailMessage = ";
+                reply(client, &[error, message.as_bytes()].concat())?;
+            }
+            Some(Fault::Ignore) => reply(client, &[0, 0, 0, 2, 0, 0, 0])?,
+            Some(Fault::Hang) => {}
+            Some(Fault::LoseReply) => {
+                client.shutdown(Shutdown::Both)?;
+                return server.write_all(&packet);
+            }
+        }
+    }
+}
+
+/// A MySQL packet with its header: three bytes of length and a sequence number.
+fn read_packet(mut stream: &TcpStream) -> io::Result<Vec<u8>> {
+    let mut packet = vec![0; 4];
+    stream.read_exact(&mut packet)?;
+    let length = u32::from_le_bytes([packet[0], packet[1], packet[2], 0]);
+    packet.resize(4 + length as usize, 0);
+    stream.read_exact(&mut packet[4..])?;
+    Ok(packet)
+}
+
+fn reply(mut client: &TcpStream, payload: &[u8]) -> io::Result<()> {
+    client.write_all(&[&payload.len().to_le_bytes()[..3], &[1], payload].concat())
+}

@@ -1,0 +1,76 @@
+//! The Kubernetes programs: from PATH if they are there, otherwise pinned conda-forge builds.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::process::output;
+use crate::repository;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tool {
+    pub program: &'static str,
+    pub package: &'static str,
+    pub version: &'static str,
+    /// If set, a program on PATH serves only if its `version --short` starts with this.
+    pub required: Option<&'static str>,
+}
+
+const KUBERNETES: &str = "1.34.3";
+
+pub const ETCD: Tool = Tool { program: "etcd", package: "etcd", version: "3.4.16", required: None };
+pub const API_SERVER: Tool =
+    Tool { program: "kube-apiserver", package: "kubernetes-server", version: KUBERNETES, required: None };
+pub const CONTROLLER_MANAGER: Tool = Tool { program: "kube-controller-manager", ..API_SERVER };
+pub const KUBECTL: Tool = Tool { program: "kubectl", package: "kubernetes-client", ..API_SERVER };
+/// Helm of any version.
+pub const HELM: Tool = Tool { program: "helm", package: "kubernetes-helm", version: "4.2.0", required: None };
+pub const HELM_3: Tool = Tool { version: "3.19.0", required: Some("v3."), ..HELM };
+pub const HELM_4: Tool = Tool { required: Some("v4."), ..HELM };
+
+impl Tool {
+    /// Installs the program first if need be, into `.tools` or the folder that `SLUICE_TOOLS` names.
+    pub fn path(self) -> Result<PathBuf> {
+        let suitable = |path: &PathBuf| {
+            self.required.is_none_or(|prefix| {
+                output(Command::new(path).args(["version", "--short"])).is_ok_and(|text| text.starts_with(prefix))
+            })
+        };
+        on_path(self.program).filter(suitable).map_or_else(|| self.install(), Ok)
+    }
+
+    pub fn command(self) -> Result<Command> {
+        self.path().map(Command::new)
+    }
+
+    fn install(self) -> Result<PathBuf> {
+        let Self { program, package, version, .. } = self;
+        let folder = env::var_os("SLUICE_TOOLS").map_or_else(|| repository(".tools"), PathBuf::from);
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let lock = File::create(folder.join("lock"))?;
+        lock.lock()?;
+
+        let prefix = folder.join(format!("{package}-{version}"));
+        let path = prefix.join("bin").join(program);
+        if !path.exists() {
+            let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).with_context(|| {
+                format!("{program} {version} is not on PATH, and neither is micromamba, mamba or conda to install it")
+            })?;
+            eprintln!("Installing {package} {version} into {}", folder.display());
+            output(
+                Command::new(installer)
+                    .args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"])
+                    .arg(&prefix)
+                    .arg(format!("{package}={version}")),
+            )?;
+        }
+        Ok(path)
+    }
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+}

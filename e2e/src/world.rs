@@ -1,0 +1,194 @@
+//! What one test has to itself: a namespace in the shared sandbox, an engine and an operator.
+//!
+//! When it is dropped it checks what must hold in every test: each status that was ever written follows kstatus, the
+//! password is in no log, resource or Event, the operator was refused nothing by RBAC, and it did not panic.
+//! After a failure it prints the operator's log and statements.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use engine_sim::Options;
+
+use crate::engine::{Engine, PASSWORD, real_frontend, skip};
+use crate::history::History;
+use crate::kstatus;
+use crate::namespace::Namespace;
+use crate::object::{Id, cluster};
+use crate::operator::{Operator, binary};
+use crate::sandbox::Sandbox;
+use crate::wait::OrFail;
+
+/// The EngineCluster that resources refer to unless they name another.
+pub const WAREHOUSE: Id = cluster("warehouse");
+/// Its Secret.
+pub const CREDENTIALS: &str = "warehouse-credentials";
+/// The operator's account in the engine.
+pub const ACCOUNT: &str = "sluice";
+
+pub struct World {
+    operator: Option<Operator>,
+    earlier_logs: String,
+    /// Whom the operator signs in as. The chart's ServiceAccount, unless a test changes it.
+    pub kubeconfig: PathBuf,
+    /// The operator's `RUST_LOG`.
+    pub log_filter: &'static str,
+    pub history: History,
+    pub engine: Engine,
+    namespace: Namespace<'static>,
+}
+
+impl World {
+    /// An empty engine, a running operator and the EngineCluster `warehouse`, Ready.
+    #[track_caller]
+    pub fn start() -> Self {
+        Self::idle().running()
+    }
+
+    /// The same for a test that only the simulator can serve. With a real frontend, it says that it is skipped.
+    #[track_caller]
+    pub fn simulated(options: Options) -> Option<Self> {
+        Self::idle_simulated(options).map(Self::running)
+    }
+
+    /// An empty engine and its Secret, but no operator or EngineCluster yet.
+    #[track_caller]
+    pub fn idle() -> Self {
+        Self::around(Engine::fresh().or_fail())
+    }
+
+    #[track_caller]
+    pub fn idle_simulated(options: Options) -> Option<Self> {
+        if real_frontend().is_some() {
+            skip("it needs the simulator");
+            return None;
+        }
+        Some(Self::around(Engine::simulate(options).or_fail()))
+    }
+
+    fn around(engine: Engine) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        // Built first, so that no deadline runs while the compiler does.
+        binary();
+        let sandbox = Sandbox::shared();
+        let name = format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let namespace = Namespace::create(&sandbox.control_plane, &name);
+        engine.add_administrator(ACCOUNT);
+        namespace.set_secret(CREDENTIALS, &[("username", ACCOUNT), ("password", PASSWORD)]);
+        Self {
+            operator: None,
+            earlier_logs: String::new(),
+            kubeconfig: sandbox.operator_kubeconfig.clone(),
+            log_filter: "info,sluice=debug",
+            history: History::record(&namespace),
+            engine,
+            namespace,
+        }
+    }
+
+    #[track_caller]
+    fn running(mut self) -> Self {
+        self.connect("");
+        self.start_operator();
+        self.ready(WAREHOUSE);
+        self
+    }
+
+    /// Applies `warehouse` with these further fields. It resyncs every second unless they say otherwise.
+    #[track_caller]
+    pub fn connect(&self, fields: &str) {
+        let resync = if fields.contains("resyncInterval") { "" } else { "resyncInterval: 1s," };
+        self.apply(WAREHOUSE, &format!("{}, {resync} {fields}", connection(&self.engine)));
+    }
+
+    /// Starts one more operator for this namespace, which the caller owns.
+    #[track_caller]
+    pub fn spawn_operator(&self, arguments: &[&str]) -> Operator {
+        let arguments = [&["--watch-namespaces", &self.name], arguments].concat();
+        Operator::spawn(&self.kubeconfig, &arguments, self.log_filter).or_fail()
+    }
+
+    /// Starts the operator, without leader election. One that is already running crashes first.
+    #[track_caller]
+    pub fn start_operator(&mut self) {
+        self.start_operator_with(&["--leader-elect=false"]);
+    }
+
+    #[track_caller]
+    pub fn start_operator_with(&mut self, arguments: &[&str]) {
+        self.crash_operator();
+        self.operator = Some(self.spawn_operator(arguments));
+        self.operator().wait_until_ready();
+    }
+
+    pub fn crash_operator(&mut self) {
+        self.earlier_logs.extend(self.operator.take().map(|operator| operator.log()));
+    }
+
+    #[track_caller]
+    pub fn operator(&self) -> &Operator {
+        self.operator.as_ref().expect("the operator is not running")
+    }
+
+    /// See [`Engine::wait_for_resync`].
+    #[track_caller]
+    pub fn resync(&self) {
+        self.engine.wait_for_resync();
+    }
+
+    /// The operator's writes to the engine while `action` runs.
+    pub fn writes_during(&self, action: impl FnOnce()) -> Vec<String> {
+        let before = self.engine.proxy.writes().len();
+        action();
+        self.engine.proxy.writes().split_off(before)
+    }
+
+    /// Lets the operator finish what it is doing, then asserts that a resync writes nothing anywhere.
+    #[track_caller]
+    pub fn assert_quiet(&self) {
+        self.resync();
+        let before = self.api_writes().len();
+        assert_eq!(self.writes_during(|| self.resync()), [""; 0], "written to the engine at rest");
+        assert_eq!(self.api_writes()[before..], [""; 0], "written to the API server at rest");
+    }
+
+    fn audit(&self) -> Result<()> {
+        let versions = self.history.versions();
+        for version in &versions {
+            kstatus::check(version).with_context(|| version.to_string())?;
+        }
+        let published = format!("{versions:?} {:?} {}", self.events(), self.earlier_logs);
+        ensure!(!published.contains(PASSWORD), "the password is in a resource, an Event or the log");
+        ensure!(!self.earlier_logs.contains("panicked at"), "the operator panicked");
+        let mut requests = self.control_plane.requests(&self.name)?;
+        requests.retain(|request| request.is_forbidden());
+        ensure!(requests.is_empty(), "the chart lacks a permission: {requests:#?}");
+        Ok(())
+    }
+}
+
+/// The fields of an EngineCluster that reaches an engine through its proxy.
+pub fn connection(engine: &Engine) -> String {
+    let port = engine.proxy.address.port();
+    format!("endpoint: {{host: 127.0.0.1, port: {port}}}, credentialsSecretRef: {{name: {CREDENTIALS}}}")
+}
+
+impl Deref for World {
+    type Target = Namespace<'static>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.namespace
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.crash_operator();
+        let verdict = (!std::thread::panicking()).then(|| self.audit());
+        if !matches!(verdict, Some(Ok(()))) {
+            eprintln!("--- operator's log\n{}--- its writes\n{:#?}", self.earlier_logs, self.engine.proxy.writes());
+        }
+        verdict.transpose().or_fail();
+    }
+}

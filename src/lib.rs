@@ -2,3 +2,6 @@
 
 pub mod api;
 pub mod cli;
+pub mod engine;
+pub mod model;
+pub mod plan;

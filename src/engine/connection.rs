@@ -1,0 +1,157 @@
+//! One MySQL-protocol connection: text queries only, a deadline on each, and cells read by column name.
+
+use std::{sync::Arc, time::Duration};
+
+use mysql_async::{ClientIdentity, Column, Conn, OptsBuilder, SslOpts, prelude::Queryable};
+use tokio::time::timeout;
+
+use super::Target;
+use crate::{
+    api::Reason,
+    model::{Problem, Statement},
+};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+pub const QUERY_DEADLINE: Duration = Duration::from_secs(10);
+
+pub struct Connection {
+    conn: Conn,
+    address: String,
+}
+
+pub struct Table {
+    columns: Arc<[Column]>,
+    rows: Vec<mysql_async::Row>,
+}
+
+impl Connection {
+    pub async fn open(target: &Target) -> Result<Self, Problem> {
+        let tls = target.tls.clone().map(|tls| {
+            SslOpts::default()
+                .with_disable_built_in_roots(tls.authorities.is_some())
+                .with_root_certs(tls.authorities.into_iter().map(Into::into).collect())
+                .with_client_identity(tls.identity.map(|(chain, key)| ClientIdentity::new(chain.into(), key.into())))
+                .with_danger_tls_hostname_override(Some(tls.server_name))
+                .with_danger_accept_invalid_certs(tls.skip_verify)
+                .with_danger_skip_domain_validation(tls.skip_verify)
+        });
+        let options = OptsBuilder::default()
+            .ip_or_hostname(target.host.as_str())
+            .tcp_port(target.port)
+            .user(Some(&target.user))
+            .pass(Some(&target.password))
+            // LDAP asks for the password in the clear.
+            .enable_cleartext_plugin(tls.is_some())
+            .ssl_opts(tls)
+            // With these three set, the driver sends no SELECT, which a block rule or a dead backend would fail.
+            .prefer_socket(false)
+            .max_allowed_packet(Some(16 << 20))
+            .wait_timeout(Some(28_800));
+        let address = format!("{}:{}", target.host, target.port);
+        match timeout(CONNECT_DEADLINE, Conn::new(options)).await {
+            Ok(Ok(conn)) => Ok(Self { conn, address }),
+            Ok(Err(mysql_async::Error::Server(error))) if error.code == 1045 => {
+                Err(Reason::AuthenticationFailed.because(format!(
+                    "the engine refused the login of user {:?}; correct username and password in the credentials Secret \
+                     (a trailing newline counts)",
+                    target.user
+                )))
+            }
+            Ok(Err(error)) => Err(unreachable(&address, &cause(&error))),
+            Err(_) => Err(unreachable(&address, "no answer in time")),
+        }
+    }
+
+    pub async fn query(&mut self, sql: &str) -> Result<Table, Problem> {
+        let exchange = async {
+            let mut result = self.conn.query_iter(sql).await?;
+            let columns = result.columns().unwrap_or_default();
+            let rows = result.collect().await?;
+            result.drop_result().await?;
+            Ok(Table { columns, rows })
+        };
+        match timeout(QUERY_DEADLINE, exchange).await {
+            Ok(Ok(table)) => Ok(table),
+            Ok(Err(mysql_async::Error::Server(error))) => Err(self.refusal(sql, &error)),
+            Ok(Err(error)) => Err(unreachable(&self.address, &cause(&error))),
+            Err(_) => Err(unreachable(&self.address, "no answer in time")),
+        }
+    }
+
+    pub async fn run(&mut self, statement: &Statement) -> Result<(), Problem> {
+        if let Some(expected) = &statement.only_if {
+            let table = self.query(&expected.query).await?;
+            if table.select([expected.column])?.next() != Some([&expected.value]) {
+                return Ok(());
+            }
+        }
+        self.query(&statement.text).await.map(drop)
+    }
+
+    /// Nearly every refusal has code 1105, so it is told by its words.
+    fn refusal(&self, sql: &str, error: &mysql_async::ServerError) -> Problem {
+        let detail = error.message.rsplit("detailMessage = ").next().unwrap_or_default();
+        // A syntax error lists every keyword, and a bad regex takes several lines.
+        let said = shorten(&detail.split_whitespace().collect::<Vec<_>>().join(" "), 300);
+        let lower = said.to_lowercase();
+        if lower.starts_with("access denied; you need") {
+            return Reason::PrivilegeMissing.because(format!("{said}; grant that to the account in the credentials Secret"));
+        }
+        if ["ForwardToMasterException", "The master", "Node catalog is not ready"].iter().any(|it| error.message.contains(it)) {
+            return unreachable(&self.address, "it cannot reach its master");
+        }
+        if ["no backend available", "no scannode backend available"].iter().any(|it| lower.contains(it)) {
+            return Reason::BackendUnavailable.because("no backend is alive to answer; start one, and this goes on by itself");
+        }
+        let in_use = ["is set for user", "has related policy"].iter().any(|it| lower.contains(it));
+        let (reason, remedy) = match sql.starts_with("DROP") && in_use {
+            true => (Reason::InUse, "remove that use, and this goes on by itself"),
+            false => (Reason::EngineRejected, "change the spec or the engine to suit; Sluice tries again at each resync"),
+        };
+        reason.because(format!("the engine refused `{}`: {said}; {remedy}", shorten(sql, 200)))
+    }
+}
+
+fn unreachable(address: &str, cause: &str) -> Problem {
+    Reason::ClusterUnreachable.because(format!("cannot use the frontend at {address}: {cause}; check it, and the EngineCluster's endpoint and tls"))
+}
+
+fn cause(error: &mysql_async::Error) -> String {
+    let mut innermost: &dyn std::error::Error = error;
+    while let Some(source) = innermost.source() {
+        innermost = source;
+    }
+    shorten(&innermost.to_string(), 300)
+}
+
+fn shorten(text: &str, longest: usize) -> String {
+    text.char_indices().nth(longest).map_or_else(|| text.into(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+impl Table {
+    pub fn position(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|it| it.name_ref().eq_ignore_ascii_case(column.as_bytes()))
+    }
+
+    /// The given columns of each row. NULL reads as empty.
+    pub fn select<const N: usize>(&self, columns: [&str; N]) -> Result<impl Iterator<Item = [&str; N]>, Problem> {
+        let mut positions = [0; N];
+        for (position, column) in positions.iter_mut().zip(columns) {
+            let missing = || format!("the engine's reply has no column {column}; this version is not supported");
+            *position = self.position(column).ok_or_else(|| Reason::Unsupported.because(missing()))?;
+        }
+        Ok(self.rows.iter().map(move |row| positions.map(|position| cell(row, position))))
+    }
+
+    /// Each row as a lookup by column name, for replies whose columns vary.
+    pub fn records<'a>(&'a self) -> impl Iterator<Item = impl Fn(&str) -> Option<&'a str>> {
+        self.rows.iter().map(move |row| move |column: &str| self.position(column).map(|position| cell(row, position)))
+    }
+}
+
+fn cell(row: &mysql_async::Row, position: usize) -> &str {
+    match row.as_ref(position) {
+        Some(mysql_async::Value::Bytes(bytes)) => std::str::from_utf8(bytes).unwrap_or("\u{fffd}"),
+        _ => "",
+    }
+}

@@ -1,0 +1,173 @@
+//! Workload policies. Conditions and actions cannot be altered, and read back in lower case. A policy is bound to one
+//! copy of a group, and does not show which.
+
+use std::sync::Arc;
+
+use super::{Doris, lockout};
+use crate::{
+    api::{Metric, Operator, Reason},
+    engine::{
+        connection::Table,
+        property::{Properties, property},
+        sql,
+    },
+    model::{Change, Clause, Dependent, Dialect, GROUP, Name, Policy, Problem, Referents, Settings, Slot, Snapshot, Unit, Value, Want, Wants},
+};
+
+pub(super) const SELECT: &str = "SELECT NAME, `CONDITION`, `ACTION`, PRIORITY, ENABLED, WORKLOAD_GROUP FROM information_schema.workload_policy";
+
+const CLAUSES: &str = "clauses";
+const COMPUTE_GROUP: &str = "computeGroup";
+
+const METRICS: [(Metric, &str); 6] = [
+    (Metric::QueryTime, "query_time"),
+    (Metric::BeScanRows, "be_scan_rows"),
+    (Metric::BeScanBytes, "be_scan_bytes"),
+    (Metric::BeScanBytesFromRemoteStorage, "be_scan_bytes_from_remote_storage"),
+    (Metric::QueryBeMemoryBytes, "query_be_memory_bytes"),
+    (Metric::Username, "username"),
+];
+
+fn properties() -> Properties {
+    Properties(vec![
+        property(GROUP, "workload_group", Unit::Text, ""),
+        property("priority", "priority", Unit::Count, "0"),
+        property("enabled", "enabled", Unit::Flag, "true"),
+    ])
+}
+
+fn clauses(settings: &Settings) -> Option<&[Clause]> {
+    match settings.get(CLAUSES) {
+        Some(Value::Clauses(clauses)) => Some(clauses),
+        _ => None,
+    }
+}
+
+impl Doris {
+    /// One policy for each copy of the group. The first has the plain name, the others their compute group as a suffix.
+    pub(super) fn policy_wants(&self, policy: &Policy, referents: &Referents) -> Result<Wants, Problem> {
+        let conditions = policy.clauses.iter().filter(|clause| is_condition(clause)).count();
+        if conditions as i64 > self.config.max_conditions {
+            return Err(Reason::BudgetExceeded.because(format!(
+                "spec.conditions has {conditions} entries, and workload_max_condition_num_in_policy allows {}; remove some",
+                self.config.max_conditions
+            )));
+        }
+        let shown = read_clauses(&policy.clauses.iter().map(|it| render_clause(it).to_lowercase()).collect::<Vec<_>>().join(";"));
+        let written = Value::Clauses(policy.clauses.clone());
+        let unseen: Settings = (shown != written).then_some((CLAUSES, written)).into_iter().collect();
+        let declared = properties().declared(&policy.fields, self.name())?.with(CLAUSES, shown);
+        let group = policy.group.as_ref().map(|id| referents.group(id));
+        if declared.get("enabled") != Some(&Value::Flag(false)) {
+            lockout::check_policy(&policy.clauses, group.map(|group| &group.name), &self.own_user)?;
+        }
+
+        let plain = Want { defaults: properties().defaults(), unseen, ..Want::new(Slot::Policy(policy.name.clone()), None) };
+        let Some(group) = group else {
+            return Ok(Wants { slots: vec![Want { declared: Some(declared.with(GROUP, Value::text(""))), ..plain }], caveat: None });
+        };
+        let mut wants = Wants::default();
+        for copy in self.copies(group) {
+            let mut want = Want { declared: Some(declared.clone().with(GROUP, Value::text(&group.name))), ..plain.clone() };
+            if let Slot::Group { compute_group: Some(place), .. } = &copy {
+                want.unseen = want.unseen.with(COMPUTE_GROUP, Value::text(place));
+                if !wants.slots.is_empty() {
+                    want.slot = Slot::Policy(policy.name.suffixed(place).map_err(|error| Reason::InvalidSpec.because(error))?);
+                }
+            }
+            wants.slots.push(Want { needs: vec![copy], ..want });
+        }
+        Ok(wants)
+    }
+
+    pub(super) fn render_policy(&self, name: &Name, change: &Change) -> String {
+        let name = sql::identifier(name);
+        let Some(to) = &change.to else { return format!("DROP WORKLOAD POLICY IF EXISTS {name}") };
+        let place = self.explicit(change.unseen.text(COMPUTE_GROUP));
+        let assignments = |mut sent: Settings| {
+            if let (Some(place), Some(group)) = (place, sent.text(GROUP)) {
+                let qualified = Value::text(&format!("{place}.{group}"));
+                sent = sent.with(GROUP, qualified);
+            }
+            sql::assignments(properties().write(&sent))
+        };
+        if change.from.is_some() {
+            let rebound = to.filter(|field, _| field == GROUP && change.unseen_differs);
+            return format!("ALTER WORKLOAD POLICY {name} PROPERTIES ({})", assignments(change.differences().overlaid(&rebound)));
+        }
+        let part = |conditions: bool| {
+            let clauses = clauses(&change.unseen).or(clauses(to)).unwrap_or_default().iter();
+            clauses.filter(|clause| is_condition(clause) == conditions).map(render_clause).collect::<Vec<_>>().join(", ")
+        };
+        let set = assignments(to.unlike(&properties().defaults()));
+        let properties = if set.is_empty() { set } else { format!(" PROPERTIES ({set})") };
+        format!("CREATE WORKLOAD POLICY {name} CONDITIONS ({}) ACTIONS ({}){properties}", part(true), part(false))
+    }
+}
+
+/// A second policy while the first gets new conditions or actions.
+pub(super) fn stand_ins(name: &Name, change: &Change, to: &Settings) -> Option<Vec<Want>> {
+    let has_case = clauses(to)?.iter().any(|clause| matches!(clause, Clause::User(_) | Clause::Set(..)));
+    if change.differences().get(CLAUSES).is_none() && !(change.unseen_differs && has_case) {
+        return None;
+    }
+    let stand_in = name.suffixed("next").ok().filter(|_| to.is("enabled"));
+    let want = |name| Want { unseen: change.unseen.clone(), ..Want::new(Slot::Policy(name), Some(to.clone())) };
+    Some(stand_in.map(want).into_iter().collect())
+}
+
+fn is_condition(clause: &Clause) -> bool {
+    matches!(clause, Clause::Threshold(..) | Clause::User(_))
+}
+
+fn render_clause(clause: &Clause) -> String {
+    match clause {
+        Clause::Threshold(metric, operator, value) => {
+            let word = METRICS.iter().find(|(known, _)| known == metric).map_or("", |(_, word)| word);
+            format!("{word} {} {}", operator.symbol(), value.number().unwrap_or_default())
+        }
+        Clause::User(user) => format!("username = {}", sql::literal(user)),
+        Clause::Cancel => "cancel_query".into(),
+        Clause::Set(name, value) => format!("set_session_variable {}", sql::literal(&format!("{name}={value}"))),
+    }
+}
+
+/// Reads `query_time > 3000;cancel_query`. A policy that no spec could express stays text.
+fn read_clauses(text: &str) -> Value {
+    let clause = |text: &str| {
+        let words: Vec<&str> = text.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
+        Some(match words[..] {
+            ["cancel_query"] => Clause::Cancel,
+            ["set_session_variable", pair] => {
+                let (name, value) = pair.split_once('=')?;
+                Clause::Set(name.parse().ok()?, value.parse().ok()?)
+            }
+            ["username", "=", user] => Clause::User(user.parse().ok()?),
+            [metric, operator, number] => {
+                let (metric, _) = METRICS.into_iter().find(|(known, word)| *word == metric && *known != Metric::Username)?;
+                let operator = Operator::ALL.into_iter().find(|known| known.symbol() == operator)?;
+                let value = if metric.unit() == Unit::Millis { Value::Millis } else { Value::Count };
+                Clause::Threshold(metric, operator, value(number.parse().ok()?))
+            }
+            _ => return None,
+        })
+    };
+    let clauses: Option<std::collections::BTreeSet<Clause>> = text.split(';').map(clause).collect();
+    clauses.map_or_else(|| Value::text(text), |clauses| Value::Clauses(Arc::from_iter(clauses)))
+}
+
+pub(super) fn read(table: &Table, snapshot: &mut Snapshot) -> Result<(), Problem> {
+    let properties = properties();
+    for ([name, conditions, actions], cell) in table.select(["NAME", "CONDITION", "ACTION"])?.zip(table.records()) {
+        let settings = properties.read(cell).with(CLAUSES, read_clauses(&format!("{conditions};{actions}")));
+        match name.parse() {
+            Ok(name) => snapshot.put(&Slot::Policy(name), Some(settings)),
+            Err(_) => snapshot.strangers.push(Dependent {
+                description: format!("policy {name}"),
+                group: settings.text(GROUP).map(Into::into),
+                rules: Vec::new(),
+            }),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! Account routing. Grants belong to an identity or a role; properties belong to a user name, and a role has none.
+
+use std::collections::BTreeSet;
+
+use super::{Doris, NORMAL, lockout};
+use crate::{
+    api::{Grants, Reason},
+    engine::{
+        property::{Properties, property},
+        sql,
+    },
+    model::{
+        DEFAULT_GROUP, Dialect, Expectation, Fields, Grantee, Group, Login, Name, Problem, Referents, Routing, Settings, Slot, Snapshot,
+        Statement, Unit::*, User, Value, Want, Wants,
+    },
+};
+
+pub(super) const RULE_LIST: &str = "sql_block_rules";
+const TAGS: &str = "resourceTags";
+
+pub(super) fn properties(cloud: bool) -> Properties {
+    Properties(vec![
+        property(DEFAULT_GROUP, "default_workload_group", Text, NORMAL),
+        property("queryTimeout", "query_timeout", Seconds, "-1"),
+        property("insertTimeout", "insert_timeout", Seconds, "-1"),
+        property("maxUserConnections", "max_user_connections", Count, "100"),
+        property("execMemLimit", "exec_mem_limit", Bytes, "-1"),
+        property("cpuResourceLimit", "cpu_resource_limit", Count, "-1"),
+        property("maxQueryInstances", "max_query_instances", Count, "-1"),
+        property("parallelFragmentExecInstanceNum", "parallel_fragment_exec_instance_num", Count, "-1"),
+        match cloud {
+            true => property("defaultComputeGroup", "default_compute_group", Text, ""),
+            false => property(TAGS, "resource_tags.location", Names, "").shown_as("resource_tags"),
+        },
+    ])
+}
+
+impl Doris {
+    pub(super) fn routing_wants(&self, routing: &Routing, referents: &Referents, snapshot: &Snapshot) -> Result<Wants, Problem> {
+        let engine = if self.cloud.is_some() { "Doris in cloud mode" } else { self.name() };
+        let mut declared = self.account_properties.declared(&routing.fields, engine)?;
+        // GRANT does not check: it would make up the role, or a hidden one that spoils a later CREATE USER.
+        let logins = snapshot.accounts.logins(&routing.account).ok_or_else(|| {
+            Reason::AccountNotFound.because(format!("{} does not exist, and Sluice creates no accounts; create it, or correct the name", routing.account))
+        })?;
+        let users: BTreeSet<&User> = logins.iter().map(|login| &login.user).collect();
+        if users.iter().any(|user| ***user == *self.own_user) {
+            lockout::check_account(&self.own_user, &declared)?;
+            for rule in routing.rules.iter().map(|id| referents.rule(id)) {
+                lockout::check_rule(&rule.name, &self.rule_want(rule)?.target().unwrap_or_default())?;
+            }
+        }
+
+        let default = routing.default_group.as_ref().map(|id| referents.group(id));
+        let groups = routing.groups.iter().map(|id| referents.group(id)).chain(default);
+        let mut slots: Vec<Want> = groups.filter_map(|group| self.grant(&routing.account, group, snapshot)).collect();
+        if let Some(group) = default {
+            declared = declared.with(DEFAULT_GROUP, Value::text(&group.name));
+        }
+        let covered: BTreeSet<&Login> = logins.iter().collect();
+        for user in users {
+            // Every identity of the name gets the default, so each needs the grant.
+            let others = snapshot.accounts.logins_of(user).filter(|login| !covered.contains(login));
+            let grantees = others.map(Grantee::Login).chain([routing.account.clone()]);
+            let grants: Vec<Want> = grantees.filter_map(|grantee| self.grant(&grantee, default?, snapshot)).collect();
+            for (field, value) in declared.iter() {
+                let needs = match field {
+                    DEFAULT_GROUP => grants.iter().map(|it| it.slot.clone()).chain(self.needed_copies(user, &declared, snapshot)).collect(),
+                    TAGS => self.needed_copies(user, &declared, snapshot),
+                    _ => Vec::new(),
+                };
+                slots.extend(self.property_want(user, field, value).map(|want| Want { needs, ..want }));
+            }
+            slots.extend(grants);
+            for rule in routing.rules.iter().map(|id| &referents.rule(id).name) {
+                slots.push(Want::present(Slot::Binding { user: user.clone(), rule: rule.clone() }, vec![Slot::Rule(rule.clone())]));
+            }
+        }
+        Ok(Wants { slots, caveat: None })
+    }
+
+    /// GRANT needs some copy of the group.
+    fn grant(&self, grantee: &Grantee, group: &Group, snapshot: &Snapshot) -> Option<Want> {
+        if self.grants == Grants::External || *group.name == *NORMAL {
+            return None;
+        }
+        let copies = self.copies(group);
+        let copy = copies.iter().find(|copy| snapshot.slots.contains_key(copy)).or(copies.first());
+        Some(Want::present(Slot::Grant { grantee: grantee.clone(), group: group.name.clone() }, copy.into_iter().cloned().collect()))
+    }
+
+    fn property_want(&self, user: &User, field: &str, value: &Value) -> Option<Want> {
+        let property = self.account_properties.get(field)?;
+        let settings = (*value != property.default_value()).then(|| Settings::default().with(property.field, value.clone()));
+        Some(Want::new(Slot::Property { user: user.clone(), field: property.field.into() }, settings))
+    }
+
+    /// A user's queries fail unless the default group has a copy in every compute group that they can reach.
+    fn needed_copies(&self, user: &User, declared: &Settings, snapshot: &Snapshot) -> Vec<Slot> {
+        let group = declared.text(DEFAULT_GROUP).or(snapshot.default_group(user)).filter(|group| *group != NORMAL);
+        let Some(Ok(group)) = group.map(str::parse::<Name>) else { return Vec::new() };
+        let reach = self.reach(user, declared.get(TAGS), snapshot);
+        reach.iter().map(|compute_group| self.copy(&group, compute_group.as_ref())).collect()
+    }
+
+    /// The compute groups that a user's queries can reach, if given these tags. `None` is the default one.
+    pub fn reach(&self, user: &User, tags: Option<&Value>, snapshot: &Snapshot) -> Vec<Option<Name>> {
+        // Just those that have a backend have a `normal`.
+        let with_backends = snapshot.groups().filter_map(|(slot, _)| match slot {
+            Slot::Group { name, compute_group } if **name == *NORMAL => Some(compute_group.clone()),
+            _ => None,
+        });
+        if self.cloud.is_some() {
+            let logins: Vec<Login> = snapshot.accounts.logins_of(user).collect();
+            let allowed = |place: &Option<Name>| {
+                let place = place.as_deref().unwrap_or(self.default_compute_group());
+                let mut privileges = logins.iter().flat_map(|login| snapshot.accounts.grantees(login));
+                privileges.any(|(_, it)| it.every_compute_group || it.compute_groups.iter().any(|it| **it == *place))
+            };
+            return with_backends.filter(allowed).collect();
+        }
+        match tags.or(snapshot.property(user, TAGS)) {
+            _ if matches!(&**user, "root" | "admin") => with_backends.collect(),
+            Some(Value::Names(tags)) => tags.iter().cloned().map(Some).collect(),
+            _ => vec![None],
+        }
+    }
+
+    pub(super) fn restored_property(&self, user: &User, field: &str, found: &Fields, snapshot: &Snapshot) -> Option<Settings> {
+        let found = self.account_properties.remembered(found);
+        let exists = |group: &str| group.parse().is_ok_and(|group| snapshot.copies(&group).next().is_some());
+        if !snapshot.accounts.users.contains_key(user) || found.text(DEFAULT_GROUP).is_some_and(|group| !exists(group)) {
+            return None;
+        }
+        self.property_want(user, field, found.get(field)?)?.declared
+    }
+
+    pub(super) fn render_property(&self, user: &User, field: &str, to: Option<&Settings>) -> String {
+        let default = || self.account_properties.defaults().filter(|known, _| known == field);
+        set_property(user, self.account_properties.write(&to.cloned().unwrap_or_else(default)))
+    }
+}
+
+fn set_property(user: &User, pairs: Vec<(&str, String)>) -> String {
+    format!("SET PROPERTY FOR {} {}", sql::literal(user), sql::assignments(pairs))
+}
+
+pub(super) fn render_grant(grantee: &Grantee, group: &Name, granted: bool) -> String {
+    let (verb, preposition) = if granted { ("GRANT", "TO") } else { ("REVOKE", "FROM") };
+    format!("{verb} USAGE_PRIV ON WORKLOAD GROUP {} {preposition} {}", sql::literal(group), sql::grantee(grantee))
+}
+
+/// The property is the whole list, so the other entries are written back as they were typed.
+pub(super) fn render_binding(user: &User, rule: &Name, bound: bool, snapshot: &Snapshot) -> Statement {
+    let typed = snapshot.accounts.users.get(user).map_or("", |account| &account.rule_list);
+    let list = |rules: &BTreeSet<&Name>| {
+        let entries = || typed.split(',').filter(|_| !typed.is_empty());
+        let kept = entries().filter(|entry| entry.trim().parse().ok().is_none_or(|name: Name| rules.contains(&name)));
+        let added = rules.iter().map(|name| &***name).filter(|name| !entries().any(|entry| entry.trim() == *name));
+        kept.chain(added).collect::<Vec<_>>().join(",")
+    };
+    let before: BTreeSet<&Name> = snapshot.rules_of(user).collect();
+    let after = before.iter().copied().filter(|name| *name != rule).chain(bound.then_some(rule)).collect();
+    let query = format!("SHOW PROPERTY FOR {} LIKE {}", sql::literal(user), sql::literal(RULE_LIST));
+    Statement {
+        text: set_property(user, vec![(RULE_LIST, list(&after))]),
+        only_if: Some(Expectation { query, column: "Value", value: list(&before) }),
+    }
+}

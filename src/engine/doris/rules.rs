@@ -1,0 +1,82 @@
+//! SQL block rules. A rule is a regex, a hash or scan limits, and ALTER cannot turn one into another.
+
+use super::{Doris, lockout};
+use crate::{
+    engine::{
+        connection::Table,
+        property::{Property, property},
+        sql,
+    },
+    model::{Change, Dialect, Name, Problem, Rule, Settings, Slot, Snapshot, Unit::*, Value, Want, Wants},
+};
+
+pub(super) const SHOW: &str = "SHOW SQL_BLOCK_RULE";
+
+pub(super) const PROPERTIES: &[Property] = &[
+    property("sql", "sql", Text, "").shown_as("Sql"),
+    property("sqlHash", "sqlHash", Text, "").shown_as("SqlHash"),
+    property("partitionNum", "partition_num", Count, "0").shown_as("PartitionNum"),
+    property("tabletNum", "tablet_num", Count, "0").shown_as("TabletNum"),
+    property("cardinality", "cardinality", Count, "0").shown_as("Cardinality"),
+    property("requirePartitionFilter", "require_partition_filter", Flag, "false").shown_as("RequirePartitionFilter"),
+    property("global", "global", Flag, "false").shown_as("Global"),
+    property("enabled", "enable", Flag, "true").shown_as("Enable"),
+];
+
+const KINDS: [&[&str]; 3] = [&["sql"], &["sqlHash"], &["partitionNum", "tabletNum", "cardinality", "requirePartitionFilter"]];
+
+/// The fields of the kind that a rule is of. A hand-made rule that blocks nothing has none.
+fn kind(rule: &Settings) -> &'static [&'static str] {
+    let set = |field: &&str| rule.text(field).is_some() || rule.number(field).is_some_and(|n| n > 0) || rule.is(field);
+    KINDS.into_iter().find(|fields| fields.iter().any(set)).unwrap_or_default()
+}
+
+impl Doris {
+    pub(super) fn rule_want(&self, rule: &Rule) -> Result<Want, Problem> {
+        let declared = self.rule_properties.declared(&rule.fields, self.name())?;
+        Ok(Want { defaults: self.rule_properties.defaults(), ..Want::new(Slot::Rule(rule.name.clone()), Some(declared)) })
+    }
+
+    pub(super) fn rule_wants(&self, rule: &Rule, snapshot: &Snapshot) -> Result<Wants, Problem> {
+        let want = self.rule_want(rule)?;
+        let target = want.target().unwrap_or_default();
+        let binds_us = self.own_user.parse().is_ok_and(|own| snapshot.rules_of(&own).any(|name| *name == rule.name));
+        if binds_us || target.is("global") {
+            lockout::check_rule(&rule.name, &target)?;
+        }
+        Ok(Wants { slots: vec![want], caveat: None })
+    }
+
+    pub(super) fn render_rule(&self, name: &Name, change: &Change) -> String {
+        let name = sql::identifier(name);
+        let Some(to) = &change.to else { return format!("DROP SQL_BLOCK_RULE IF EXISTS {name}") };
+        // Other kinds' keys are refused even when empty. The rest is always sent whole: before July 2025, an ALTER
+        // that left the regex out lost it.
+        let sent = to.filter(|field, _| kind(to).contains(&field) || !KINDS.iter().any(|fields| fields.contains(&field)));
+        let verb = if change.from.is_some() { "ALTER" } else { "CREATE" };
+        format!("{verb} SQL_BLOCK_RULE {name} PROPERTIES ({})", sql::assignments(self.rule_properties.write(&sent)))
+    }
+
+    pub(super) fn read_rules(&self, table: &Table, snapshot: &mut Snapshot) -> Result<(), Problem> {
+        for ([name], cell) in table.select(["Name"])?.zip(table.records()) {
+            let settings = self.rule_properties.read(|column| cell(column).map(|text| if text == "NULL" { "" } else { text }));
+            snapshot.slots.extend(name.parse().ok().map(|name| (Slot::Rule(name), settings)));
+        }
+        Ok(())
+    }
+}
+
+/// A second rule, bound to the same users, while the first changes its kind.
+pub(super) fn stand_ins(name: &Name, from: &Settings, to: &Settings, snapshot: &Snapshot) -> Option<Vec<Want>> {
+    if kind(from) == kind(to) {
+        return None;
+    }
+    // Doris refuses a rule whose regex matches its name.
+    let allowed = |name: &Name| to.text("sql").is_none_or(|pattern| lockout::search(pattern, &[name]).is_none());
+    let names = ["next", "0"].into_iter().filter_map(|suffix| name.suffixed(suffix).ok());
+    let Some(stand_in) = names.into_iter().find(allowed).filter(|_| to.get("enabled") != Some(&Value::Flag(false))) else {
+        return Some(Vec::new());
+    };
+    let bindings = snapshot.bound_to(name).map(|user| Want::present(Slot::Binding { user: user.clone(), rule: stand_in.clone() }, Vec::new()));
+    Some([Want::new(Slot::Rule(stand_in.clone()), Some(to.clone()))].into_iter().chain(bindings).collect())
+}

@@ -1,0 +1,102 @@
+//! Tables that map the API's fields to an engine's properties. A field with no row is one that the engine lacks.
+
+use crate::{
+    api::Reason,
+    model::{Fields, Problem, Settings, Unit, Value},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Property {
+    pub field: &'static str,
+    /// As it is written.
+    pub key: &'static str,
+    /// As it is shown.
+    pub column: &'static str,
+    pub unit: Unit,
+    /// As it is shown.
+    pub default: &'static str,
+}
+
+pub const fn property(field: &'static str, key: &'static str, unit: Unit, default: &'static str) -> Property {
+    Property { field, key, column: key, unit, default }
+}
+
+impl Property {
+    pub const fn shown_as(self, column: &'static str) -> Self {
+        Self { column, ..self }
+    }
+
+    /// Engines echo numbers as typed (`007`, `+50%`). What cannot be read stays text, and so differs from any spec.
+    pub fn read(&self, cell: &str) -> Value {
+        let whole = || cell.trim().parse::<i64>().ok();
+        let value = match self.unit {
+            Unit::Count | Unit::Bytes => whole().map(Value::Count),
+            Unit::Millis => whole().map(Value::Millis),
+            Unit::Seconds => whole().and_then(|seconds| seconds.checked_mul(1000)).map(Value::Millis),
+            Unit::Percent => {
+                let percent = cell.trim().trim_end_matches('%').parse::<f64>().ok();
+                percent.map(|percent| Value::Percent((percent * Value::PERCENT as f64).round() as i64))
+            }
+            Unit::Flag => Some(Value::Flag(cell == "1" || cell.eq_ignore_ascii_case("true"))),
+            Unit::Text => None,
+            Unit::Keyword => Some(Value::text(&cell.to_lowercase())),
+            // `{"location" : "a"}, {"location" : "b"}`
+            Unit::Names => self.unit.parse(&cell.split('"').skip(3).step_by(4).collect()).ok(),
+        };
+        value.unwrap_or_else(|| Value::text(cell))
+    }
+
+    pub fn write(&self, value: &Value) -> String {
+        match value {
+            Value::Millis(millis) if self.unit == Unit::Seconds => (millis / 1000).to_string(),
+            Value::Millis(millis) => millis.to_string(),
+            Value::Text(text) => text.to_string(),
+            Value::Names(names) => names.iter().map(|name| &**name).collect::<Vec<_>>().join(","),
+            _ => value.to_string(),
+        }
+    }
+
+    pub fn default_value(&self) -> Value {
+        self.read(self.default)
+    }
+}
+
+/// The properties of one kind of object that one engine has.
+#[derive(Clone, Debug, Default)]
+pub struct Properties(pub Vec<Property>);
+
+impl Properties {
+    pub fn get(&self, field: &str) -> Option<&Property> {
+        self.0.iter().find(|property| property.field == field)
+    }
+
+    pub fn defaults(&self) -> Settings {
+        self.0.iter().map(|property| (property.field, property.default_value())).collect()
+    }
+
+    /// Validates a spec's fields. `engine` names who lacks one.
+    pub fn declared(&self, fields: &Fields, engine: &str) -> Result<Settings, Problem> {
+        let setting = |(field, json): (&String, _)| {
+            let lacking = || Reason::Unsupported.because(format!("{engine} cannot honour spec.{field}; remove it"));
+            let property = self.get(field).ok_or_else(lacking)?;
+            let value = property.unit.parse(json).map_err(|error| Reason::InvalidSpec.because(format!("spec.{field}: {error}")))?;
+            Ok((property.field, value))
+        };
+        fields.iter().map(setting).collect()
+    }
+
+    /// The values that a claim remembers. One that this engine no longer has, as after an upgrade, is passed over.
+    pub fn remembered(&self, fields: &Fields) -> Settings {
+        let setting = |property: &Property| Some((property.field, property.unit.parse(fields.get(property.field)?).ok()?));
+        self.0.iter().filter_map(setting).collect()
+    }
+
+    pub fn read<'a>(&self, cell: impl Fn(&str) -> Option<&'a str>) -> Settings {
+        self.0.iter().filter_map(|property| Some((property.field, property.read(cell(property.column)?)))).collect()
+    }
+
+    /// Keys and values, in the table's order.
+    pub fn write(&self, settings: &Settings) -> Vec<(&'static str, String)> {
+        self.0.iter().filter_map(|property| Some((property.key, property.write(settings.get(property.field)?)))).collect()
+    }
+}

@@ -1,0 +1,32 @@
+//! The only place that quotes SQL. Engines run every `;`-separated statement, so quoting is the only barrier.
+
+use crate::model::{Grantee, Login};
+
+/// `''` and `\\` are read alike by every Doris parser. `\'` is not: it ends the literal in some SQL modes.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', r"\\").replace('\'', "''"))
+}
+
+pub fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+pub fn login(Login { user, host }: &Login) -> String {
+    match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        Some(domain) => format!("{}@[{}]", literal(user), literal(domain)),
+        None => format!("{}@{}", literal(user), literal(host)),
+    }
+}
+
+pub fn grantee(grantee: &Grantee) -> String {
+    match grantee {
+        Grantee::Login(identity) => login(identity),
+        Grantee::Role(role) => format!("ROLE {}", literal(role)),
+    }
+}
+
+/// `'key'='value', ...`
+pub fn assignments<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let pairs = pairs.into_iter().map(|(key, value)| format!("{}={}", literal(key), literal(&value)));
+    pairs.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,82 @@
+//! Where an engine is and how to log in, resolved from an EngineCluster and its Secrets.
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::api::core::v1::Secret;
+
+use crate::{
+    api::{EngineClusterSpec, Grants, Product, Reason},
+    model::Problem,
+};
+
+#[derive(Clone, PartialEq)]
+pub struct Target {
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    pub(super) password: String,
+    pub(super) tls: Option<Tls>,
+    pub product: Option<Product>,
+    pub grants: Grants,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Tls {
+    /// Stays the endpoint's name when `Target::host` is pointed at one frontend or a tunnel.
+    pub server_name: String,
+    pub authorities: Option<Vec<u8>>,
+    /// A certificate chain and its key.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+    pub skip_verify: bool,
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}@{}:{}", self.user, self.host, self.port)
+    }
+}
+
+/// The Secrets that [`Target::new`] needs.
+pub fn secret_names(spec: &EngineClusterSpec) -> Vec<&str> {
+    let tls = spec.tls.iter().flat_map(|tls| tls.ca_secret_ref.iter().chain(&tls.client_cert_secret_ref));
+    let mut names: Vec<&str> = tls.chain([&spec.credentials_secret_ref]).map(|secret| secret.name.as_str()).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+impl Target {
+    pub fn new(spec: &EngineClusterSpec, namespace: &str, secrets: &BTreeMap<String, Secret>) -> Result<Self, Problem> {
+        let missing = |message: String| Reason::SecretNotFound.because(message);
+        let bytes = |name: &str, key: &str| {
+            let secret = secrets.get(name).ok_or_else(|| missing(format!("Secret {name} does not exist; create it")))?;
+            let value = secret.data.as_ref().and_then(|data| data.get(key));
+            value.map(|value| value.0.clone()).ok_or_else(|| missing(format!("Secret {name} has no key {key}; add it")))
+        };
+        let text = |key: &str| {
+            let name = &spec.credentials_secret_ref.name;
+            String::from_utf8(bytes(name, key)?).map_err(|_| missing(format!("key {key} of Secret {name} is not UTF-8")))
+        };
+        let host = &spec.endpoint.host;
+        let tls = spec.tls.as_ref().map(|tls| {
+            let identity = |name: &str| Ok::<_, Problem>((bytes(name, "tls.crt")?, bytes(name, "tls.key")?));
+            Ok::<_, Problem>(Tls {
+                server_name: tls.server_name.as_ref().unwrap_or(host).clone(),
+                authorities: tls.ca_secret_ref.as_ref().map(|secret| bytes(&secret.name, "ca.crt")).transpose()?,
+                identity: tls.client_cert_secret_ref.as_ref().map(|secret| identity(&secret.name)).transpose()?,
+                skip_verify: tls.insecure_skip_verify == Some(true),
+            })
+        });
+        // The operator runs in another namespace, where a Service's short name would mean another Service.
+        let is_service = !host.contains(['.', ':']) && host != "localhost";
+        Ok(Self {
+            host: if is_service { format!("{host}.{namespace}.svc") } else { host.clone() },
+            port: spec.endpoint.port,
+            user: text("username")?,
+            password: text("password")?,
+            tls: tls.transpose()?,
+            product: spec.engine,
+            grants: spec.grants,
+        })
+    }
+}

@@ -1,0 +1,212 @@
+//! What a spec asks for, with its names validated. An engine's dialect turns this into slots.
+
+use std::{fmt, sync::Arc};
+
+use serde::Serialize;
+
+use super::{Fields, Grantee, Id, Login, Name, Slot, Unit, User, Value, Word};
+use crate::api::{self, Action, Kind, Metric, Operator, Reference, Spec};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Desired {
+    Group(Group),
+    Rule(Rule),
+    Routing(Routing),
+    Policy(Policy),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub name: Name,
+    /// Sorted. Empty means the default compute group.
+    pub compute_groups: Vec<Name>,
+    pub fields: Fields,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    pub name: Name,
+    pub fields: Fields,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Routing {
+    pub account: Grantee,
+    pub default_group: Option<Id>,
+    pub groups: Vec<Id>,
+    pub rules: Vec<Id>,
+    pub fields: Fields,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub name: Name,
+    /// `None` means every query.
+    pub group: Option<Id>,
+    /// Sorted.
+    pub clauses: Arc<[Clause]>,
+    pub fields: Fields,
+}
+
+/// A condition or an action of a policy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clause {
+    Threshold(Metric, Operator, Value),
+    User(User),
+    Cancel,
+    Set(Word, Word),
+}
+
+impl Metric {
+    pub fn unit(self) -> Unit {
+        match self {
+            Self::QueryTime => Unit::Millis,
+            Self::BeScanRows => Unit::Count,
+            Self::BeScanBytes | Self::BeScanBytesFromRemoteStorage | Self::QueryBeMemoryBytes => Unit::Bytes,
+            Self::Username => Unit::Text,
+        }
+    }
+}
+
+impl fmt::Display for Clause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Threshold(metric, operator, value) => write!(f, "{metric:?} {} {value}", operator.symbol()),
+            Self::User(user) => write!(f, "Username = {user}"),
+            Self::Cancel => f.write_str("CancelQuery"),
+            Self::Set(name, value) => write!(f, "SetSessionVariable {name}={value}"),
+        }
+    }
+}
+
+impl Desired {
+    /// Validates the spec of the resource `id`. The error names the field.
+    pub fn new(id: &Id, spec: &Spec) -> Result<Self, String> {
+        let name = |name: &Option<api::EngineName>| parse("name", name.as_ref().map_or(&*id.name, |name| &name.0));
+        let group = |reference: &Reference| id.sibling(Kind::WorkloadGroup, &reference.name);
+        Ok(match spec {
+            Spec::Cluster(_) => return Err("an EngineCluster asks for nothing in the engine".into()),
+            Spec::Group(spec) => {
+                let places = spec.compute_groups.iter().flatten().map(|place| parse("computeGroups", &place.0));
+                let compute_groups = sorted(places.collect::<Result<_, _>>()?);
+                Self::Group(Group { name: name(&spec.name)?, compute_groups, fields: fields(&spec.properties) })
+            }
+            Spec::Rule(spec) => Self::Rule(Rule { name: name(&spec.name)?, fields: fields(&spec.properties) }),
+            Spec::Routing(spec) => Self::Routing(Routing {
+                account: account(spec)?,
+                default_group: spec.default_group_ref.as_ref().map(group),
+                groups: spec.group_refs.iter().map(group).collect(),
+                rules: spec.block_rule_refs.iter().map(|rule| id.sibling(Kind::SqlBlockRule, &rule.name)).collect(),
+                fields: fields(&spec.properties),
+            }),
+            Spec::Policy(spec) if spec.group_ref.is_some() == (spec.all_queries == Some(true)) => {
+                return Err("set either spec.groupRef or spec.allQueries: true".into());
+            }
+            Spec::Policy(spec) => Self::Policy(Policy {
+                name: name(&spec.name)?,
+                group: spec.group_ref.as_ref().map(group),
+                clauses: clauses(spec)?.into(),
+                fields: fields(&serde_json::json!({"priority": spec.priority, "enabled": spec.enabled})),
+            }),
+        })
+    }
+
+    /// The resources that this one depends on.
+    pub fn references(&self) -> Vec<&Id> {
+        match self {
+            Self::Group(_) | Self::Rule(_) => Vec::new(),
+            Self::Routing(routing) => routing.default_group.iter().chain(&routing.groups).chain(&routing.rules).collect(),
+            Self::Policy(policy) => policy.group.iter().collect(),
+        }
+    }
+
+    /// The user, if this routes one rather than a role.
+    pub fn user(&self) -> Option<&User> {
+        match self {
+            Self::Routing(Routing { account: Grantee::Login(login), .. }) => Some(&login.user),
+            _ => None,
+        }
+    }
+
+    /// A role's routing yields to a member's own.
+    pub fn yields(&self) -> bool {
+        matches!(self, Self::Routing(Routing { account: Grantee::Role(_), .. }))
+    }
+
+    /// Whether the two stand for the same thing in the engine, as a resource does before and after a rename.
+    pub fn same_identity(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Group(a), Self::Group(b)) => {
+                let overlap = a.compute_groups.iter().any(|place| b.compute_groups.contains(place));
+                a.name == b.name && (overlap || a.compute_groups == b.compute_groups)
+            }
+            (Self::Rule(a), Self::Rule(b)) => a.name == b.name,
+            (Self::Routing(a), Self::Routing(b)) => a.account == b.account,
+            (Self::Policy(a), Self::Policy(b)) => a.name == b.name,
+            _ => false,
+        }
+    }
+
+    /// Whether some spec with this identity could have claimed the slot. A forged claim gains no more than that.
+    pub fn could_hold(&self, slot: &Slot) -> bool {
+        // Stand-ins and copies add a suffix, for which a long name is cut short.
+        let derived = |own: &Name, name: &Name| {
+            own == name || name.match_indices('_').any(|(at, _)| own.suffixed(&name[at + 1..]).as_ref() == Ok(name))
+        };
+        match (self, slot) {
+            (Self::Group(group), Slot::Group { name, .. }) => group.name == *name,
+            (Self::Rule(rule), Slot::Rule(name) | Slot::Binding { rule: name, .. }) => derived(&rule.name, name),
+            (Self::Policy(policy), Slot::Policy(name)) => derived(&policy.name, name),
+            (Self::Routing(routing), Slot::Grant { grantee: role @ Grantee::Role(_), .. }) => routing.account == *role,
+            (Self::Routing(_), _) => slot.user().is_some_and(|user| self.user().is_none_or(|own| own == user)),
+            _ => false,
+        }
+    }
+}
+
+fn parse<T: std::str::FromStr<Err = String>>(field: &str, text: &str) -> Result<T, String> {
+    text.parse().map_err(|error| format!("spec.{field}: {error}"))
+}
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items.dedup();
+    items
+}
+
+/// The fields that are set.
+fn fields(properties: &impl Serialize) -> Fields {
+    match serde_json::json!(properties) {
+        serde_json::Value::Object(fields) => fields.into_iter().filter(|(_, value)| !value.is_null()).collect(),
+        _ => Fields::new(),
+    }
+}
+
+fn account(spec: &api::AccountRoutingSpec) -> Result<Grantee, String> {
+    match (&spec.user, &spec.role) {
+        (Some(user), None) => {
+            let host = parse("host", spec.host.as_deref().unwrap_or("%"))?;
+            Ok(Grantee::Login(Login { user: parse("user", &user.0)?, host }))
+        }
+        (None, Some(role)) => Ok(Grantee::Role(parse("role", &role.0)?)),
+        _ => Err("set either spec.user or spec.role".into()),
+    }
+}
+
+fn clauses(spec: &api::WorkloadPolicySpec) -> Result<Vec<Clause>, String> {
+    let mut clauses = Vec::new();
+    for (at, api::PolicyCondition { metric, operator, value }) in spec.conditions.iter().enumerate() {
+        let field = format!("conditions[{at}].value");
+        clauses.push(match metric.unit().parse(&value.0).map_err(|error| format!("spec.{field}: {error}"))? {
+            Value::Text(user) => Clause::User(parse(&field, &user)?),
+            threshold => Clause::Threshold(*metric, *operator, threshold),
+        });
+    }
+    if spec.action == Action::CancelQuery {
+        clauses.push(Clause::Cancel);
+    }
+    for (name, value) in spec.session_variables.iter().flatten() {
+        clauses.push(Clause::Set(parse("sessionVariables", name)?, parse("sessionVariables", &value.0)?));
+    }
+    Ok(sorted(clauses))
+}

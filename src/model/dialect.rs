@@ -1,0 +1,165 @@
+//! All that the planner knows of an engine. Each engine implements this with pure functions.
+
+use std::{collections::BTreeMap, fmt};
+
+use super::{Desired, Fields, Group, Id, Problem, Rule, Settings, Slot, Snapshot};
+
+pub trait Dialect: fmt::Debug + Send + Sync {
+    /// Such as `doris-4`.
+    fn name(&self) -> &'static str;
+
+    /// The slots that stand for a resource in this engine, or why it cannot be honoured.
+    fn wants(&self, desired: &Desired, referents: &Referents, snapshot: &Snapshot) -> Result<Wants, Problem>;
+
+    /// Whether the engine makes this object itself, so that it can be altered but never created or dropped.
+    fn is_built_in(&self, slot: &Slot) -> bool;
+
+    /// What a released slot goes back to, given the values that were found in it, if any.
+    fn restored(&self, slot: &Slot, found: Option<&Fields>, snapshot: &Snapshot) -> Option<Settings>;
+
+    /// What a slot with these settings takes from the engine's limited pools.
+    fn charges(&self, slot: &Slot, settings: &Settings) -> Vec<Charge>;
+
+    /// `None` if the change can be made in place. Otherwise the slot must be dropped and created, and these stand-ins
+    /// would keep up its protection meanwhile.
+    fn stand_ins(&self, change: &Change, snapshot: &Snapshot) -> Option<Vec<Want>>;
+
+    /// The statements for a change, given the engine as it is just before.
+    fn render(&self, change: &Change, snapshot: &Snapshot) -> Vec<Statement>;
+
+    /// What running queries will notice of a change.
+    fn disruption(&self, change: &Change) -> Option<&'static str>;
+}
+
+/// The resources that a spec refers to. The planner has checked that each is there.
+#[derive(Default)]
+pub struct Referents<'a>(pub BTreeMap<&'a Id, &'a Desired>);
+
+impl Referents<'_> {
+    pub fn group(&self, id: &Id) -> &Group {
+        match self.0.get(id) {
+            Some(Desired::Group(group)) => group,
+            _ => unreachable!("{id} was not resolved"),
+        }
+    }
+
+    pub fn rule(&self, id: &Id) -> &Rule {
+        match self.0.get(id) {
+            Some(Desired::Rule(rule)) => rule,
+            _ => unreachable!("{id} was not resolved"),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Wants {
+    pub slots: Vec<Want>,
+    /// Why the resource is not Ready even once its slots match, such as an engine switch that is off.
+    pub caveat: Option<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Want {
+    pub slot: Slot,
+    /// What the spec sets. `None` wants the slot absent.
+    pub declared: Option<Settings>,
+    /// What the fields that the spec leaves out go back to.
+    pub defaults: Settings,
+    /// What is written but cannot be read back, such as the compute group of a policy. The claim remembers it.
+    pub unseen: Settings,
+    /// Slots that must exist first.
+    pub needs: Vec<Slot>,
+}
+
+impl Want {
+    pub fn new(slot: Slot, declared: Option<Settings>) -> Self {
+        Self { slot, declared, defaults: Settings::default(), unseen: Settings::default(), needs: Vec::new() }
+    }
+
+    /// A slot that only has to be there.
+    pub fn present(slot: Slot, needs: Vec<Slot>) -> Self {
+        Self { needs, ..Self::new(slot, Some(Settings::default())) }
+    }
+
+    pub fn target(&self) -> Option<Settings> {
+        self.declared.as_ref().map(|declared| self.defaults.clone().overlaid(declared))
+    }
+}
+
+/// A share of a pool that the engine caps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Charge {
+    /// Names the pool in a message, and tells it from every other.
+    pub pool: String,
+    /// The setting that is summed, or `None` where objects are counted.
+    pub field: Option<&'static str>,
+    pub limit: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub slot: Slot,
+    pub from: Option<Settings>,
+    pub to: Option<Settings>,
+    pub unseen: Settings,
+    /// The unseen part is not what was last written.
+    pub unseen_differs: bool,
+}
+
+impl Change {
+    /// The settings that get another value.
+    pub fn differences(&self) -> Settings {
+        let none = Settings::default();
+        self.to.as_ref().unwrap_or(&none).unlike(self.from.as_ref().unwrap_or(&none))
+    }
+
+    /// Whether the slot already is as it should be.
+    pub fn is_moot(&self) -> bool {
+        self.from.is_some() == self.to.is_some() && !self.unseen_differs && self.differences().is_empty()
+    }
+}
+
+/// Names each field with both values.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let slot = &self.slot;
+        let is_property = matches!(slot, Slot::Property { .. });
+        match (&self.from, &self.to) {
+            (None, Some(to)) if is_property => write!(f, "{slot} is unset, and should be {to}"),
+            (None, _) => write!(f, "{slot} is missing"),
+            (Some(from), None) if is_property => write!(f, "{slot} is {from}, and should be unset"),
+            (Some(_), None) => write!(f, "{slot} should be gone"),
+            (Some(from), Some(_)) => {
+                let differences = self.differences();
+                let both = differences.iter().map(|(field, to)| match from.get(field) {
+                    Some(from) => format!("{field} is {from}, and should be {to}"),
+                    None => format!("{field} is unset, and should be {to}"),
+                });
+                let unseen = self.unseen_differs.then(|| format!("{} cannot be read back", self.unseen));
+                write!(f, "in {slot}, {}", both.chain(unseen).collect::<Vec<_>>().join("; "))
+            }
+        }
+    }
+}
+
+/// One call to an engine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statement {
+    pub text: String,
+    /// For a statement that overwrites a whole list, which no engine can compare and set in one go.
+    pub only_if: Option<Expectation>,
+}
+
+/// A read, and the cell that its one row must still have.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expectation {
+    pub query: String,
+    pub column: &'static str,
+    pub value: String,
+}
+
+impl From<String> for Statement {
+    fn from(text: String) -> Self {
+        Self { text, only_if: None }
+    }
+}

@@ -1,0 +1,24 @@
+//! Validated names and values, what resources desire, and what an engine holds. No client, clock or log.
+//!
+//! Everything that Sluice manages in an engine is a [`Slot`] whose content is [`Settings`]. A resource wants some
+//! slots, claims them, and gives them back as it found them.
+
+mod claim;
+mod desired;
+mod dialect;
+mod name;
+mod problem;
+mod resource;
+mod slot;
+mod snapshot;
+mod value;
+
+pub use claim::{Claim, Found, Hold};
+pub use desired::{Clause, Desired, Group, Policy, Routing, Rule};
+pub use dialect::{Change, Charge, Dialect, Expectation, Referents, Statement, Want, Wants};
+pub use name::{Grantee, Host, Login, Name, User, Word};
+pub use problem::{Problem, list};
+pub use resource::{Id, Resource, paused_until};
+pub use slot::{DEFAULT_GROUP, GROUP, Slot};
+pub use snapshot::{Account, Accounts, Dependent, Privileges, Role, Snapshot, Usage};
+pub use value::{Field, Fields, Settings, Unit, Value, duration};

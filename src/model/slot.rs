@@ -1,0 +1,124 @@
+//! The units of ownership in an engine, and the order in which they depend on each other.
+
+use std::{fmt, str::FromStr};
+
+use super::{Field, Grantee, Login, Name, Settings, User};
+
+/// The user property that names a group.
+pub const DEFAULT_GROUP: &str = "defaultGroup";
+/// The setting of a policy that names a group.
+pub const GROUP: &str = "group";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slot {
+    /// One copy of a group. `None` is the default compute group.
+    Group { name: Name, compute_group: Option<Name> },
+    Rule(Name),
+    Policy(Name),
+    /// The right to use a group, held directly.
+    Grant { grantee: Grantee, group: Name },
+    /// One property of a user name. It counts as absent while it has the engine's default.
+    Property { user: User, field: Field },
+    /// One entry in a user's list of block rules.
+    Binding { user: User, rule: Name },
+}
+
+impl Slot {
+    /// The name of a slot that is an object in its own right, rather than an entry of an account.
+    pub fn object(&self) -> Option<&Name> {
+        match self {
+            Self::Group { name, .. } | Self::Rule(name) | Self::Policy(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The user name that an entry belongs to.
+    pub fn user(&self) -> Option<&User> {
+        match self {
+            Self::Grant { grantee: Grantee::Login(Login { user, .. }), .. }
+            | Self::Property { user, .. }
+            | Self::Binding { user, .. } => Some(user),
+            _ => None,
+        }
+    }
+
+    /// Whether several resources may hold it. It then goes with the last of them.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Grant { .. } | Self::Binding { .. })
+    }
+
+    /// A slot needs only slots of a lower rank: they are made before it and removed after it.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::Group { .. } | Self::Rule(_) => 0,
+            Self::Grant { .. } => 1,
+            Self::Property { .. } | Self::Binding { .. } => 2,
+            Self::Policy(_) => 3,
+        }
+    }
+
+    /// The group that must stay for as long as this slot has these settings.
+    pub fn group_used<'a>(&'a self, settings: &'a Settings) -> Option<&'a str> {
+        match self {
+            Self::Property { .. } => settings.text(DEFAULT_GROUP),
+            Self::Policy(_) => settings.text(GROUP),
+            _ => None,
+        }
+    }
+
+    /// The short form that claims store. `parse` reads it back.
+    pub fn key(&self) -> String {
+        match self {
+            Self::Group { name, compute_group: None } => format!("group/{name}"),
+            Self::Group { name, compute_group: Some(compute_group) } => format!("group/{name}/{compute_group}"),
+            Self::Rule(name) => format!("rule/{name}"),
+            Self::Policy(name) => format!("policy/{name}"),
+            Self::Grant { grantee: Grantee::Login(Login { user, host }), group } => format!("grant/{group}/{user}@{host}"),
+            Self::Grant { grantee: Grantee::Role(role), group } => format!("grant/{group}/{role}"),
+            Self::Property { user, field } => format!("set/{field}/{user}"),
+            Self::Binding { user, rule } => format!("bind/{rule}/{user}"),
+        }
+    }
+}
+
+impl FromStr for Slot {
+    type Err = String;
+
+    fn from_str(key: &str) -> Result<Self, String> {
+        let mut parts = key.splitn(3, '/');
+        Ok(match (parts.next(), parts.next(), parts.next()) {
+            (Some("group"), Some(name), compute_group) => {
+                Self::Group { name: name.parse()?, compute_group: compute_group.map(str::parse).transpose()? }
+            }
+            (Some("rule"), Some(name), None) => Self::Rule(name.parse()?),
+            (Some("policy"), Some(name), None) => Self::Policy(name.parse()?),
+            (Some("grant"), Some(group), Some(grantee)) => {
+                let grantee = match grantee.split_once('@') {
+                    Some((user, host)) => Grantee::Login(Login { user: user.parse()?, host: host.parse()? }),
+                    None => Grantee::Role(grantee.parse()?),
+                };
+                Self::Grant { grantee, group: group.parse()? }
+            }
+            (Some("set"), Some(field), Some(user)) => {
+                Self::Property { user: user.parse()?, field: field.to_owned().into() }
+            }
+            (Some("bind"), Some(rule), Some(user)) => Self::Binding { user: user.parse()?, rule: rule.parse()? },
+            _ => return Err(format!("{key:?} names nothing that can be claimed")),
+        })
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Group { name, compute_group: None } => write!(f, "group {name}"),
+            Self::Group { name, compute_group: Some(place) } => write!(f, "group {name} in compute group {place}"),
+            Self::Rule(name) => write!(f, "rule {name}"),
+            Self::Policy(name) => write!(f, "policy {name}"),
+            Self::Grant { grantee, group } => write!(f, "the grant of group {group} to {grantee}"),
+            Self::Property { user, field } if field == DEFAULT_GROUP => write!(f, "the default group of user {user}"),
+            Self::Property { user, field } => write!(f, "the {field} of user {user}"),
+            Self::Binding { user, rule } => write!(f, "the binding of rule {rule} to user {user}"),
+        }
+    }
+}

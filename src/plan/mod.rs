@@ -1,0 +1,167 @@
+//! The pure planner: from resources and a snapshot to ordered steps, claims, and a verdict for each resource.
+//!
+//! It settles who owns each slot, then plays the changes on a copy of the snapshot until none is possible. A step is
+//! planned only when the copy has its prerequisites, so the order follows from need, and what is left has a reason.
+//!
+//! | Slot in the engine | Claimed | Wanted | Plan |
+//! |---|---|---|---|
+//! | absent | either | yes | claim, create |
+//! | there | no | yes | `Conflict` for an object, unless adopted; an account's value is remembered and set |
+//! | there | yes | yes | send what differs |
+//! | there | yes | no | hand over, or restore what was found once nothing uses it |
+//! | there | no | no | nothing, ever |
+//!
+//! The caller records the claims, runs the steps, reads again and plans again. Verdicts count once no step is left.
+
+mod budget;
+mod guards;
+mod ledger;
+mod ownership;
+mod pursue;
+mod release;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use k8s_openapi::jiff::Timestamp;
+
+use self::{budget::Pools, ledger::Ledger};
+use crate::model::{Change, Claim, Id, Problem, Resource, Settings, Slot, Snapshot, Statement};
+
+/// Everything besides resources and snapshot that a plan depends on.
+#[derive(Clone, Debug, Default)]
+pub struct Circumstances {
+    pub now: Timestamp,
+    /// Why nothing may be written to this engine: Observe mode, or a pause.
+    pub held: Option<Problem>,
+    /// Terminating resources give up what they hold without touching the engine.
+    pub abandon: bool,
+    /// What has been sent already, by slot and target.
+    pub attempts: BTreeMap<(Slot, Option<Settings>), Attempt>,
+    /// Resources whose claim cannot be written or confirmed just now.
+    pub unwritable: BTreeMap<Id, Problem>,
+    pub draining_since: BTreeMap<Slot, Timestamp>,
+    pub drain_timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub enum Attempt {
+    /// The engine accepted it this many times.
+    Accepted(u8),
+    /// `creating` if the slot was absent, so that a claim on it rests on nothing.
+    Refused { owner: Id, problem: Problem, creating: bool },
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// One for each resource, in the order given.
+    pub outcomes: Vec<Outcome>,
+    /// Groups that wait only for their queries to end.
+    pub draining: Vec<Slot>,
+    /// A group is to be dropped, and the snapshot has no usage to judge that by.
+    pub needs_usage: bool,
+    /// When a wait ends by itself.
+    pub wake_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The position of the resource that it is for.
+    pub owner: usize,
+    pub change: Change,
+    pub statements: Vec<Statement>,
+    /// Steps of one batch do not need each other. After a failure, finish the batch and plan again.
+    pub batch: usize,
+    pub purpose: Purpose,
+    /// What queries will notice.
+    pub disruption: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Fills a slot that is newly claimed.
+    Install,
+    /// Corrects a slot that was claimed already, after an edit or after drift.
+    Correct,
+    /// Is one of the further steps of a replacement.
+    Replace,
+    /// Gives a slot back.
+    Release,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// The claim to record before any step runs, if it grows.
+    pub grown: Option<Claim>,
+    /// The claim to record once no step is left, if it differs from that.
+    pub settled: Option<Claim>,
+    /// `None` means Ready, or for a terminating resource that it may go.
+    pub problem: Option<Problem>,
+    /// Worth telling, but no obstacle.
+    pub notes: Vec<String>,
+    /// Statements held back by Observe mode or a pause.
+    pub pending: Vec<String>,
+    /// What a terminating resource leaves in the engine although it should have gone.
+    pub abandoned: Vec<Slot>,
+}
+
+/// Plans for the resources of one engine. Without a snapshot it does only what needs no engine.
+pub fn plan(resources: &[&Resource], snapshot: Result<&Snapshot, &Problem>, circumstances: &Circumstances) -> Plan {
+    let mut ledger = Ledger::new(resources, snapshot.ok(), circumstances);
+    let goals = ledger.assign(snapshot);
+    ledger.hand_over_to_stalled_successors();
+
+    let mut plan = Plan::default();
+    match snapshot {
+        Ok(snapshot) => {
+            let (world, pools) = (snapshot.clone(), Pools::new(snapshot));
+            let mut planner = Planner { ledger: &mut ledger, snapshot, world, pools, plan: &mut plan, batch: 0 };
+            planner.run(goals);
+        }
+        Err(problem) => ledger.release_offline(problem),
+    }
+    plan.wake_at = ledger.wake_at();
+    plan.outcomes = ledger.outcomes();
+    plan
+}
+
+struct Planner<'a, 'b> {
+    ledger: &'b mut Ledger<'a>,
+    /// The engine as it was read.
+    snapshot: &'a Snapshot,
+    /// The engine as it will be after the steps so far.
+    world: Snapshot,
+    pools: Pools,
+    plan: &'b mut Plan,
+    batch: usize,
+}
+
+impl Planner<'_, '_> {
+    fn run(&mut self, mut goals: Vec<ownership::Goal>) {
+        goals.sort_by_cached_key(|goal| {
+            let slot = &goal.want.slot;
+            // Shares shrink before others grow, and a policy is added before one is moved.
+            (slot.rank(), !self.shrinks(goal), matches!(slot, Slot::Policy(_)) && self.world.slots.contains_key(slot))
+        });
+        loop {
+            let before = (goals.len(), self.plan.steps.len(), self.ledger.released);
+            self.ledger.forget_obstacles();
+            goals.retain(|goal| match self.pursue(goal) {
+                Ok(()) => false,
+                Err(problem) => {
+                    self.ledger.entries[goal.owner].obstacles.push(problem);
+                    true
+                }
+            });
+            let busy: BTreeSet<usize> = goals.iter().map(|goal| goal.owner).collect();
+            let stuck = self.release_all(&busy);
+            let progress = before != (goals.len(), self.plan.steps.len(), self.ledger.released);
+            if (goals.is_empty() && !stuck) || !(progress || self.shrink_first(&goals)) {
+                return;
+            }
+        }
+    }
+}

@@ -4,4 +4,6 @@ pub mod api;
 pub mod cli;
 pub mod engine;
 pub mod model;
+pub mod operator;
 pub mod plan;
+pub mod telemetry;

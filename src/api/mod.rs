@@ -2,6 +2,9 @@
 //!
 //! Doc comments on the spec types become the descriptions in the CRDs.
 
+// Clippy takes two printer columns of one type for a repeated attribute.
+#![allow(clippy::duplicated_attributes)]
+
 mod cluster;
 mod crd;
 mod fields;

@@ -2,8 +2,11 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Time};
-use kube::api::{ApiResource, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{
+    api::{ApiResource, ObjectMeta},
+    core::DynamicResourceScope,
+};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -99,7 +102,7 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 
 impl kube::Resource for Object {
     type DynamicType = ApiResource;
-    type Scope = NamespaceResourceScope;
+    type Scope = DynamicResourceScope;
 
     fn kind(resource: &ApiResource) -> Cow<'_, str> {
         resource.kind.as_str().into()

@@ -1,6 +1,7 @@
 //! The `sluice` command.
 
 mod crds;
+mod run;
 
 use std::process::ExitCode;
 
@@ -16,12 +17,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the operator
+    Run(run::Args),
     /// Print the CustomResourceDefinitions
     Crds(crds::Args),
 }
 
-pub fn main() -> ExitCode {
+/// One thread is enough, since the work is waiting, and it keeps CPU and memory low.
+#[tokio::main(flavor = "current_thread")]
+pub async fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args).await,
         Command::Crds(args) => crds::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -93,27 +93,34 @@ impl Connection {
         let detail = error.message.rsplit("detailMessage = ").next().unwrap_or_default();
         // A syntax error lists every keyword, and a bad regex takes several lines.
         let said = shorten(&detail.split_whitespace().collect::<Vec<_>>().join(" "), 300);
-        let lower = said.to_lowercase();
-        if lower.starts_with("access denied; you need") {
-            return Reason::PrivilegeMissing.because(format!("{said}; grant that to the account in the credentials Secret"));
+        if said.starts_with("Access denied; you need") {
+            return Reason::PrivilegeMissing
+                .because(format!("{said}; grant that to the account in the credentials Secret"));
         }
-        if ["ForwardToMasterException", "The master", "Node catalog is not ready"].iter().any(|it| error.message.contains(it)) {
+        // An error may quote a user's regex, which must not pass for the engine's own words.
+        let (message, sent) = (error.message.to_lowercase(), sql.to_lowercase());
+        let says = |phrases: &[&str]| phrases.iter().any(|it| message.contains(it) && !sent.contains(it));
+        if says(&["forwardtomasterexception", "failed to get master client", "node catalog is not ready"]) {
             return unreachable(&self.address, "it cannot reach its master");
         }
-        if ["no backend available", "no scannode backend available"].iter().any(|it| lower.contains(it)) {
-            return Reason::BackendUnavailable.because("no backend is alive to answer; start one, and this goes on by itself");
+        if says(&["no backend available", "no scannode backend available"]) {
+            return Reason::BackendUnavailable
+                .because("no backend is alive to answer; start one, and this goes on by itself");
         }
-        let in_use = ["is set for user", "has related policy"].iter().any(|it| lower.contains(it));
-        let (reason, remedy) = match sql.starts_with("DROP") && in_use {
+        let (reason, remedy) = match says(&["is set for user", "has related policy"]) {
             true => (Reason::InUse, "remove that use, and this goes on by itself"),
-            false => (Reason::EngineRejected, "change the spec or the engine to suit; Sluice tries again at each resync"),
+            false => {
+                (Reason::EngineRejected, "change the spec or the engine to suit; Sluice tries again at each resync")
+            }
         };
         reason.because(format!("the engine refused `{}`: {said}; {remedy}", shorten(sql, 200)))
     }
 }
 
 fn unreachable(address: &str, cause: &str) -> Problem {
-    Reason::ClusterUnreachable.because(format!("cannot use the frontend at {address}: {cause}; check it, and the EngineCluster's endpoint and tls"))
+    Reason::ClusterUnreachable.because(format!(
+        "cannot use the frontend at {address}: {cause}; check it, and the EngineCluster's endpoint and tls"
+    ))
 }
 
 fn cause(error: &mysql_async::Error) -> String {

@@ -36,7 +36,10 @@ pub trait Engine: Send {
 pub enum Extent {
     Everything,
     /// At least these accounts; with `objects`, also what it takes to judge a policy or a rule.
-    Only { logins: Vec<Login>, objects: bool },
+    Only {
+        logins: Vec<Login>,
+        objects: bool,
+    },
 }
 
 /// Connects, detects the engine, and checks the account's privileges.

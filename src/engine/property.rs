@@ -79,7 +79,10 @@ impl Properties {
         let setting = |(field, json): (&String, _)| {
             let lacking = || Reason::Unsupported.because(format!("{engine} cannot honour spec.{field}; remove it"));
             let property = self.get(field).ok_or_else(lacking)?;
-            let value = property.unit.parse(json).map_err(|error| Reason::InvalidSpec.because(format!("spec.{field}: {error}")))?;
+            let value = property
+                .unit
+                .parse(json)
+                .map_err(|error| Reason::InvalidSpec.because(format!("spec.{field}: {error}")))?;
             Ok((property.field, value))
         };
         fields.iter().map(setting).collect()
@@ -87,7 +90,8 @@ impl Properties {
 
     /// The values that a claim remembers. One that this engine no longer has, as after an upgrade, is passed over.
     pub fn remembered(&self, fields: &Fields) -> Settings {
-        let setting = |property: &Property| Some((property.field, property.unit.parse(fields.get(property.field)?).ok()?));
+        let setting =
+            |property: &Property| Some((property.field, property.unit.parse(fields.get(property.field)?).ok()?));
         self.0.iter().filter_map(setting).collect()
     }
 
@@ -97,6 +101,9 @@ impl Properties {
 
     /// Keys and values, in the table's order.
     pub fn write(&self, settings: &Settings) -> Vec<(&'static str, String)> {
-        self.0.iter().filter_map(|property| Some((property.key, property.write(settings.get(property.field)?)))).collect()
+        self.0
+            .iter()
+            .filter_map(|property| Some((property.key, property.write(settings.get(property.field)?))))
+            .collect()
     }
 }

@@ -49,13 +49,15 @@ impl Target {
     pub fn new(spec: &EngineClusterSpec, namespace: &str, secrets: &BTreeMap<String, Secret>) -> Result<Self, Problem> {
         let missing = |message: String| Reason::SecretNotFound.because(message);
         let bytes = |name: &str, key: &str| {
-            let secret = secrets.get(name).ok_or_else(|| missing(format!("Secret {name} does not exist; create it")))?;
+            let secret =
+                secrets.get(name).ok_or_else(|| missing(format!("Secret {name} does not exist; create it")))?;
             let value = secret.data.as_ref().and_then(|data| data.get(key));
             value.map(|value| value.0.clone()).ok_or_else(|| missing(format!("Secret {name} has no key {key}; add it")))
         };
         let text = |key: &str| {
             let name = &spec.credentials_secret_ref.name;
-            String::from_utf8(bytes(name, key)?).map_err(|_| missing(format!("key {key} of Secret {name} is not UTF-8")))
+            String::from_utf8(bytes(name, key)?)
+                .map_err(|_| missing(format!("key {key} of Secret {name} is not UTF-8")))
         };
         let host = &spec.endpoint.host;
         let tls = spec.tls.as_ref().map(|tls| {

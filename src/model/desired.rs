@@ -115,7 +115,9 @@ impl Desired {
     pub fn references(&self) -> Vec<&Id> {
         match self {
             Self::Group(_) | Self::Rule(_) => Vec::new(),
-            Self::Routing(routing) => routing.default_group.iter().chain(&routing.groups).chain(&routing.rules).collect(),
+            Self::Routing(routing) => {
+                routing.default_group.iter().chain(&routing.groups).chain(&routing.rules).collect()
+            }
             Self::Policy(policy) => policy.group.iter().collect(),
         }
     }

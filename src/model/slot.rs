@@ -12,15 +12,27 @@ pub const GROUP: &str = "group";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Slot {
     /// One copy of a group. `None` is the default compute group.
-    Group { name: Name, compute_group: Option<Name> },
+    Group {
+        name: Name,
+        compute_group: Option<Name>,
+    },
     Rule(Name),
     Policy(Name),
     /// The right to use a group, held directly.
-    Grant { grantee: Grantee, group: Name },
+    Grant {
+        grantee: Grantee,
+        group: Name,
+    },
     /// One property of a user name. It counts as absent while it has the engine's default.
-    Property { user: User, field: Field },
+    Property {
+        user: User,
+        field: Field,
+    },
     /// One entry in a user's list of block rules.
-    Binding { user: User, rule: Name },
+    Binding {
+        user: User,
+        rule: Name,
+    },
 }
 
 impl Slot {
@@ -73,7 +85,9 @@ impl Slot {
             Self::Group { name, compute_group: Some(compute_group) } => format!("group/{name}/{compute_group}"),
             Self::Rule(name) => format!("rule/{name}"),
             Self::Policy(name) => format!("policy/{name}"),
-            Self::Grant { grantee: Grantee::Login(Login { user, host }), group } => format!("grant/{group}/{user}@{host}"),
+            Self::Grant { grantee: Grantee::Login(Login { user, host }), group } => {
+                format!("grant/{group}/{user}@{host}")
+            }
             Self::Grant { grantee: Grantee::Role(role), group } => format!("grant/{group}/{role}"),
             Self::Property { user, field } => format!("set/{field}/{user}"),
             Self::Binding { user, rule } => format!("bind/{rule}/{user}"),

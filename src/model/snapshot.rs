@@ -99,9 +99,11 @@ impl Snapshot {
 
     /// The rules in a user's list, whether or not they exist.
     pub fn rules_of<'a>(&'a self, of: &'a User) -> impl Iterator<Item = &'a Name> {
-        self.slots.range(Slot::Binding { user: of.clone(), rule: Name::least() }..).map_while(move |(slot, _)| match slot {
-            Slot::Binding { user, rule } if user == of => Some(rule),
-            _ => None,
+        self.slots.range(Slot::Binding { user: of.clone(), rule: Name::least() }..).map_while(move |(slot, _)| {
+            match slot {
+                Slot::Binding { user, rule } if user == of => Some(rule),
+                _ => None,
+            }
         })
     }
 
@@ -155,7 +157,8 @@ impl Accounts {
         let account = self.users.get(&login.user).into_iter();
         let own = account.clone().flat_map(|account| &account.hosts).filter(|(host, _)| *host == login.host);
         let roles = account.flat_map(|account| &account.roles).filter(|(host, _)| *host == login.host);
-        let roles = roles.filter_map(|(_, role)| Some((Grantee::Role(role.clone()), &self.roles.get(role)?.privileges)));
+        let roles =
+            roles.filter_map(|(_, role)| Some((Grantee::Role(role.clone()), &self.roles.get(role)?.privileges)));
         own.map(|(_, privileges)| (Grantee::Login(login.clone()), privileges)).chain(roles)
     }
 }

@@ -107,7 +107,9 @@ impl Unit {
             (Self::Keyword, Json::String(text)) if !text.contains('\0') => Some(Value::text(&text.to_lowercase())),
             (Self::Names, Json::Array(items)) => {
                 let names = items.iter().map(|item| item.as_str()?.parse().ok());
-                names.collect::<Option<std::collections::BTreeSet<_>>>().map(|set| Value::Names(set.into_iter().collect()))
+                names
+                    .collect::<Option<std::collections::BTreeSet<_>>>()
+                    .map(|set| Value::Names(set.into_iter().collect()))
             }
             _ => None,
         };

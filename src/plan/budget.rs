@@ -55,7 +55,9 @@ impl Pools {
             let (pool, total, limit) = (&charge.pool, show(total), show(charge.limit));
             let remedy = if charge.field.is_some() { "lower this, or one of" } else { "remove one of" };
             let users = if users.is_empty() { "lower this".into() } else { format!("{remedy}: {users}") };
-            return Err(Reason::BudgetExceeded.because(format!("{pool} would be {total}, above the limit of {limit}; {users}")));
+            return Err(
+                Reason::BudgetExceeded.because(format!("{pool} would be {total}, above the limit of {limit}; {users}"))
+            );
         }
         Ok(())
     }

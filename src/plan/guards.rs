@@ -36,7 +36,9 @@ impl Planner<'_, '_> {
         let last_copy = self.world.copies(name).nth(1).is_none();
         let blocks = |(slot, settings): &(&Slot, &Settings)| match slot {
             // A grant outlives its group, so ours go first. Others' are no obstacle.
-            Slot::Grant { group, .. } => last_copy && group == name && self.ledger.other_holders(slot, usize::MAX).next().is_some(),
+            Slot::Grant { group, .. } => {
+                last_copy && group == name && self.ledger.other_holders(slot, usize::MAX).next().is_some()
+            }
             // A policy does not show which copy it is bound to; with several, the engine's own guard decides.
             Slot::Policy(_) if !last_copy => false,
             _ => slot.group_used(settings) == Some(name),

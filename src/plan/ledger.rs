@@ -85,7 +85,8 @@ impl<'a> Ledger<'a> {
                 claim.to_mut().retain(|_| false);
             }
             claim.slots().for_each(|slot| holders.entry(slot.clone()).or_default().push(at));
-            let (wants, keeps, let_go, imagined, written, refusal, obstacles, caveat, notes, pending) = Default::default();
+            let (wants, keeps, let_go, imagined, written, refusal, obstacles, caveat, notes, pending) =
+                Default::default();
             entries.push(Entry {
                 resource,
                 claim,

@@ -33,7 +33,8 @@ impl Ledger<'_> {
         let mut goals = Vec::new();
         // A kind refers only to earlier ones, whose standing is known by then.
         for kind in Kind::ALL {
-            let of_kind: Vec<usize> = order.iter().copied().filter(|at| self.entries[*at].resource.id.kind == kind).collect();
+            let of_kind: Vec<usize> =
+                order.iter().copied().filter(|at| self.entries[*at].resource.id.kind == kind).collect();
             for at in &of_kind {
                 self.entries[*at].refusal = self.translate(*at, snapshot).err();
             }
@@ -106,7 +107,8 @@ impl Ledger<'_> {
         let actual = snapshot.slots.get(slot);
         if let Some(rival) = self.incumbent(at, slot) {
             let theirs = &self.entries[rival];
-            let agrees = theirs.want(slot).map_or_else(|| want.target().as_ref() == actual, |it| it.target() == want.target());
+            let agrees =
+                theirs.want(slot).map_or_else(|| want.target().as_ref() == actual, |it| it.target() == want.target());
             return match () {
                 () if entry.yields() && !theirs.yields() => Standing::Yields,
                 () if agrees => Standing::Follows(rival),
@@ -118,7 +120,9 @@ impl Ledger<'_> {
         }
         let unclaimed = self.holders.get(slot).is_none_or(Vec::is_empty);
         match actual.filter(|_| unclaimed && slot.object().is_some()) {
-            Some(actual) => adoption(entry.resource.adopt, want, actual, snapshot).map_or_else(Standing::Loses, |()| Standing::Owns),
+            Some(actual) => {
+                adoption(entry.resource.adopt, want, actual, snapshot).map_or_else(Standing::Loses, |()| Standing::Owns)
+            }
             None => Standing::Owns,
         }
     }
@@ -155,8 +159,11 @@ impl Ledger<'_> {
         let stalled = |at: &usize| self.entries[*at].refusal.is_some() && self.entries[*at].claim.is_empty();
         let heirs: Vec<usize> = (0..self.entries.len()).filter(stalled).collect();
         for from in 0..self.entries.len() {
-            let (false, Ok(old)) = (self.entries[from].is_live(), &self.entries[from].resource.desired) else { continue };
-            let succeeds = |at: &&usize| self.entries[**at].resource.desired.as_ref().is_ok_and(|new| new.same_identity(old));
+            let (false, Ok(old)) = (self.entries[from].is_live(), &self.entries[from].resource.desired) else {
+                continue;
+            };
+            let succeeds =
+                |at: &&usize| self.entries[**at].resource.desired.as_ref().is_ok_and(|new| new.same_identity(old));
             let Some(&heir) = heirs.iter().find(succeeds) else { continue };
             for slot in self.entries[from].held() {
                 if *self.owners.entry(slot.clone()).or_insert(heir) == heir {
@@ -171,7 +178,8 @@ impl Ledger<'_> {
 fn adoption(adopt: bool, want: &Want, actual: &Settings, snapshot: &Snapshot) -> Result<(), Problem> {
     let slot = &want.slot;
     if !adopt {
-        let exists = format!("{slot} already exists in the engine; set adopt: true to take it over, or use another name");
+        let exists =
+            format!("{slot} already exists in the engine; set adopt: true to take it over, or use another name");
         return if snapshot.dialect.is_built_in(slot) { Ok(()) } else { Err(Reason::Conflict.because(exists)) };
     }
     let omitted = |field: &str| want.declared.as_ref().is_none_or(|declared| declared.get(field).is_none());

@@ -21,7 +21,9 @@ impl Planner<'_, '_> {
             return Err(problem.clone());
         }
         if let Some(need) = want.needs.iter().find(|need| !self.world.slots.contains_key(need)) {
-            let message = format!("{slot} waits for {need}, which is not in the engine; check that a resource declares it and is Ready");
+            let message = format!(
+                "{slot} waits for {need}, which is not in the engine; check that a resource declares it and is Ready"
+            );
             return Err(Reason::DependencyNotReady.because(message));
         }
         let mut change = self.change(want);
@@ -40,7 +42,8 @@ impl Planner<'_, '_> {
         }
         if change.is_moot() {
             // A grant or list entry that someone else made is used, but stays theirs.
-            let foreign = slot.is_shared() && !entry.resource.adopt && self.ledger.other_holders(slot, owner).next().is_none();
+            let foreign =
+                slot.is_shared() && !entry.resource.adopt && self.ledger.other_holders(slot, owner).next().is_none();
             return if foreign { Ok(()) } else { self.claim(owner, want) };
         }
 
@@ -66,7 +69,9 @@ impl Planner<'_, '_> {
         self.ledger.take(owner, slot, || {
             let found = match world.slots.get(slot) {
                 None => Found::Absent,
-                Some(actual) if world.dialect.is_built_in(slot) => Found::Was(actual.unlike(&want.defaults).to_fields()),
+                Some(actual) if world.dialect.is_built_in(slot) => {
+                    Found::Was(actual.unlike(&want.defaults).to_fields())
+                }
                 Some(_) if slot.object().is_some() => Found::Adopted,
                 Some(actual) if adopt && want.declared.as_ref() == Some(actual) => Found::Adopted,
                 Some(actual) => Found::Was(actual.to_fields()),
@@ -96,7 +101,14 @@ impl Planner<'_, '_> {
     }
 
     /// Drops and creates a slot, behind stand-ins if the engine has room for them. They go like any unwanted slot.
-    fn replace(&mut self, owner: usize, want: &Want, change: Change, stand_ins: Vec<Want>, purpose: Purpose) -> Result<(), Problem> {
+    fn replace(
+        &mut self,
+        owner: usize,
+        want: &Want,
+        change: Change,
+        stand_ins: Vec<Want>,
+        purpose: Purpose,
+    ) -> Result<(), Problem> {
         let removal = self.removal(&want.slot);
         self.admit(owner, &removal)?;
         let usable = |stand_in: &Want| {
@@ -140,7 +152,8 @@ impl Planner<'_, '_> {
         let held_back = self.ledger.held_back(owner).is_some();
         if held_back {
             let pending = &mut self.ledger.entries[owner].pending;
-            let new: Vec<String> = statements.iter().map(|it| it.text.clone()).filter(|it| !pending.contains(it)).collect();
+            let new: Vec<String> =
+                statements.iter().map(|it| it.text.clone()).filter(|it| !pending.contains(it)).collect();
             pending.extend(new);
         }
         // Where only this resource is held back, the others must not count on its step.
@@ -154,7 +167,8 @@ impl Planner<'_, '_> {
         if !held_back {
             let kind = |change: &Change, purpose| (change.slot.rank(), purpose == Purpose::Release);
             // Groups share budgets, and a replacement is a sequence.
-            let alone = |change: &Change, purpose| purpose == Purpose::Replace || matches!(change.slot, Slot::Group { .. });
+            let alone =
+                |change: &Change, purpose| purpose == Purpose::Replace || matches!(change.slot, Slot::Group { .. });
             let joins = self.plan.steps.last().is_some_and(|last| {
                 kind(&last.change, last.purpose) == kind(&change, purpose) && !alone(&last.change, last.purpose)
             });
@@ -187,7 +201,9 @@ impl Planner<'_, '_> {
             after.update(dialect, &change.slot, change.from.as_ref(), change.to.as_ref());
             let freed = |other: &Goal| {
                 let slot = &other.want.slot;
-                let fits = |pools: &super::Pools| other.want.target().is_some_and(|to| pools.afford(dialect, slot, &to).is_ok());
+                let fits = |pools: &super::Pools| {
+                    other.want.target().is_some_and(|to| pools.afford(dialect, slot, &to).is_ok())
+                };
                 !fits(&self.pools) && fits(&after)
             };
             goals.iter().any(freed)

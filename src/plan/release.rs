@@ -24,7 +24,8 @@ impl Ledger<'_> {
                 let heir = &self.entries[*heir].resource.id;
                 return Err(Reason::AwaitingSuccessor.because(format!("{slot} is being handed over to {heir}")));
             }
-            let wait_ends = resource.deleted.filter(|_| resource.tracked).and_then(|at| at.checked_add(SUCCESSOR_WAIT).ok());
+            let wait_ends =
+                resource.deleted.filter(|_| resource.tracked).and_then(|at| at.checked_add(SUCCESSOR_WAIT).ok());
             if let Some(end) = wait_ends.filter(|end| *end > self.circumstances.now) {
                 self.timers.push(end);
                 let message = "Argo CD prunes before it applies, so this waits 15 s in case it is only being renamed";
@@ -53,7 +54,9 @@ impl Ledger<'_> {
             for slot in if self.entries[at].is_live() { Vec::new() } else { self.entries[at].held() } {
                 let obstacle = match self.release_untouched(at, &slot) {
                     Ok(true) => continue,
-                    Ok(false) => offline.reason.because(format!("{offline}; or set deletionPolicy: Retain to leave the engine as it is")),
+                    Ok(false) => offline
+                        .reason
+                        .because(format!("{offline}; or set deletionPolicy: Retain to leave the engine as it is")),
                     Err(problem) => problem,
                 };
                 self.entries[at].obstacles.push(obstacle);
@@ -71,8 +74,11 @@ impl Planner<'_, '_> {
             let settled = !entry.is_live() || (entry.refusal.is_none() && !busy.contains(&at));
             let spare = entry.claim.slots().filter(|slot| !entry.keeps.contains(slot) && entry.holds(slot));
             // A role keeps following its members, and a slot that has changed hands is no protection to keep.
-            let taken = |slot: &Slot| self.ledger.owners.get(slot).is_some_and(|owner| *owner != at && !slot.is_shared());
-            let left = |slot: &Slot| entry.yields() && entry.wants.is_some() && !busy.contains(&at) && entry.want(slot).is_none();
+            let taken =
+                |slot: &Slot| self.ledger.owners.get(slot).is_some_and(|owner| *owner != at && !slot.is_shared());
+            let left = |slot: &Slot| {
+                entry.yields() && entry.wants.is_some() && !busy.contains(&at) && entry.want(slot).is_none()
+            };
             unwanted.extend(spare.filter(|slot| settled || taken(slot) || left(slot)).map(|slot| (at, slot.clone())));
         }
         unwanted.sort_by_key(|(_, slot)| (Reverse(slot.rank()), matches!(slot, Slot::Rule(_))));
@@ -98,7 +104,8 @@ impl Planner<'_, '_> {
         };
         let mut change = Change { to: self.snapshot.dialect.restored(slot, found, &self.world), ..self.removal(slot) };
         // What cannot be read is dropped blind, since it is claimed.
-        let dropped = || matches!(self.ledger.circumstances.attempts.get(&(slot.clone(), None)), Some(Attempt::Accepted(_)));
+        let dropped =
+            || matches!(self.ledger.circumstances.attempts.get(&(slot.clone(), None)), Some(Attempt::Accepted(_)));
         if self.world.unknown(slot).is_some() && !dropped() {
             change.from = Some(Default::default());
         }
@@ -159,7 +166,9 @@ impl Planner<'_, '_> {
         let keepers = self.world.copies(name).filter_map(|copy| self.ledger.owners.get(copy).copied());
         let keeper = keepers.filter(|at| self.ledger.entries[*at].is_live()).min_by_key(|at| *at != owner);
         match keeper.filter(|_| problem.reason == Reason::InUse && self.referrers(owner).is_empty()) {
-            Some(keeper) if keeper == owner => self.ledger.entries[owner].notes.push(format!("a spare copy stays: {problem}")),
+            Some(keeper) if keeper == owner => {
+                self.ledger.entries[owner].notes.push(format!("a spare copy stays: {problem}"))
+            }
             Some(keeper) if !self.ledger.entries[owner].is_live() && self.ledger.inherit(keeper, slot)? => {
                 self.ledger.let_go(owner, slot);
             }

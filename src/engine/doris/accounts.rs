@@ -6,7 +6,10 @@ use super::{Doris, NORMAL, routing::RULE_LIST};
 use crate::{
     api::Reason,
     engine::{connection::Connection, sql},
-    model::{Accounts, DEFAULT_GROUP, Dependent, Grantee, Login, Name, Privileges, Problem, Role, Settings, Slot, Snapshot, User},
+    model::{
+        Accounts, DEFAULT_GROUP, Dependent, Grantee, Login, Name, Privileges, Problem, Role, Settings, Slot, Snapshot,
+        User,
+    },
 };
 
 /// Names the hidden role that holds an identity's direct grants. Nothing else tells those from inherited ones.
@@ -18,7 +21,11 @@ const PRIVILEGES: [&str; 3] = ["GlobalPrivs", "WorkloadGroupPrivs", "ComputeGrou
 struct UserProperties(Settings, String);
 
 impl Doris {
-    pub(super) async fn read_all_accounts(&self, connection: &mut Connection, snapshot: &mut Snapshot) -> Result<Accounts, Problem> {
+    pub(super) async fn read_all_accounts(
+        &self,
+        connection: &mut Connection,
+        snapshot: &mut Snapshot,
+    ) -> Result<Accounts, Problem> {
         let mut accounts = Accounts::default();
         let roles = connection.query("SHOW ROLES").await?;
         for ([name, members], privileges) in roles.select(["Name", "Users"])?.zip(roles.select(PRIVILEGES)?) {
@@ -42,7 +49,8 @@ impl Doris {
         let mut parsed = HashMap::new();
         for [user, json] in properties.select(["User", "Properties"])? {
             if !parsed.contains_key(json) {
-                let unreadable = |error| Reason::Unsupported.because(format!("cannot read the properties of user {user}: {error}"));
+                let unreadable =
+                    |error| Reason::Unsupported.because(format!("cannot read the properties of user {user}: {error}"));
                 let cells: BTreeMap<String, String> = serde_json::from_str(json).map_err(unreadable)?;
                 parsed.insert(json, self.read_properties(|key| cells.get(key).map(String::as_str)));
             }
@@ -52,7 +60,12 @@ impl Doris {
     }
 
     /// `None` if one of them has a role, since SHOW GRANTS merges what is inherited with what is held directly.
-    pub(super) async fn read_accounts(&self, logins: &[Login], connection: &mut Connection, snapshot: &mut Snapshot) -> Result<Option<Accounts>, Problem> {
+    pub(super) async fn read_accounts(
+        &self,
+        logins: &[Login],
+        connection: &mut Connection,
+        snapshot: &mut Snapshot,
+    ) -> Result<Option<Accounts>, Problem> {
         let mut accounts = Accounts::default();
         for login in logins {
             let grants = match connection.query(&format!("SHOW GRANTS FOR {}", sql::login(login))).await {
@@ -69,7 +82,8 @@ impl Doris {
             }
             let properties = connection.query(&format!("SHOW PROPERTY FOR {}", sql::literal(&login.user))).await?;
             let cells: Vec<[&str; 2]> = properties.select(["Key", "Value"])?.collect();
-            let properties = self.read_properties(|key| cells.iter().find(|[known, _]| *known == key).map(|[_, value]| *value));
+            let properties =
+                self.read_properties(|key| cells.iter().find(|[known, _]| *known == key).map(|[_, value]| *value));
             add_properties(&login.user, &properties, &mut accounts, snapshot);
         }
         Ok(Some(accounts))
@@ -98,7 +112,11 @@ fn add_login(login: Login, privileges: [&str; 3], accounts: &mut Accounts, snaps
 }
 
 /// Cells look like `a: Usage_priv; b: `, where `b` has been revoked.
-fn read_privileges(grantee: &Grantee, [global, groups, compute_groups]: [&str; 3], snapshot: &mut Snapshot) -> Privileges {
+fn read_privileges(
+    grantee: &Grantee,
+    [global, groups, compute_groups]: [&str; 3],
+    snapshot: &mut Snapshot,
+) -> Privileges {
     fn usable(cell: &str) -> impl Iterator<Item = &str> {
         let entries = cell.split(';').filter_map(|entry| entry.split_once(':'));
         entries.filter(|(_, privileges)| privileges.contains("sage_priv")).map(|(name, _)| name.trim())
@@ -114,7 +132,12 @@ fn read_privileges(grantee: &Grantee, [global, groups, compute_groups]: [&str; 3
     }
 }
 
-fn add_properties(name: &str, UserProperties(set, rule_list): &UserProperties, accounts: &mut Accounts, snapshot: &mut Snapshot) {
+fn add_properties(
+    name: &str,
+    UserProperties(set, rule_list): &UserProperties,
+    accounts: &mut Accounts,
+    snapshot: &mut Snapshot,
+) {
     let rules = rule_list.split(',').map(str::trim);
     let Ok(user) = name.parse::<User>() else {
         let (group, rules) = (set.text(DEFAULT_GROUP).map(Into::into), rules.map(Into::into).collect());

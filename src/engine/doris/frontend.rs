@@ -37,7 +37,11 @@ impl Frontend {
         match columns {
             Err(problem) if is_outage(&problem) => return Err(problem),
             Ok(columns) if columns.position("min_cpu_percent").is_some() => {}
-            _ => return Err(Reason::Unsupported.because(format!("the engine reports {version:?}; Sluice needs Doris 4.x"))),
+            _ => {
+                return Err(
+                    Reason::Unsupported.because(format!("the engine reports {version:?}; Sluice needs Doris 4.x"))
+                );
+            }
         }
         connection.query(SESSION).await?;
 
@@ -68,7 +72,10 @@ impl Frontend {
 
     async fn config(&mut self) -> Result<Config, Problem> {
         let table = self.connection.query("ADMIN SHOW FRONTEND CONFIG LIKE '%workload%'").await?;
-        let mut config = Config { queue_on: setting(&mut self.connection, "enable_query_queue").await? != "false", ..Config::default() };
+        let mut config = Config {
+            queue_on: setting(&mut self.connection, "enable_query_queue").await? != "false",
+            ..Config::default()
+        };
         for [key, value] in table.select(["Key", "Value"])? {
             match (key.trim_start_matches("experimental_"), value.parse()) {
                 ("enable_workload_group", _) => config.groups_on = value != "false",
@@ -126,7 +133,9 @@ impl Engine for Frontend {
         snapshot.accounts = Arc::new(self.accounts(extent, &mut snapshot).await?);
         let groups = self.connection.query(groups::SHOW).await?;
         let policies = match extent {
-            Extent::Only { objects: false, .. } => Err(Reason::DependencyNotReady.because("policies have not been read")),
+            Extent::Only { objects: false, .. } => {
+                Err(Reason::DependencyNotReady.because("policies have not been read"))
+            }
             _ => self.connection.query(policies::SELECT).await,
         };
         match policies {
@@ -140,7 +149,11 @@ impl Engine for Frontend {
         if snapshot.complete {
             let shows = |column: &str| groups.position(column).or(rules.position(column)).is_some();
             let (config, cloud) = (self.config().await?, self.compute_groups().await?);
-            self.dialect = Arc::new(Doris { config, grants: self.dialect.grants, ..Doris::new(&self.dialect.own_user, cloud, shows) });
+            self.dialect = Arc::new(Doris {
+                config,
+                grants: self.dialect.grants,
+                ..Doris::new(&self.dialect.own_user, cloud, shows)
+            });
             snapshot.dialect = self.dialect.clone();
         }
         self.dialect.read_groups(&groups, &mut snapshot)?;

@@ -45,10 +45,16 @@ impl Doris {
         for slot in self.copies(group) {
             match self.cannot_exist(&slot, snapshot) {
                 Some(problem) => wants.caveat = Some(problem),
-                None => wants.slots.push(Want { defaults: self.group_properties.defaults(), ..Want::new(slot, Some(declared.clone())) }),
+                None => wants.slots.push(Want {
+                    defaults: self.group_properties.defaults(),
+                    ..Want::new(slot, Some(declared.clone()))
+                }),
             }
         }
-        let off = |setting| Reason::SwitchedOff.because(format!("the frontend setting {setting} is false, so these limits do nothing; set it to true"));
+        let off = |setting| {
+            Reason::SwitchedOff
+                .because(format!("the frontend setting {setting} is false, so these limits do nothing; set it to true"))
+        };
         if !self.config.groups_on {
             wants.caveat = Some(off("enable_workload_group"));
         } else if !self.config.queue_on && declared.get("maxConcurrency").is_some() {
@@ -63,7 +69,10 @@ impl Doris {
         if snapshot.slots.contains_key(slot) {
             None
         } else if self.cloud.as_ref().is_some_and(|known| !known.iter().any(|it| **it == *place)) {
-            Some(Reason::DependencyNotReady.because(format!("compute group {place} does not exist; add it, or correct spec.computeGroups")))
+            Some(
+                Reason::DependencyNotReady
+                    .because(format!("compute group {place} does not exist; add it, or correct spec.computeGroups")),
+            )
         } else {
             let message = format!("Doris makes {slot} once compute group {place} has a backend; add one");
             self.is_built_in(slot).then(|| Reason::BackendUnavailable.because(message))
@@ -73,9 +82,17 @@ impl Doris {
     pub(super) fn group_charges(&self, compute_group: Option<&str>) -> Vec<Charge> {
         // The engine compares compute groups without case here.
         let place = compute_group.unwrap_or(self.default_compute_group()).to_lowercase();
-        let sum = |field| Charge { pool: format!("the sum of {field} in compute group {place}"), field: Some(field), limit: 100 * Value::PERCENT };
+        let sum = |field| Charge {
+            pool: format!("the sum of {field} in compute group {place}"),
+            field: Some(field),
+            limit: 100 * Value::PERCENT,
+        };
         // It counts the new group and then tests with `>=`, so one fewer fits than the setting says.
-        let count = Charge { pool: format!("the number of groups in compute group {place}"), field: None, limit: self.config.max_groups - 1 };
+        let count = Charge {
+            pool: format!("the number of groups in compute group {place}"),
+            field: None,
+            limit: self.config.max_groups - 1,
+        };
         vec![count, sum("minCpuPercent"), sum("minMemoryPercent")]
     }
 
@@ -102,7 +119,9 @@ impl Doris {
 
     pub(super) fn read_groups(&self, table: &Table, snapshot: &mut Snapshot) -> Result<(), Problem> {
         for ([name, compute_group], cell) in table.select(["Name", "compute_group"])?.zip(table.records()) {
-            snapshot.slots.extend(self.group_slot(name, compute_group).map(|slot| (slot, self.group_properties.read(cell))));
+            snapshot
+                .slots
+                .extend(self.group_slot(name, compute_group).map(|slot| (slot, self.group_properties.read(cell))));
         }
         Ok(())
     }

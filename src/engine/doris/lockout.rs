@@ -11,7 +11,11 @@ use crate::{
 
 /// Every SELECT that Sluice sends.
 fn own_queries() -> Vec<String> {
-    [policies::SELECT, usage::ACTIVE, usage::VIEW_DATABASES].map(String::from).into_iter().chain([usage::views_in("db")]).collect()
+    [policies::SELECT, usage::ACTIVE, usage::VIEW_DATABASES]
+        .map(String::from)
+        .into_iter()
+        .chain([usage::views_in("db")])
+        .collect()
 }
 
 /// The most that one of those is taken to use.
@@ -67,15 +71,23 @@ pub(super) fn check_policy(clauses: &[Clause], group: Option<&Name>, own_user: &
     };
     if group.is_none_or(|group| **group == *NORMAL) && clauses.iter().all(could_hold) {
         let remedy = "raise the threshold, or bind it to a group other than normal";
-        return Err(Reason::SelfLockout.because(format!("the conditions also match Sluice's own small queries; {remedy}")));
+        return Err(
+            Reason::SelfLockout.because(format!("the conditions also match Sluice's own small queries; {remedy}"))
+        );
     }
     Ok(())
 }
 
 /// For the properties of Sluice's account.
 pub(super) fn check_account(user: &str, properties: &Settings) -> Result<(), Problem> {
-    let floors = [("maxUserConnections", FEWEST_CONNECTIONS), ("queryTimeout", SHORTEST_TIMEOUT_MS), ("execMemLimit", 64 << 20), ("maxQueryInstances", 64)];
-    let too_low = floors.into_iter().find(|(field, floor)| properties.number(field).is_some_and(|n| (0..*floor).contains(&n)));
+    let floors = [
+        ("maxUserConnections", FEWEST_CONNECTIONS),
+        ("queryTimeout", SHORTEST_TIMEOUT_MS),
+        ("execMemLimit", 64 << 20),
+        ("maxQueryInstances", 64),
+    ];
+    let too_low =
+        floors.into_iter().find(|(field, floor)| properties.number(field).is_some_and(|n| (0..*floor).contains(&n)));
     too_low.map_or(Ok(()), |(field, _)| {
         Err(Reason::SelfLockout.because(format!(
             "spec.{field} is too low for user {user}, which Sluice logs in as; raise it, or give Sluice an account of its own"

@@ -13,7 +13,10 @@ pub use self::frontend::Frontend;
 use super::property::Properties;
 use crate::{
     api::Grants,
-    model::{Change, Charge, Desired, Dialect, Fields, Name, Problem, Referents, Settings, Slot, Snapshot, Statement, Want, Wants},
+    model::{
+        Change, Charge, Desired, Dialect, Fields, Name, Problem, Referents, Settings, Slot, Snapshot, Statement, Want,
+        Wants,
+    },
 };
 
 /// The group that always exists, and that everyone may use.
@@ -52,7 +55,9 @@ impl Default for Config {
 impl Doris {
     /// The dialect of an engine whose SHOW replies have the columns that `shows` accepts.
     pub fn new(own_user: &str, cloud: Option<Vec<Name>>, shows: impl Fn(&str) -> bool) -> Self {
-        let shown = |table: &[super::property::Property]| Properties(table.iter().filter(|it| shows(it.column)).copied().collect());
+        let shown = |table: &[super::property::Property]| {
+            Properties(table.iter().filter(|it| shows(it.column)).copied().collect())
+        };
         Self {
             own_user: own_user.into(),
             grants: Grants::Managed,
@@ -113,7 +118,9 @@ impl Dialect for Doris {
     fn charges(&self, slot: &Slot, _: &Settings) -> Vec<Charge> {
         match slot {
             Slot::Group { compute_group, .. } => self.group_charges(compute_group.as_deref()),
-            Slot::Policy(_) => vec![Charge { pool: "the number of policies".into(), field: None, limit: self.config.max_policies }],
+            Slot::Policy(_) => {
+                vec![Charge { pool: "the number of policies".into(), field: None, limit: self.config.max_policies }]
+            }
             _ => Vec::new(),
         }
     }
@@ -145,7 +152,9 @@ impl Dialect for Doris {
             (Slot::Group { .. }, _) if change.from.is_some() && change.to.is_some() => {
                 Some("resets the group's queue: running and waiting queries are no longer counted")
             }
-            (_, Some(new)) if timeout(&change.from).is_none_or(|old| new < old) => Some("ends queries that have already run for longer"),
+            (_, Some(new)) if timeout(&change.from).is_none_or(|old| new < old) => {
+                Some("ends queries that have already run for longer")
+            }
             _ => None,
         }
     }

@@ -11,10 +11,14 @@ use crate::{
         property::{Properties, property},
         sql,
     },
-    model::{Change, Clause, Dependent, Dialect, GROUP, Name, Policy, Problem, Referents, Settings, Slot, Snapshot, Unit, Value, Want, Wants},
+    model::{
+        Change, Clause, Dependent, Dialect, GROUP, Name, Policy, Problem, Referents, Settings, Slot, Snapshot, Unit,
+        Value, Want, Wants,
+    },
 };
 
-pub(super) const SELECT: &str = "SELECT NAME, `CONDITION`, `ACTION`, PRIORITY, ENABLED, WORKLOAD_GROUP FROM information_schema.workload_policy";
+pub(super) const SELECT: &str =
+    "SELECT NAME, `CONDITION`, `ACTION`, PRIORITY, ENABLED, WORKLOAD_GROUP FROM information_schema.workload_policy";
 
 const CLAUSES: &str = "clauses";
 const COMPUTE_GROUP: &str = "computeGroup";
@@ -53,7 +57,9 @@ impl Doris {
                 self.config.max_conditions
             )));
         }
-        let shown = read_clauses(&policy.clauses.iter().map(|it| render_clause(it).to_lowercase()).collect::<Vec<_>>().join(";"));
+        let shown = read_clauses(
+            &policy.clauses.iter().map(|it| render_clause(it).to_lowercase()).collect::<Vec<_>>().join(";"),
+        );
         let written = Value::Clauses(policy.clauses.clone());
         let unseen: Settings = (shown != written).then_some((CLAUSES, written)).into_iter().collect();
         let declared = properties().declared(&policy.fields, self.name())?.with(CLAUSES, shown);
@@ -62,17 +68,23 @@ impl Doris {
             lockout::check_policy(&policy.clauses, group.map(|group| &group.name), &self.own_user)?;
         }
 
-        let plain = Want { defaults: properties().defaults(), unseen, ..Want::new(Slot::Policy(policy.name.clone()), None) };
+        let plain =
+            Want { defaults: properties().defaults(), unseen, ..Want::new(Slot::Policy(policy.name.clone()), None) };
         let Some(group) = group else {
-            return Ok(Wants { slots: vec![Want { declared: Some(declared.with(GROUP, Value::text(""))), ..plain }], caveat: None });
+            return Ok(Wants {
+                slots: vec![Want { declared: Some(declared.with(GROUP, Value::text(""))), ..plain }],
+                caveat: None,
+            });
         };
         let mut wants = Wants::default();
         for copy in self.copies(group) {
-            let mut want = Want { declared: Some(declared.clone().with(GROUP, Value::text(&group.name))), ..plain.clone() };
+            let mut want =
+                Want { declared: Some(declared.clone().with(GROUP, Value::text(&group.name))), ..plain.clone() };
             if let Slot::Group { compute_group: Some(place), .. } = &copy {
                 want.unseen = want.unseen.with(COMPUTE_GROUP, Value::text(place));
                 if !wants.slots.is_empty() {
-                    want.slot = Slot::Policy(policy.name.suffixed(place).map_err(|error| Reason::InvalidSpec.because(error))?);
+                    want.slot =
+                        Slot::Policy(policy.name.suffixed(place).map_err(|error| Reason::InvalidSpec.because(error))?);
                 }
             }
             wants.slots.push(Want { needs: vec![copy], ..want });
@@ -93,11 +105,18 @@ impl Doris {
         };
         if change.from.is_some() {
             let rebound = to.filter(|field, _| field == GROUP && change.unseen_differs);
-            return format!("ALTER WORKLOAD POLICY {name} PROPERTIES ({})", assignments(change.differences().overlaid(&rebound)));
+            return format!(
+                "ALTER WORKLOAD POLICY {name} PROPERTIES ({})",
+                assignments(change.differences().overlaid(&rebound))
+            );
         }
         let part = |conditions: bool| {
             let clauses = clauses(&change.unseen).or(clauses(to)).unwrap_or_default().iter();
-            clauses.filter(|clause| is_condition(clause) == conditions).map(render_clause).collect::<Vec<_>>().join(", ")
+            clauses
+                .filter(|clause| is_condition(clause) == conditions)
+                .map(render_clause)
+                .collect::<Vec<_>>()
+                .join(", ")
         };
         let set = assignments(to.unlike(&properties().defaults()));
         let properties = if set.is_empty() { set } else { format!(" PROPERTIES ({set})") };
@@ -144,7 +163,8 @@ fn read_clauses(text: &str) -> Value {
             }
             ["username", "=", user] => Clause::User(user.parse().ok()?),
             [metric, operator, number] => {
-                let (metric, _) = METRICS.into_iter().find(|(known, word)| *word == metric && *known != Metric::Username)?;
+                let (metric, _) =
+                    METRICS.into_iter().find(|(known, word)| *word == metric && *known != Metric::Username)?;
                 let operator = Operator::ALL.into_iter().find(|known| known.symbol() == operator)?;
                 let value = if metric.unit() == Unit::Millis { Value::Millis } else { Value::Count };
                 Clause::Threshold(metric, operator, value(number.parse().ok()?))

@@ -10,8 +10,8 @@ use crate::{
         sql,
     },
     model::{
-        DEFAULT_GROUP, Dialect, Expectation, Fields, Grantee, Group, Login, Name, Problem, Referents, Routing, Settings, Slot, Snapshot,
-        Statement, Unit::*, User, Value, Want, Wants,
+        DEFAULT_GROUP, Dialect, Expectation, Fields, Grantee, Group, Login, Name, Problem, Referents, Routing,
+        Settings, Slot, Snapshot, Statement, Unit::*, User, Value, Want, Wants,
     },
 };
 
@@ -36,12 +36,20 @@ pub(super) fn properties(cloud: bool) -> Properties {
 }
 
 impl Doris {
-    pub(super) fn routing_wants(&self, routing: &Routing, referents: &Referents, snapshot: &Snapshot) -> Result<Wants, Problem> {
+    pub(super) fn routing_wants(
+        &self,
+        routing: &Routing,
+        referents: &Referents,
+        snapshot: &Snapshot,
+    ) -> Result<Wants, Problem> {
         let engine = if self.cloud.is_some() { "Doris in cloud mode" } else { self.name() };
         let mut declared = self.account_properties.declared(&routing.fields, engine)?;
         // GRANT does not check: it would make up the role, or a hidden one that spoils a later CREATE USER.
         let logins = snapshot.accounts.logins(&routing.account).ok_or_else(|| {
-            Reason::AccountNotFound.because(format!("{} does not exist, and Sluice creates no accounts; create it, or correct the name", routing.account))
+            Reason::AccountNotFound.because(format!(
+                "{} does not exist, and Sluice creates no accounts; create it, or correct the name",
+                routing.account
+            ))
         })?;
         let users: BTreeSet<&User> = logins.iter().map(|login| &login.user).collect();
         if users.iter().any(|user| ***user == *self.own_user) {
@@ -65,7 +73,11 @@ impl Doris {
             let grants: Vec<Want> = grantees.filter_map(|grantee| self.grant(&grantee, default?, snapshot)).collect();
             for (field, value) in declared.iter() {
                 let needs = match field {
-                    DEFAULT_GROUP => grants.iter().map(|it| it.slot.clone()).chain(self.needed_copies(user, &declared, snapshot)).collect(),
+                    DEFAULT_GROUP => grants
+                        .iter()
+                        .map(|it| it.slot.clone())
+                        .chain(self.needed_copies(user, &declared, snapshot))
+                        .collect(),
                     TAGS => self.needed_copies(user, &declared, snapshot),
                     _ => Vec::new(),
                 };
@@ -73,7 +85,10 @@ impl Doris {
             }
             slots.extend(grants);
             for rule in routing.rules.iter().map(|id| &referents.rule(id).name) {
-                slots.push(Want::present(Slot::Binding { user: user.clone(), rule: rule.clone() }, vec![Slot::Rule(rule.clone())]));
+                slots.push(Want::present(
+                    Slot::Binding { user: user.clone(), rule: rule.clone() },
+                    vec![Slot::Rule(rule.clone())],
+                ));
             }
         }
         Ok(Wants { slots, caveat: None })
@@ -86,12 +101,16 @@ impl Doris {
         }
         let copies = self.copies(group);
         let copy = copies.iter().find(|copy| snapshot.slots.contains_key(copy)).or(copies.first());
-        Some(Want::present(Slot::Grant { grantee: grantee.clone(), group: group.name.clone() }, copy.into_iter().cloned().collect()))
+        Some(Want::present(
+            Slot::Grant { grantee: grantee.clone(), group: group.name.clone() },
+            copy.into_iter().cloned().collect(),
+        ))
     }
 
     fn property_want(&self, user: &User, field: &str, value: &Value) -> Option<Want> {
         let property = self.account_properties.get(field)?;
-        let settings = (*value != property.default_value()).then(|| Settings::default().with(property.field, value.clone()));
+        let settings =
+            (*value != property.default_value()).then(|| Settings::default().with(property.field, value.clone()));
         Some(Want::new(Slot::Property { user: user.clone(), field: property.field.into() }, settings))
     }
 
@@ -126,10 +145,17 @@ impl Doris {
         }
     }
 
-    pub(super) fn restored_property(&self, user: &User, field: &str, found: &Fields, snapshot: &Snapshot) -> Option<Settings> {
+    pub(super) fn restored_property(
+        &self,
+        user: &User,
+        field: &str,
+        found: &Fields,
+        snapshot: &Snapshot,
+    ) -> Option<Settings> {
         let found = self.account_properties.remembered(found);
         let exists = |group: &str| group.parse().is_ok_and(|group| snapshot.copies(&group).next().is_some());
-        if !snapshot.accounts.users.contains_key(user) || found.text(DEFAULT_GROUP).is_some_and(|group| !exists(group)) {
+        if !snapshot.accounts.users.contains_key(user) || found.text(DEFAULT_GROUP).is_some_and(|group| !exists(group))
+        {
             return None;
         }
         self.property_want(user, field, found.get(field)?)?.declared

@@ -23,7 +23,8 @@ pub(super) const PROPERTIES: &[Property] = &[
     property("enabled", "enable", Flag, "true").shown_as("Enable"),
 ];
 
-const KINDS: [&[&str]; 3] = [&["sql"], &["sqlHash"], &["partitionNum", "tabletNum", "cardinality", "requirePartitionFilter"]];
+const KINDS: [&[&str]; 3] =
+    [&["sql"], &["sqlHash"], &["partitionNum", "tabletNum", "cardinality", "requirePartitionFilter"]];
 
 /// The fields of the kind that a rule is of. A hand-made rule that blocks nothing has none.
 fn kind(rule: &Settings) -> &'static [&'static str] {
@@ -34,7 +35,10 @@ fn kind(rule: &Settings) -> &'static [&'static str] {
 impl Doris {
     pub(super) fn rule_want(&self, rule: &Rule) -> Result<Want, Problem> {
         let declared = self.rule_properties.declared(&rule.fields, self.name())?;
-        Ok(Want { defaults: self.rule_properties.defaults(), ..Want::new(Slot::Rule(rule.name.clone()), Some(declared)) })
+        Ok(Want {
+            defaults: self.rule_properties.defaults(),
+            ..Want::new(Slot::Rule(rule.name.clone()), Some(declared))
+        })
     }
 
     pub(super) fn rule_wants(&self, rule: &Rule, snapshot: &Snapshot) -> Result<Wants, Problem> {
@@ -52,14 +56,16 @@ impl Doris {
         let Some(to) = &change.to else { return format!("DROP SQL_BLOCK_RULE IF EXISTS {name}") };
         // Other kinds' keys are refused even when empty. The rest is always sent whole: before July 2025, an ALTER
         // that left the regex out lost it.
-        let sent = to.filter(|field, _| kind(to).contains(&field) || !KINDS.iter().any(|fields| fields.contains(&field)));
+        let sent =
+            to.filter(|field, _| kind(to).contains(&field) || !KINDS.iter().any(|fields| fields.contains(&field)));
         let verb = if change.from.is_some() { "ALTER" } else { "CREATE" };
         format!("{verb} SQL_BLOCK_RULE {name} PROPERTIES ({})", sql::assignments(self.rule_properties.write(&sent)))
     }
 
     pub(super) fn read_rules(&self, table: &Table, snapshot: &mut Snapshot) -> Result<(), Problem> {
         for ([name], cell) in table.select(["Name"])?.zip(table.records()) {
-            let settings = self.rule_properties.read(|column| cell(column).map(|text| if text == "NULL" { "" } else { text }));
+            let settings =
+                self.rule_properties.read(|column| cell(column).map(|text| if text == "NULL" { "" } else { text }));
             snapshot.slots.extend(name.parse().ok().map(|name| (Slot::Rule(name), settings)));
         }
         Ok(())
@@ -74,9 +80,12 @@ pub(super) fn stand_ins(name: &Name, from: &Settings, to: &Settings, snapshot: &
     // Doris refuses a rule whose regex matches its name.
     let allowed = |name: &Name| to.text("sql").is_none_or(|pattern| lockout::search(pattern, &[name]).is_none());
     let names = ["next", "0"].into_iter().filter_map(|suffix| name.suffixed(suffix).ok());
-    let Some(stand_in) = names.into_iter().find(allowed).filter(|_| to.get("enabled") != Some(&Value::Flag(false))) else {
+    let Some(stand_in) = names.into_iter().find(allowed).filter(|_| to.get("enabled") != Some(&Value::Flag(false)))
+    else {
         return Some(Vec::new());
     };
-    let bindings = snapshot.bound_to(name).map(|user| Want::present(Slot::Binding { user: user.clone(), rule: stand_in.clone() }, Vec::new()));
+    let bindings = snapshot
+        .bound_to(name)
+        .map(|user| Want::present(Slot::Binding { user: user.clone(), rule: stand_in.clone() }, Vec::new()));
     Some([Want::new(Slot::Rule(stand_in.clone()), Some(to.clone()))].into_iter().chain(bindings).collect())
 }

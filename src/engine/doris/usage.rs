@@ -33,7 +33,8 @@ impl Doris {
         };
         let table = connection.query(groups::SHOW).await?;
         let rows = table.select(["Id", "Name", "compute_group", "running_query_num", "waiting_query_num"])?;
-        let busy = rows.filter(|[id, _, _, running, waiting]| active.contains(*id) || *running != "0" || *waiting != "0");
+        let busy =
+            rows.filter(|[id, _, _, running, waiting]| active.contains(*id) || *running != "0" || *waiting != "0");
         Ok(busy.filter_map(|[_, name, compute_group, ..]| self.group_slot(name, compute_group)).collect())
     }
 }
@@ -63,7 +64,9 @@ async fn routine_loads(connection: &mut Connection) -> Result<Vec<Dependent>, Pr
         if unless_outage(connection.query(&format!("USE {}", sql::identifier(&database))).await)?.is_ok() {
             let loads = connection.query("SHOW ROUTINE LOAD").await?;
             let loads = loads.select(["Name", "JobProperties"])?;
-            jobs.extend(loads.filter_map(|[name, properties]| job(format!("routine load {database}.{name}"), properties)));
+            jobs.extend(
+                loads.filter_map(|[name, properties]| job(format!("routine load {database}.{name}"), properties)),
+            );
         }
     }
     Ok(jobs)
@@ -78,7 +81,9 @@ async fn views(connection: &mut Connection) -> Result<Vec<Dependent>, Problem> {
     for database in with_views {
         let views = connection.query(&views_in(&database)).await?;
         let views = views.select(["Name", "MvProperties"])?;
-        jobs.extend(views.filter_map(|[name, properties]| job(format!("materialized view {database}.{name}"), properties)));
+        jobs.extend(
+            views.filter_map(|[name, properties]| job(format!("materialized view {database}.{name}"), properties)),
+        );
     }
     Ok(jobs)
 }
@@ -89,12 +94,15 @@ async fn views_one_by_one(connection: &mut Connection) -> Result<Vec<Dependent>,
     let all = connection.query("SHOW PROC '/dbs'").await?;
     for [id, database] in all.select(["DbId", "DbName"])?.collect::<Vec<_>>() {
         let tables = connection.query(&format!("SHOW PROC {}", sql::literal(&format!("/dbs/{id}")))).await?;
-        let views: Vec<_> = tables.select(["TableName", "Type"])?.filter(|[_, kind]| *kind == "MATERIALIZED_VIEW").collect();
+        let views: Vec<_> =
+            tables.select(["TableName", "Type"])?.filter(|[_, kind]| *kind == "MATERIALIZED_VIEW").collect();
         for [name, _] in views {
             let show = format!("SHOW CREATE MATERIALIZED VIEW {}.{}", sql::identifier(database), sql::identifier(name));
             let ddl = connection.query(&show).await?;
             let ddl = ddl.select(["Create Materialized View"])?;
-            jobs.extend(ddl.filter_map(|[ddl]| job(format!("materialized view {database}.{name}"), ddl.split_once("PROPERTIES")?.1)));
+            jobs.extend(ddl.filter_map(|[ddl]| {
+                job(format!("materialized view {database}.{name}"), ddl.split_once("PROPERTIES")?.1)
+            }));
         }
     }
     Ok(jobs)

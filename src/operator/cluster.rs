@@ -1,0 +1,292 @@
+//! The task of one engine cluster. A pass starts at once and takes whatever has changed, so a burst batches itself.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::Api;
+use tokio::{sync::Notify, time::Instant};
+use tracing::Instrument;
+
+use super::{
+    Context,
+    entry::Entry,
+    kubernetes::Failure,
+    link::Link,
+    pass::{Pass, Stop},
+    store::Changes,
+};
+use crate::{
+    api::{self, ClusterFacts, EngineClusterSpec, Mode, Reason},
+    model::{Id, Problem, Snapshot, User},
+    plan::{Attempt, Circumstances, Plan},
+};
+
+const RESYNC: Duration = Duration::from_secs(10);
+const DRAIN: Duration = Duration::from_secs(300);
+/// How long a cluster that is terminating or missing may be out of reach before terminating resources are let go.
+const GIVE_UP: SignedDuration = SignedDuration::from_mins(2);
+/// How soon to look again at a draining group, or after the API server failed.
+const SOON: Duration = Duration::from_secs(1);
+
+pub(super) struct Task {
+    pub context: Arc<Context>,
+    pub id: Id,
+    wake: Arc<Notify>,
+    pub link: Link,
+    pub facts: Option<ClusterFacts>,
+    circumstances: Circumstances,
+    /// Users whose slots involve more than their own routings, so that a narrow pass cannot judge them.
+    entangled: BTreeSet<User>,
+    /// Why the last pass had no engine, and since when there has been none.
+    pub offline: Option<(Problem, Timestamp)>,
+    /// There has been none for so long that terminating resources are let go.
+    give_up: bool,
+    /// When drift is next looked for, and what the engine refused is tried again.
+    resync_at: Instant,
+    /// When some wait ends.
+    look_at: Option<Instant>,
+}
+
+pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
+    let span = tracing::info_span!("cluster", namespace = %id.namespace, name = %id.name);
+    let (link, facts, circumstances, entangled, offline, give_up, look_at) = Default::default();
+    let mut task = Task {
+        context,
+        id,
+        wake,
+        link,
+        facts,
+        circumstances,
+        entangled,
+        offline,
+        give_up,
+        resync_at: Instant::now(),
+        look_at,
+    };
+    let turns = async {
+        while let Some((cluster, changes)) = task.context.store.take_changes(&task.id) {
+            task.turn(cluster, changes).await;
+            let next = [task.look_at, task.link.retry_at()].into_iter().flatten().fold(task.resync_at, Instant::min);
+            tokio::time::timeout_at(next, task.wake.notified()).await.ok();
+        }
+    };
+    turns.instrument(span).await;
+}
+
+impl Task {
+    async fn turn(&mut self, mut cluster: Option<Arc<Entry>>, mut changes: Changes) {
+        let Some(spec) = self.spec(&mut cluster).await.transpose() else { return };
+        let now = Instant::now();
+        let resync = interval(spec.as_ref().ok().and_then(|spec| spec.resync_interval.as_ref()), RESYNC);
+        if self.resync_at <= now {
+            self.resync_at = now + resync;
+            self.circumstances.attempts.clear();
+            changes.everything = true;
+        }
+        self.resync_at = self.resync_at.min(now + resync);
+        changes.everything |=
+            self.look_at.take_if(|at| *at <= now).is_some() || !changes.users.is_disjoint(&self.entangled);
+
+        let aimed = match &spec {
+            Ok(spec) => {
+                let secrets = Api::namespaced(self.context.kubernetes.client.clone(), &self.id.namespace);
+                self.link.aim(secrets, &self.id.namespace, spec, &self.wake).await
+            }
+            Err(problem) => {
+                self.link = Link::default();
+                Err(problem.clone())
+            }
+        };
+        if aimed == Ok(true) {
+            self.circumstances.attempts.clear();
+        }
+        changes.everything |= match &aimed {
+            Ok(_) => self.link.will_connect(),
+            Err(problem) => self.offline.as_ref().is_none_or(|(known, _)| known != problem),
+        };
+        if changes != Changes::default() {
+            self.set_circumstances(cluster.as_deref(), spec.as_ref().ok());
+            let writes = spec.is_ok_and(|spec| spec.mode == Mode::Apply);
+            self.reconcile(changes, aimed.err(), writes).await;
+        }
+        if let Some(cluster) = cluster {
+            self.report(&cluster).await;
+        }
+    }
+
+    /// The spec to work by. Nothing is claimed before the finalizer is there to keep the cluster for the clean-up.
+    /// `None` if it has just changed, and another turn is due.
+    async fn spec(&mut self, cluster: &mut Option<Arc<Entry>>) -> Result<Option<EngineClusterSpec>, Problem> {
+        let missing =
+            || Reason::ClusterNotFound.because(format!("{} does not exist in this namespace; create it", self.id));
+        let entry = cluster.as_mut().ok_or_else(missing)?;
+        let spec = entry.engine_cluster.as_ref().ok_or_else(missing)?.spec.clone();
+        if !entry.has_finalizer() {
+            match self.context.kubernetes.set_finalizer(entry, true).await {
+                Ok(patched) => *entry = patched,
+                Err(Failure::Outdated) => return Ok(None),
+                Err(failure) => {
+                    self.look_soon();
+                    return Err(
+                        Reason::ClaimNotRecorded.because(format!("cannot add a finalizer to {}: {failure}", self.id))
+                    );
+                }
+            }
+        }
+        spec.map(Some)
+    }
+
+    fn set_circumstances(&mut self, cluster: Option<&Entry>, spec: Option<&EngineClusterSpec>) {
+        let (now, observing) = (Timestamp::now(), spec.is_some_and(|spec| spec.mode == Mode::Observe));
+        let paused = cluster.and_then(|cluster| cluster.resource.paused_until).filter(|until| *until > now);
+        self.look_at_time(paused);
+        self.circumstances.held = match paused {
+            _ if observing => Some(Reason::Observing.because(format!(
+                "{} has mode: Observe, so status.pending is not sent; set mode: Apply to send it",
+                self.id
+            ))),
+            Some(until) => Some(Reason::Paused.because(format!(
+                "{} is paused until {until}; remove its annotation {} to go on now",
+                self.id,
+                api::PAUSE_UNTIL
+            ))),
+            None => None,
+        };
+        self.circumstances.drain_timeout = interval(spec.and_then(|spec| spec.drain_timeout.as_ref()), DRAIN);
+
+        // The engine often dies with its namespace, and then nothing could ever be cleaned up.
+        let ending_since = cluster.map_or(Some(Timestamp::MIN), |cluster| cluster.resource.deleted);
+        let give_up_at =
+            ending_since.zip(self.offline.as_ref()).map(|(ending, (_, since))| ending.max(*since) + GIVE_UP);
+        self.look_at_time(give_up_at);
+        self.give_up = give_up_at.is_some_and(|at| at <= now);
+        self.circumstances.abandon = observing && ending_since.is_some();
+    }
+
+    async fn reconcile(&mut self, mut changes: Changes, mut offline: Option<Problem>, writes: bool) {
+        let (context, mut repairs, mut reconnected) = (self.context.clone(), Vec::new(), self.link.will_connect());
+        loop {
+            self.circumstances.attempts.retain(|_, attempt| matches!(attempt, Attempt::Refused { .. }));
+            self.circumstances.unwritable.clear();
+            let engine = match offline.take() {
+                Some(problem) => Err(problem),
+                None => self.link.engine().await,
+            };
+            let engine = engine.and_then(|engine| {
+                let facts = self.facts.insert(engine.facts());
+                match context.store.occupy(&self.id, facts.fingerprint.clone().filter(|_| writes)) {
+                    Some(holder) => Err(Reason::Conflict.because(format!(
+                        "{holder} in namespace {} already manages this engine; use that one, or set mode: Observe here",
+                        holder.namespace
+                    ))),
+                    None => Ok(engine),
+                }
+            });
+            // Every resource shows the state of its cluster.
+            changes.everything |= engine.as_ref().err() != self.offline.as_ref().map(|(problem, _)| problem);
+            self.circumstances.abandon |= self.give_up && engine.is_err();
+
+            let entries = context.store.resources(&self.id, &changes);
+            let circumstances = &mut self.circumstances;
+            let mut pass = Pass {
+                context: &context,
+                changes: &changes,
+                circumstances,
+                entries,
+                repairs: &mut repairs,
+                outdated: false,
+                api_failed: false,
+            };
+            let (mut plan, ending) = match engine {
+                Err(problem) => (pass.offline(&problem).await, Err(problem)),
+                Ok(engine) => match pass.converge(&mut **engine).await {
+                    Ok((plan, snapshot)) => (plan, Ok(changes.everything.then(|| entangled(&pass.entries, &snapshot)))),
+                    Err(stop) => {
+                        match stop {
+                            Stop::TooNarrow => {}
+                            // An idle connection that was closed is no news until a new one fails too.
+                            Stop::Outage(_) if !std::mem::replace(&mut reconnected, true) => self.link.disconnect(),
+                            Stop::Outage(problem) => {
+                                self.link.failed(problem.clone());
+                                offline = Some(problem);
+                            }
+                        }
+                        changes.everything = true;
+                        continue;
+                    }
+                },
+            };
+            pass.publish(std::mem::take(&mut plan.outcomes)).await;
+            if pass.api_failed {
+                self.look_soon();
+            }
+            self.remember(&plan, changes.everything, ending);
+            break;
+        }
+        for (entry, repair) in repairs {
+            tracing::info!(resource = %entry.id(), "repaired drift: {repair}");
+            context
+                .kubernetes
+                .event(&entry, "Warning", "DriftRepaired", &format!("Repaired on finding that {repair}"))
+                .await;
+        }
+    }
+
+    fn remember(&mut self, plan: &Plan, complete: bool, ending: Result<Option<BTreeSet<User>>, Problem>) {
+        self.look_at_time(plan.wake_at);
+        if complete && ending.is_ok() {
+            let (since, now) = (&mut self.circumstances.draining_since, Timestamp::now());
+            *since = plan.draining.iter().map(|slot| (slot.clone(), since.get(slot).copied().unwrap_or(now))).collect();
+        }
+        if !plan.draining.is_empty() {
+            self.look_soon();
+        }
+        match ending {
+            Ok(entangled) => {
+                self.link.succeeded();
+                self.offline.take().inspect(|_| tracing::info!("the engine answers again"));
+                self.entangled = entangled.unwrap_or(std::mem::take(&mut self.entangled));
+            }
+            Err(problem) => {
+                let known = self.offline.take();
+                if known.as_ref().is_none_or(|(known, _)| *known != problem) {
+                    tracing::warn!("{problem}");
+                }
+                self.offline = Some((problem, known.map_or_else(Timestamp::now, |(_, since)| since)));
+            }
+        }
+    }
+
+    pub fn look_soon(&mut self) {
+        self.look_in(SOON);
+    }
+
+    fn look_at_time(&mut self, time: Option<Timestamp>) {
+        // A later time is found again by the passes before it.
+        let wait = time.and_then(|time| Duration::try_from(time.duration_since(Timestamp::now())).ok());
+        wait.inspect(|wait| self.look_in((*wait).min(Duration::from_secs(86_400)) + Duration::from_millis(1)));
+    }
+
+    fn look_in(&mut self, wait: Duration) {
+        let at = Instant::now() + wait;
+        self.look_at = Some(self.look_at.map_or(at, |known| known.min(at)));
+    }
+}
+
+fn interval(field: Option<&api::Duration>, default: Duration) -> Duration {
+    field.and_then(|text| crate::model::duration(&text.0).ok()).unwrap_or(default)
+}
+
+/// The users that have several identities, that a routed role covers, or that are in the claim of anything but their
+/// own routing.
+fn entangled(entries: &[Arc<Entry>], snapshot: &Snapshot) -> BTreeSet<User> {
+    let several = snapshot.accounts.users.iter().filter(|(_, account)| account.hosts.len() > 1);
+    let mut users: BTreeSet<User> = several.map(|(user, _)| user.clone()).collect();
+    for entry in entries.iter().filter(|entry| entry.user().is_none()) {
+        users.extend(entry.resource.claim.slots().filter_map(|slot| slot.user().cloned()));
+        if let Ok(crate::model::Desired::Routing(routing)) = &entry.resource.desired {
+            users.extend(snapshot.accounts.logins(&routing.account).into_iter().flatten().map(|login| login.user));
+        }
+    }
+    users
+}

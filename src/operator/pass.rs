@@ -1,0 +1,224 @@
+//! One pass: read, plan, record the claims, run the steps, and again until no step is left.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures::{StreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Context, entry::Entry, kubernetes::Failure, store::Changes};
+use crate::{
+    api::{Kind, Reason},
+    engine::{self, Engine, Extent},
+    model::{Desired, Grantee, Problem, Slot, Snapshot},
+    plan::{Attempt, Circumstances, Plan, Purpose, Step, plan},
+};
+
+/// How many requests one cluster has at the API server at once.
+pub const CONCURRENCY: usize = 16;
+
+pub struct Pass<'a> {
+    pub context: &'a Context,
+    pub changes: &'a Changes,
+    pub circumstances: &'a mut Circumstances,
+    /// Kept current with the replies to this pass's own patches.
+    pub entries: Vec<Arc<Entry>>,
+    /// The repairs of drift, by owner.
+    pub repairs: &'a mut Vec<(Arc<Entry>, String)>,
+    /// Some resource changed under this pass, and will be looked at again.
+    pub outdated: bool,
+    /// A request failed for another reason.
+    pub api_failed: bool,
+}
+
+pub enum Stop {
+    /// The few accounts that were read are not enough to go on.
+    TooNarrow,
+    Outage(Problem),
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Outage(problem)
+    }
+}
+
+impl Pass<'_> {
+    /// Whether this pass answers for a resource, rather than only consulting it.
+    pub fn covers(&self, entry: &Entry) -> bool {
+        self.changes.everything || self.changes.objects || entry.id().kind == Kind::AccountRouting
+    }
+
+    /// Returns the plan with no step left, and the snapshot that it was made from.
+    pub async fn converge(&mut self, engine: &mut dyn Engine) -> Result<(Plan, Snapshot), Stop> {
+        let (extent, before) = (self.extent(), self.entries.clone());
+        let mut snapshot = engine.read(&extent).await?;
+        loop {
+            let plan = self.plan(Ok(&snapshot));
+            if !self.changes.everything && self.needs_everything(&plan) {
+                return Err(Stop::TooNarrow);
+            }
+            if !self.record_claims(&plan).await || !self.confirm(&plan.steps).await {
+                continue;
+            }
+            if !plan.steps.is_empty() {
+                self.execute(engine, &plan.steps, &snapshot, &before).await?;
+                drop((plan, snapshot));
+                snapshot = engine.read(&extent).await?;
+            } else if plan.needs_usage {
+                // Only now, with everything else done, so that a drop rests on the latest reading.
+                snapshot.usage = Some(engine.usage().await?);
+            } else {
+                return Ok((plan, snapshot));
+            }
+        }
+    }
+
+    /// Does what needs no engine: hand-overs, and deletions that leave it alone.
+    pub async fn offline(&mut self, problem: &Problem) -> Plan {
+        loop {
+            let plan = self.plan(Err(problem));
+            if self.record_claims(&plan).await {
+                return plan;
+            }
+        }
+    }
+
+    fn plan(&mut self, snapshot: Result<&Snapshot, &Problem>) -> Plan {
+        self.circumstances.now = Timestamp::now();
+        plan(&self.entries.iter().map(|entry| &entry.resource).collect::<Vec<_>>(), snapshot, self.circumstances)
+    }
+
+    fn extent(&self) -> Extent {
+        if self.changes.everything {
+            return Extent::Everything;
+        }
+        let logins = self.entries.iter().filter_map(|entry| match &entry.resource.desired {
+            Ok(Desired::Routing(routing)) => match &routing.account {
+                Grantee::Login(login) => Some(login.clone()),
+                Grantee::Role(_) => None,
+            },
+            _ => None,
+        });
+        Extent::Only { logins: logins.collect::<BTreeSet<_>>().into_iter().collect(), objects: self.changes.objects }
+    }
+
+    /// Altering an object in place concerns no account. Making or removing one may concern any.
+    fn needs_everything(&self, plan: &Plan) -> bool {
+        let is_object = |at: usize| self.entries[at].id().kind != Kind::AccountRouting;
+        let alters =
+            |step: &Step| self.changes.objects && step.purpose == Purpose::Correct && step.change.from.is_some();
+        let gives_back = |at: usize| {
+            self.entries[at].is_terminating() || (self.changes.objects && !plan.outcomes[at].notes.is_empty())
+        };
+        let claim_moves = |at: usize| {
+            plan.outcomes[at].grown.is_some() || (self.changes.objects && plan.outcomes[at].settled.is_some())
+        };
+        plan.steps.iter().any(|step| is_object(step.owner) && !alters(step))
+            || (0..self.entries.len()).any(|at| is_object(at) && (gives_back(at) || claim_moves(at)))
+    }
+
+    /// Tells whether every claim was recorded. If not, the plan must be made again without them.
+    async fn record_claims(&mut self, plan: &Plan) -> bool {
+        let mut requests = Vec::new();
+        for (at, (entry, outcome)) in self.entries.iter().zip(&plan.outcomes).enumerate() {
+            let lost = entry.lost_its_record() && !self.circumstances.unwritable.contains_key(entry.id());
+            if let Some(claim) = outcome.grown.clone().or_else(|| lost.then(|| entry.resource.claim.clone())) {
+                let kubernetes = &self.context.kubernetes;
+                requests.push(async move { (at, kubernetes.record(entry, claim).await) });
+            }
+        }
+        let replies = stream::iter(requests).buffer_unordered(CONCURRENCY).collect().await;
+        self.accept(replies)
+    }
+
+    /// Checks the owners of destructive steps against the live objects.
+    async fn confirm(&mut self, steps: &[Step]) -> bool {
+        let destructive = steps.iter().filter(|step| step.purpose == Purpose::Release || step.change.to.is_none());
+        let mut requests = Vec::new();
+        for at in destructive.map(|step| step.owner).collect::<BTreeSet<_>>() {
+            let (kubernetes, entry) = (&self.context.kubernetes, &self.entries[at]);
+            requests.push(async move { (at, kubernetes.confirm(entry).await.map(|()| entry.clone())) });
+        }
+        let replies = stream::iter(requests).buffer_unordered(CONCURRENCY).collect().await;
+        self.accept(replies)
+    }
+
+    /// Takes in the API server's replies, and tells whether all were good.
+    pub fn accept(&mut self, replies: Vec<(usize, Result<Arc<Entry>, Failure>)>) -> bool {
+        let mut all_good = true;
+        for (at, reply) in replies {
+            match reply {
+                Ok(entry) => self.entries[at] = entry,
+                Err(failure) => {
+                    let id = self.entries[at].id();
+                    if let Failure::Api(error) = &failure {
+                        tracing::warn!(resource = %id, error, "cannot write to the API server");
+                    }
+                    self.outdated |= matches!(failure, Failure::Outdated);
+                    self.api_failed |= matches!(failure, Failure::Api(_));
+                    let problem = Reason::ClaimNotRecorded
+                        .because(format!("cannot record the claim, so nothing is sent: {failure}"));
+                    self.circumstances.unwritable.insert(id.clone(), problem);
+                    all_good = false;
+                }
+            }
+        }
+        all_good
+    }
+
+    async fn execute(
+        &mut self,
+        engine: &mut dyn Engine,
+        steps: &[Step],
+        snapshot: &Snapshot,
+        before: &[Arc<Entry>],
+    ) -> Result<(), Problem> {
+        for batch in steps.chunk_by(|a, b| a.batch == b.batch) {
+            let mut refused = false;
+            for step in batch {
+                let (entry, change) = (&before[step.owner], &step.change);
+                let key = (change.slot.clone(), change.to.clone());
+                let attempt = match self.send(engine, entry, step).await {
+                    Err(problem) if engine::is_outage(&problem) => return Err(problem),
+                    Err(problem) => {
+                        tracing::warn!(resource = %entry.id(), "{problem}");
+                        refused = true;
+                        let creating = change.to.is_some() && !snapshot.slots.contains_key(&change.slot);
+                        // An entry that reads as absent has the default value, which is the one to restore.
+                        let creating = creating && !matches!(change.slot, Slot::Property { .. });
+                        Attempt::Refused { owner: entry.id().clone(), problem, creating }
+                    }
+                    Ok(()) => match self.circumstances.attempts.get(&key) {
+                        Some(Attempt::Accepted(times)) => Attempt::Accepted(times + 1),
+                        _ => {
+                            self.repairs.extend(is_drift(entry, step).then(|| (entry.clone(), change.to_string())));
+                            Attempt::Accepted(1)
+                        }
+                    },
+                };
+                self.circumstances.attempts.insert(key, attempt);
+            }
+            if refused {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, engine: &mut dyn Engine, entry: &Entry, step: &Step) -> Result<(), Problem> {
+        for statement in &step.statements {
+            let _permit = self.context.mandate.permit().await;
+            engine.run(statement).await?;
+            tracing::info!(resource = %entry.id(), sql = statement.text, "sent");
+        }
+        Ok(())
+    }
+}
+
+/// The engine matched this very spec once, so whatever differs now was changed behind Sluice's back.
+fn is_drift(entry: &Entry, step: &Step) -> bool {
+    step.purpose == Purpose::Correct
+        && !step.change.unseen_differs
+        && entry.status.last_applied() == Some(entry.generation)
+        && entry.resource.claim.get(&step.change.slot).is_some()
+}

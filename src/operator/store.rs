@@ -1,0 +1,213 @@
+//! The watch cache, by cluster, with a note of what has changed since each cluster's last pass.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use tokio::sync::{Notify, mpsc};
+
+use super::entry::Entry;
+use crate::{
+    api::{Kind, Mode, Reason},
+    model::{Desired, Id, User},
+};
+
+pub struct Store {
+    clusters: Mutex<BTreeMap<Id, Members>>,
+    /// Announces each cluster that needs a task.
+    new_clusters: mpsc::UnboundedSender<(Id, Arc<Notify>)>,
+}
+
+/// An EngineCluster, which may be missing, and the resources that name it.
+#[derive(Default)]
+struct Members {
+    entries: BTreeMap<Id, Arc<Entry>>,
+    by_user: BTreeMap<User, Vec<Id>>,
+    changes: Changes,
+    /// The fingerprint of the engine that this cluster has the right to write to.
+    engine: Option<String>,
+    wake: Arc<Notify>,
+}
+
+/// What a pass has to look at.
+#[derive(Debug, Default, PartialEq)]
+pub struct Changes {
+    pub everything: bool,
+    /// Groups, rules or policies were edited in ways that nothing else depends on.
+    pub objects: bool,
+    /// These users' routings changed.
+    pub users: BTreeSet<User>,
+}
+
+/// Where an entry comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    /// Is believed even if it looks older, as it does after etcd was restored.
+    List,
+    Watch,
+    /// The reply to a request, which may outrun the watch or arrive after the object's deletion.
+    Reply,
+}
+
+impl Members {
+    fn note(&mut self, old: Option<&Entry>, new: &Entry) {
+        let settled = |entry: &Entry| !entry.is_terminating() && !entry.resource.claim.is_empty();
+        let same_outline =
+            old.filter(|old| old.uid == new.uid && settled(old) && settled(new)).is_some_and(|old| {
+                match (&old.resource.desired, &new.resource.desired) {
+                    (Ok(Desired::Group(old)), Ok(Desired::Group(new))) => old.compute_groups == new.compute_groups,
+                    (Ok(Desired::Rule(_) | Desired::Policy(_)), Ok(_)) => true,
+                    _ => false,
+                }
+            });
+        match new.user() {
+            Some(user) => self.changes.users.extend(old.and_then(Entry::user).into_iter().chain([user]).cloned()),
+            None if same_outline => self.changes.objects = true,
+            None => self.changes.everything = true,
+        }
+        self.wake.notify_one();
+    }
+
+    fn remove(&mut self, id: &Id) {
+        let Some(old) = self.entries.remove(id) else { return };
+        self.unindex(&old);
+        self.engine.take_if(|_| id.kind == Kind::EngineCluster);
+        // The pass that let a routing go has taken its absence into account already.
+        self.changes.everything |= !(old.is_gone() && id.kind == Kind::AccountRouting);
+        self.wake.notify_one();
+    }
+
+    fn unindex(&mut self, entry: &Entry) {
+        let Some((user, ids)) = entry.user().and_then(|user| Some((user, self.by_user.get_mut(user)?))) else { return };
+        ids.retain(|id| id != entry.id());
+        if ids.is_empty() {
+            self.by_user.remove(user);
+        }
+    }
+}
+
+impl Store {
+    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<(Id, Arc<Notify>)>) {
+        let (new_clusters, receiver) = mpsc::unbounded_channel();
+        (Arc::new(Self { clusters: Mutex::default(), new_clusters }), receiver)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<Id, Members>> {
+        self.clusters.lock().expect("no holder panics")
+    }
+
+    pub fn put(&self, entry: Arc<Entry>, source: Source) {
+        let (mut clusters, id) = (self.lock(), entry.id());
+        let old = clusters.get(&entry.cluster).and_then(|members| members.entries.get(id)).cloned();
+        match (&old, source) {
+            (_, Source::List) => {}
+            (None, Source::Reply) => return,
+            // Letting go of the last finalizer deletes the object without raising its version.
+            (Some(old), Source::Reply) if old.uid == entry.uid && entry.is_gone() => {}
+            (Some(old), _) if !entry.is_newer_than(old) => return,
+            _ => {}
+        }
+        if old.is_none() {
+            // It may have been deleted and made again for another cluster while the watch was down.
+            clusters
+                .iter_mut()
+                .filter(|(cluster, _)| cluster.namespace == id.namespace)
+                .for_each(|(_, it)| it.remove(id));
+        }
+        let members = clusters.entry(entry.cluster.clone()).or_insert_with(|| {
+            let members = Members::default();
+            // The receiver outlives every writer of the store.
+            self.new_clusters.send((entry.cluster.clone(), members.wake.clone())).ok();
+            members
+        });
+        if let (None, Some(cluster)) = (&old, &entry.engine_cluster) {
+            let lost = entry.status.conditions.iter().any(|condition| condition.reason == Reason::Conflict.as_str());
+            let writes = cluster.spec.as_ref().is_ok_and(|spec| spec.mode == Mode::Apply);
+            members.engine = cluster.facts.fingerprint.clone().filter(|_| writes && !lost);
+        }
+        let wiped = |old: &Entry| entry.status.observed_generation < old.status.observed_generation;
+        if old.as_ref().is_none_or(|old| !old.asks_the_same(&entry) || wiped(old)) || entry.lost_its_record() {
+            members.note(old.as_deref(), &entry);
+        }
+        if old.as_ref().is_none_or(|old| old.user() != entry.user()) {
+            old.inspect(|old| members.unindex(old));
+            if let Some(user) = entry.user() {
+                members.by_user.entry(user.clone()).or_default().push(id.clone());
+            }
+        }
+        members.entries.insert(id.clone(), entry);
+    }
+
+    /// Forgets an object, unless the name has a successor already.
+    pub fn remove(&self, cluster: &Id, id: &Id, uid: &str) {
+        if let Some(members) = self.lock().get_mut(cluster)
+            && members.entries.get(id).is_some_and(|known| *known.uid == *uid)
+        {
+            members.remove(id);
+        }
+    }
+
+    /// Forgets the objects that a fresh list lacks.
+    pub fn remove_where(&self, missing: impl Fn(&Id) -> bool) {
+        for members in self.lock().values_mut() {
+            let gone: Vec<Id> = members.entries.keys().filter(|id| missing(id)).cloned().collect();
+            gone.iter().for_each(|id| members.remove(id));
+        }
+    }
+
+    /// Asks for another pass over an object.
+    pub fn revisit(&self, entry: &Entry) {
+        if let Some(members) = self.lock().get_mut(&entry.cluster) {
+            members.note(None, entry);
+        }
+    }
+
+    /// The EngineCluster and what has changed. `None` ends the cluster's task: nothing names it any more.
+    pub fn take_changes(&self, cluster: &Id) -> Option<(Option<Arc<Entry>>, Changes)> {
+        let mut clusters = self.lock();
+        let members = clusters.get_mut(cluster)?;
+        if members.entries.is_empty() {
+            clusters.remove(cluster);
+            return None;
+        }
+        let entry = members.entries.get(cluster).filter(|entry| !entry.is_gone()).cloned();
+        Some((entry, std::mem::take(&mut members.changes)))
+    }
+
+    /// The resources that a pass over these changes plans with.
+    pub fn resources(&self, cluster: &Id, changes: &Changes) -> Vec<Arc<Entry>> {
+        let clusters = self.lock();
+        let Some(members) = clusters.get(cluster) else { return Vec::new() };
+        let of_kind = |kind| {
+            let from = members.entries.range(cluster.sibling(kind, "")..);
+            from.take_while(move |(id, _)| id.kind == kind).map(|(_, entry)| entry)
+        };
+        let mut entries: Vec<&Arc<Entry>> = of_kind(Kind::WorkloadGroup).chain(of_kind(Kind::SqlBlockRule)).collect();
+        if changes.everything {
+            entries.extend(of_kind(Kind::AccountRouting));
+        } else {
+            let ids = changes.users.iter().filter_map(|user| members.by_user.get(user)).flatten();
+            entries.extend(ids.filter_map(|id| members.entries.get(id)));
+        }
+        entries.extend(of_kind(Kind::WorkloadPolicy).take_while(|_| changes.everything || changes.objects));
+        entries.into_iter().filter(|entry| !entry.is_gone()).cloned().collect()
+    }
+
+    /// The kinds of which some resource still names a cluster.
+    pub fn dependent_kinds(&self, cluster: &Id) -> BTreeSet<Kind> {
+        let clusters = self.lock();
+        let entries = clusters.get(cluster).into_iter().flat_map(|members| members.entries.values());
+        entries.filter(|entry| entry.id() != cluster && !entry.is_gone()).map(|entry| entry.id().kind).collect()
+    }
+
+    /// Gives a cluster the right to write to an engine, or names the cluster that has it. `None` gives the right up.
+    pub fn occupy(&self, cluster: &Id, fingerprint: Option<String>) -> Option<Id> {
+        let mut clusters = self.lock();
+        let holder =
+            clusters.iter().find(|(id, it)| *id != cluster && fingerprint.is_some() && it.engine == fingerprint);
+        let holder = holder.map(|(id, _)| id.clone());
+        clusters.get_mut(cluster)?.engine = fingerprint.filter(|_| holder.is_none());
+        holder
+    }
+}

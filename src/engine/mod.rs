@@ -44,8 +44,28 @@ pub enum Extent {
 
 /// Connects, detects the engine, and checks the account's privileges.
 pub async fn connect(target: &Target) -> Result<Box<dyn Engine>, Problem> {
-    let connection = connection::Connection::open(target).await?;
-    Ok(Box::new(doris::Frontend::new(connection, target).await?))
+    let mut connection = connection::Connection::open(target).await?;
+    let version = version(&mut connection).await?;
+    // Vendors rename their builds, so a family is known by the statement that it understands.
+    let refusal = match unless_outage(connection.query(doris::PROBE).await)? {
+        Ok(groups) => return Ok(Box::new(doris::Frontend::new(connection, target, version, &groups).await?)),
+        Err(refusal) => refusal,
+    };
+    Err(Reason::Unsupported.because(format!("Sluice does not know the engine that reports {version:?}: {refusal}")))
+}
+
+/// By SHOW, since a SELECT may need a backend or a place in a queue.
+async fn version(connection: &mut connection::Connection) -> Result<String, Problem> {
+    let table = connection.query("SHOW VARIABLES LIKE 'version_comment'").await?;
+    Ok(table.select(["Value"])?.next().map(|[version]| version.to_owned()).unwrap_or_default())
+}
+
+/// Sets an outage apart from the failure of one statement.
+fn unless_outage<T>(result: Result<T, Problem>) -> Result<Result<T, Problem>, Problem> {
+    match result {
+        Err(problem) if is_outage(&problem) => Err(problem),
+        result => Ok(result),
+    }
 }
 
 /// Whether a failure concerns the whole connection rather than one statement.

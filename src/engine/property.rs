@@ -5,6 +5,13 @@ use crate::{
     model::{Fields, Problem, Settings, Unit, Value},
 };
 
+/// Fields that serve one purpose with different meanings. An engine that lacks one names those of its row that it has.
+const KIN: &[&[&str]] = &[
+    &["minCpuPercent", "cpuShare", "cpuWeight"],
+    &["maxCpuPercent", "cpuHardLimit"],
+    &["maxMemoryPercent", "memoryLimit"],
+];
+
 #[derive(Clone, Copy, Debug)]
 pub struct Property {
     pub field: &'static str,
@@ -76,8 +83,17 @@ impl Properties {
 
     /// Validates a spec's fields. `engine` names who lacks one.
     pub fn declared(&self, fields: &Fields, engine: &str) -> Result<Settings, Problem> {
+        self.declared_or(fields, engine, &[])
+    }
+
+    /// The same, with the remedy for each field whose counterpart is not among its [`KIN`].
+    pub fn declared_or(&self, fields: &Fields, engine: &str, remedies: &[(&str, &str)]) -> Result<Settings, Problem> {
         let setting = |(field, json): (&String, _)| {
-            let lacking = || Reason::Unsupported.because(format!("{engine} cannot honour spec.{field}; remove it"));
+            let lacking = || {
+                let given = remedies.iter().find(|(known, _)| known == field);
+                let remedy = given.map_or_else(|| self.remedy(field), |(_, remedy)| (*remedy).into());
+                Reason::Unsupported.because(format!("{engine} cannot honour spec.{field}; {remedy}"))
+            };
             let property = self.get(field).ok_or_else(lacking)?;
             let value = property
                 .unit
@@ -86,6 +102,12 @@ impl Properties {
             Ok((property.field, value))
         };
         fields.iter().map(setting).collect()
+    }
+
+    fn remedy(&self, lacking: &str) -> String {
+        let kin = KIN.iter().filter(|row| row.contains(&lacking)).flat_map(|row| row.iter());
+        let nearest: Vec<String> = kin.filter(|it| self.get(it).is_some()).map(|it| format!("spec.{it}")).collect();
+        if nearest.is_empty() { "remove it".into() } else { format!("use {} instead", nearest.join(" or ")) }
     }
 
     /// The values that a claim remembers. One that this engine no longer has, as after an upgrade, is passed over.

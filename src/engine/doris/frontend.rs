@@ -7,7 +7,11 @@ use async_trait::async_trait;
 use super::{Config, Doris, accounts::read_login, groups, policies, rules};
 use crate::{
     api::{ClusterFacts, Reason},
-    engine::{Engine, Extent, Target, connection::Connection, is_outage},
+    engine::{
+        Engine, Extent, Target,
+        connection::{Connection, Table},
+        is_outage,
+    },
     model::{Accounts, Dialect, Login, Name, Problem, Snapshot, Statement, Usage},
 };
 
@@ -30,18 +34,14 @@ pub struct Frontend {
 }
 
 impl Frontend {
-    pub async fn new(mut connection: Connection, target: &Target) -> Result<Self, Problem> {
-        let version = connection.query("SHOW VARIABLES LIKE 'version_comment'").await?;
-        let version = version.select(["Value"])?.next().map(|[version]| version.to_owned()).unwrap_or_default();
-        let columns = connection.query(groups::SHOW).await;
-        match columns {
-            Err(problem) if is_outage(&problem) => return Err(problem),
-            Ok(columns) if columns.position("min_cpu_percent").is_some() => {}
-            _ => {
-                return Err(
-                    Reason::Unsupported.because(format!("the engine reports {version:?}; Sluice needs Doris 4.x"))
-                );
-            }
+    pub async fn new(
+        mut connection: Connection,
+        target: &Target,
+        version: String,
+        groups: &Table,
+    ) -> Result<Self, Problem> {
+        if groups.position("min_cpu_percent").is_none() {
+            return Err(Reason::Unsupported.because(format!("the engine reports {version:?}; Sluice needs Doris 4.x")));
         }
         connection.query(SESSION).await?;
 

@@ -19,6 +19,9 @@ use crate::{
     },
 };
 
+/// Only Doris answers this, and the columns tell its release.
+pub(super) const PROBE: &str = groups::SHOW;
+
 /// The group that always exists, and that everyone may use.
 const NORMAL: &str = "normal";
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Doris, groups};
 use crate::{
     api::Reason,
-    engine::{connection::Connection, is_outage, sql},
+    engine::{connection::Connection, sql, unless_outage},
     model::{Dependent, Problem, Slot, Usage},
 };
 
@@ -36,13 +36,6 @@ impl Doris {
         let busy =
             rows.filter(|[id, _, _, running, waiting]| active.contains(*id) || *running != "0" || *waiting != "0");
         Ok(busy.filter_map(|[_, name, compute_group, ..]| self.group_slot(name, compute_group)).collect())
-    }
-}
-
-fn unless_outage<T>(result: Result<T, Problem>) -> Result<Result<T, Problem>, Problem> {
-    match result {
-        Err(problem) if is_outage(&problem) => Err(problem),
-        result => Ok(result),
     }
 }
 

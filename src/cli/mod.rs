@@ -1,7 +1,9 @@
 //! The `sluice` command.
 
 mod crds;
+pub mod reach;
 mod run;
+mod tunnel;
 
 use std::process::ExitCode;
 

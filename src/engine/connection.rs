@@ -35,9 +35,11 @@ impl Connection {
                 .with_danger_accept_invalid_certs(tls.skip_verify)
                 .with_danger_skip_domain_validation(tls.skip_verify)
         });
+        let address = format!("{}:{}", target.host, target.port);
+        let (host, port) = target.dial().await.map_err(|error| unreachable(&address, &format!("{error:#}")))?;
         let options = OptsBuilder::default()
-            .ip_or_hostname(target.host.as_str())
-            .tcp_port(target.port)
+            .ip_or_hostname(host)
+            .tcp_port(port)
             .user(Some(&target.user))
             .pass(Some(&target.password))
             // LDAP asks for the password in the clear.
@@ -47,7 +49,6 @@ impl Connection {
             .prefer_socket(false)
             .max_allowed_packet(Some(16 << 20))
             .wait_timeout(Some(28_800));
-        let address = format!("{}:{}", target.host, target.port);
         match timeout(CONNECT_DEADLINE, Conn::new(options)).await {
             Ok(Ok(conn)) => Ok(Self { conn, address }),
             Ok(Err(mysql_async::Error::Server(error))) if error.code == 1045 => {

@@ -11,7 +11,7 @@ mod target;
 
 use async_trait::async_trait;
 
-pub use self::target::{Target, secret_names};
+pub use self::target::{Detour, Target, secret_names};
 use crate::{
     api::{ClusterFacts, Reason},
     model::{Login, Problem, Snapshot, Statement, Usage},

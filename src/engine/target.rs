@@ -1,7 +1,8 @@
 //! Where an engine is and how to log in, resolved from an EngineCluster and its Secrets.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, net::SocketAddr, sync::Arc};
 
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::{
@@ -18,6 +19,20 @@ pub struct Target {
     pub(super) tls: Option<Tls>,
     pub product: Option<Product>,
     pub grants: Grants,
+    detour: Option<Arc<dyn Detour>>,
+}
+
+/// A way to addresses that cannot be reached from here.
+#[async_trait]
+pub trait Detour: Send + Sync {
+    /// A local address that leads there, good for one connection.
+    async fn open(&self, host: &str, port: u16) -> anyhow::Result<SocketAddr>;
+}
+
+impl PartialEq for dyn Detour {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(self, other)
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -79,6 +94,23 @@ impl Target {
             tls: tls.transpose()?,
             product: spec.engine,
             grants: spec.grants,
+            detour: None,
         })
+    }
+
+    /// The same login at another address, such as one frontend's.
+    pub fn at(&self, host: &str, port: u16) -> Self {
+        Self { host: host.into(), port, ..self.clone() }
+    }
+
+    pub fn by(self, detour: Arc<dyn Detour>) -> Self {
+        Self { detour: Some(detour), ..self }
+    }
+
+    /// What to dial for the next connection.
+    pub(super) async fn dial(&self) -> anyhow::Result<(String, u16)> {
+        let Some(detour) = &self.detour else { return Ok((self.host.clone(), self.port)) };
+        let local = detour.open(&self.host, self.port).await?;
+        Ok((local.ip().to_string(), local.port()))
     }
 }

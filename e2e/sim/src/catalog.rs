@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::cluster::{Cluster, Session};
-use crate::reply::{Error, Reply, Result, Rows};
+use crate::reply::{Error, Reply, Result};
 use crate::sql::{Condition, Parser, Select};
 
 #[derive(Default)]
@@ -12,6 +12,7 @@ pub struct Catalog {
 }
 
 pub struct Database {
+    pub id: u64,
     pub tables: BTreeMap<String, Table>,
 }
 
@@ -72,7 +73,8 @@ pub fn create_database(cluster: &mut Cluster, sql: &mut Parser) -> Result<Reply>
     if cluster.catalog.databases.contains_key(&name) {
         return taken(&name, if_not_exists);
     }
-    cluster.catalog.databases.insert(name, Database { tables: BTreeMap::new() });
+    let id = cluster.next_id();
+    cluster.catalog.databases.insert(name, Database { id, tables: BTreeMap::new() });
     Ok(Reply::Done)
 }
 
@@ -152,18 +154,15 @@ impl Table {
     pub fn scan(&self, select: &Select) -> Scan {
         let filter = select.filter.as_ref();
         let pruning = filter.zip(self.partition_column.as_ref());
-        let is_read = |part: &&Partition| part.loaded && pruning.is_none_or(|(filter, key)| part.may_pass(filter, key));
+        let is_read = |part: &&Partition| {
+            part.loaded && select.limit != Some(0) && pruning.is_none_or(|(filter, key)| part.may_pass(filter, key))
+        };
         let partitions = self.partitions.iter().filter(is_read).count();
         let buckets = filter.zip(self.bucket_column.as_ref()).and_then(|(filter, key)| filter.choices(key));
         // The estimate is made before filters, but a limit on a plain scan lowers it.
         let limit = select.limit.filter(|_| filter.is_none() && select.order.is_empty());
         let rows = if partitions == 0 { 0 } else { self.rows.min(limit.unwrap_or(usize::MAX)) };
         Scan { partitions, tablets: partitions * self.buckets.min(buckets.unwrap_or(usize::MAX)), rows }
-    }
-
-    /// Its columns, with no rows.
-    pub fn header(&self) -> Rows {
-        Rows { columns: self.columns.clone(), rows: Vec::new() }
     }
 }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{IpAddr, SocketAddr};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use crate::catalog::Catalog;
 use crate::options::{Engine, Options};
+use crate::reply::{Error, Result};
 use crate::running::Query;
 use crate::settings::Values;
 
@@ -78,6 +79,11 @@ pub struct Session {
 }
 
 impl Session {
+    /// The user's name and the host pattern.
+    pub fn identity(&self) -> (String, String) {
+        (self.user.clone(), self.host.clone())
+    }
+
     /// The account as the engines print it.
     pub fn account(&self) -> String {
         format!("'{}'@'{}'", self.user, self.host)
@@ -121,7 +127,20 @@ impl Cluster {
         if self.cloud { "default_compute_group" } else { "default" }
     }
 
-    pub fn add_backend(&mut self, host: &str, port: u16, location: &str) {
+    /// Adds the backend at `host:port` to a compute group, or without one drops it.
+    pub fn change_backend(&mut self, address: &str, location: Option<&str>) -> Result<(), String> {
+        let parts = address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+        let (host, port) = parts.ok_or_else(|| format!("Invalid host port: {address}"))?;
+        match (location, self.backends.iter().position(|backend| backend.host == host && backend.port == port)) {
+            (Some(location), None) => self.add_backend(host, port, location),
+            (None, Some(index)) => drop(self.backends.remove(index)),
+            (Some(_), Some(_)) => return Err(format!("Same backend already exists[{address}]")),
+            (None, None) => return Err(format!("backend does not exists[{address}]")),
+        }
+        Ok(())
+    }
+
+    fn add_backend(&mut self, host: &str, port: u16, location: &str) {
         let id = self.next_id();
         let location_id = match self.location_id(location) {
             Some(id) => id.into(),
@@ -144,6 +163,25 @@ impl Cluster {
 
     pub fn live_backends(&self) -> impl Iterator<Item = &Backend> {
         self.backends.iter().filter(|backend| backend.alive)
+    }
+
+    /// Whether a frontend answers a session's statement. One that hangs is waited for, while patience lasts.
+    pub fn answers(&self, frontend: usize, session: &Session, patience: Duration) -> Result<bool> {
+        match self.frontends[frontend].health {
+            Health::Hung if session.asked.elapsed() < patience => Err(Error::Pending),
+            health => Ok(health == Health::Up),
+        }
+    }
+
+    /// Where the session's query is among the queries, if it has one.
+    pub fn query_of(&self, session: &Session) -> Option<usize> {
+        self.queries.iter().position(|query| query.session == session.id)
+    }
+
+    /// How many queries of a group the backends are running.
+    pub fn running_in(&self, group: u64) -> usize {
+        let in_group = |query: &&Query| query.group.as_ref().is_some_and(|(id, _)| *id == group.cast_signed());
+        self.queries.iter().filter(in_group).filter(|query| !query.is_waiting()).count()
     }
 
     /// How many sessions this one's user already has on its frontend.

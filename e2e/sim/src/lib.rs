@@ -17,12 +17,14 @@ mod cluster;
 mod connection;
 mod dialect;
 mod doris;
+mod java;
 mod options;
 mod reply;
 mod running;
 mod settings;
 mod simulator;
 mod sql;
+mod starrocks;
 mod state;
 mod wire;
 

@@ -24,6 +24,9 @@ pub enum Engine {
     /// ApsaraDB for SelectDB: Doris 2.0 with doubled queue limits.
     #[value(name = "selectdb")]
     SelectDb,
+    /// StarRocks 3.5, with backends of 16 cores.
+    #[value(name = "starrocks-3.5")]
+    StarRocks3_5,
 }
 
 /// A server certificate chain and its private key, both as PEM text.

@@ -46,6 +46,11 @@ impl Rows {
         Self { columns: columns.split(',').map(Into::into).collect(), rows }
     }
 
+    /// What the stand-in for a backend reads: one row of 1s, or none.
+    pub fn ones(columns: Vec<String>, any: bool) -> Self {
+        Self { rows: vec![vec![Some("1".into()); columns.len()]; any.into()], columns }
+    }
+
     /// A table that asks for each cell by its column's name, so that releases can differ in their headers alone.
     pub fn by_column<T, C: Into<Cell>>(
         columns: &str,

@@ -24,6 +24,11 @@ pub enum Mark {
     Experimental,
     MasterOnly,
     Long,
+    /// It has no value of a session's own.
+    Global,
+    /// It has no global value.
+    Session,
+    Hidden,
 }
 
 pub struct Settings {
@@ -82,6 +87,11 @@ impl Setting {
             ("String", _) => Some(text.into()),
             _ => None,
         }
+    }
+
+    /// As `parse`, for the configuration, which takes only `true` and `false` as booleans.
+    pub fn parse_strictly(&self, text: &str) -> Option<String> {
+        self.parse(text).filter(|value| self.java_type() != "boolean" || value.eq_ignore_ascii_case(text))
     }
 }
 

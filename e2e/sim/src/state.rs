@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::cluster::{Cluster, MASTER};
 use crate::dialect::Dialect;
 use crate::doris::Doris;
-use crate::options::Options;
+use crate::options::{Engine, Options};
+use crate::starrocks::StarRocks;
 
 /// A text that a client sent, and how it ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,7 +97,10 @@ impl Shared {
 /// A new cluster, as it is after its first start.
 pub fn found(options: &Options, addresses: &[SocketAddr]) -> (Cluster, Box<dyn Dialect>) {
     let mut cluster = Cluster::new(options, addresses);
-    let mut dialect: Box<dyn Dialect> = Box::new(Doris::new(options.engine));
+    let mut dialect: Box<dyn Dialect> = match options.engine {
+        Engine::StarRocks3_5 => Box::new(StarRocks::new()),
+        engine => Box::new(Doris::new(engine)),
+    };
     dialect.start(&mut cluster, MASTER);
     (cluster, dialect)
 }

@@ -217,12 +217,19 @@ pub fn alter_user(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 }
 
 pub fn set_password(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
-    let own = (cx.session.user.clone(), cx.session.host.clone());
-    let identity = sql.partial().after("FOR", Parser::account)?.unwrap_or_else(|| own.clone());
+    let named = sql.partial().after("FOR", |sql| sql.spelled(Parser::account))?;
     sql.expect("= PASSWORD")?;
     let password = sql.list(Parser::quoted)?.swap_remove(0);
     sql.end()?;
-    if identity != own {
+    let identity = match named {
+        // 4.x takes any host that is named here for a domain.
+        Some(((user, host), spelling)) if cx.engine.is_4() && spelling.contains('@') => {
+            refuse!("user '{user}'@['{host}'] does not exist")
+        }
+        Some((identity, _)) => identity,
+        None => cx.session.identity(),
+    };
+    if identity != cx.session.identity() {
         cx.require(Privilege::Grant, "GRANT")?;
     }
     change_password(cx, &identity, password)

@@ -64,7 +64,7 @@ pub fn set(cx: &mut Context, sql: &mut Parser, everywhere: bool) -> Result<Reply
     if key.is(ReadOnly) {
         refuse!("Config '{name}' is not mutable");
     }
-    let Some(value) = key.parse(text) else { refuse!("Failed to set config '{name}'. err: invalid value {text}") };
+    let Some(value) = key.parse_strictly(text) else { refuse!("Failed to set config '{name}'. err: type mismatch") };
     if key.is(MasterOnly) {
         cx.reach_master()?;
         cx.frontend = MASTER;

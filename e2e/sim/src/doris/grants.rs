@@ -204,7 +204,7 @@ fn list_accounts(cx: &Context, identities: impl Iterator<Item = Identity>) -> Re
 }
 
 pub fn show(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
-    let own = (cx.session.user.clone(), cx.session.host.clone());
+    let own = cx.session.identity();
     let identity = sql.after("FOR", Parser::account)?.unwrap_or_else(|| own.clone());
     sql.end()?;
     if identity != own {
@@ -250,17 +250,21 @@ pub fn show_roles(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 /// `information_schema.workload_group_privileges`.
 pub fn table(cx: &Context) -> Rows {
     let (accounts, sees_all) = (&cx.doris.accounts, cx.has(Privilege::Grant));
-    let is_own = |(user, host): &Identity| *user == cx.session.user && *host == cx.session.host;
+    let own = cx.session.identity();
     let users =
-        accounts.identities().filter(|id| sees_all || is_own(id)).map(|id| (cx.engine.account(&id), merged(cx, &id)));
-    let roles = accounts.roles.iter().filter(|(name, _)| sees_all && !name.starts_with(OWN_ROLE));
+        accounts.identities().filter(|id| sees_all || *id == own).map(|id| (cx.engine.account(&id), merged(cx, &id)));
+    let roles = accounts
+        .roles
+        .iter()
+        .filter(|(name, role)| !name.starts_with(OWN_ROLE) && (sees_all || role.members.contains(&own)));
     let mut rows = Vec::new();
     for (grantee, grants) in users.chain(roles.map(|(name, role)| (name.clone(), role.grants.clone()))) {
-        let is_admin = grants.iter().any(|(_, held)| held.contains(&Privilege::Admin));
+        let may_grant = |held: &Privileges| held.contains(&Privilege::Admin) || held.contains(&Privilege::Grant);
+        let grantable =
+            if grants.iter().any(|(on, held)| *on == Object::Global && may_grant(held)) { "YES" } else { "NO" };
         for (object, held) in grants.iter().filter(|(_, held)| !held.is_empty()) {
             if let Object::Group(group) = object {
                 let names = held.iter().map(|privilege| privilege.name()).collect::<Vec<_>>().join(",");
-                let grantable = if is_admin || held.contains(&Privilege::Grant) { "YES" } else { "NO" };
                 rows.push([grantee.clone(), group.clone(), names, grantable.into()]);
             }
         }

@@ -204,6 +204,9 @@ pub fn create(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         refuse!("Workload group number in Compute Group {location}can not exceed {cap}");
     }
     cx.doris.groups.push(group);
+    if cx.engine.is_4() {
+        keep_normal(&mut cx.doris.groups, cx.cluster);
+    }
     Ok(Reply::Done)
 }
 

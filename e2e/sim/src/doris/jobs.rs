@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Context;
+use super::privileges::Privilege;
 use super::statements::schema_change;
 use crate::catalog::{self, TableName};
 use crate::reply::{Error, Reply, Result, Rows};
@@ -33,6 +34,8 @@ impl Job {
             ("state", Kind::Load { .. }) => "RUNNING".into(),
             ("state", Kind::StoppedLoad { .. }) => "STOPPED".into(),
             ("state", Kind::View) => "NORMAL".into(),
+            ("tablename", Kind::View) => self.name.1.clone(),
+            ("type", Kind::View) => "MATERIALIZED_VIEW".into(),
             ("jobproperties", _) => serde_json::to_string(&self.properties).unwrap_or_default(),
             ("mvproperties", _) => {
                 let pairs: Vec<_> = self.properties.iter().map(|(key, value)| format!("{key}={value}")).collect();
@@ -60,15 +63,21 @@ fn add(cx: &mut Context, name: TableName, kind: Kind, properties: BTreeMap<Strin
 pub fn create_load(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let name = catalog::resolve(cx.session, &sql.partial().path()?);
     sql.expect("ON")?;
-    let (table, properties) = (sql.identifier()?, cx.folded_properties(sql)?);
+    let (table, mut properties) = (sql.identifier()?, cx.folded_properties(sql)?);
     sql.expect("FROM KAFKA")?;
     sql.list(|sql| sql.pair(Parser::value))?;
     sql.end()?;
     cx.cluster.catalog.table(&(name.0.clone(), table.clone()))?;
-    match properties.get("workload_group") {
-        Some(group) if !cx.has_group(group) => refuse!("Can not find workload group {group}"),
-        _ => add(cx, name, Kind::Load { table }, properties),
+    if let Some(named) = properties.get_mut("workload_group") {
+        let Some(group) = cx.doris.groups.iter().find(|group| group.name == *named) else {
+            refuse!("Can not find workload group {named}")
+        };
+        // Earlier releases keep the group's id in place of its name.
+        if !cx.engine.is_4() {
+            *named = group.id.to_string();
+        }
     }
+    add(cx, name, Kind::Load { table }, properties)
 }
 
 pub fn stop_load(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
@@ -111,6 +120,39 @@ pub fn create_view(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     add(cx, name, Kind::View, properties.into_iter().filter(|(key, _)| key != "replication_num").collect())
 }
 
+pub fn show_create_view(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let name = catalog::resolve(cx.session, &sql.partial().path()?);
+    sql.end()?;
+    let Some(view) = cx.doris.jobs.iter().find(|job| job.name == name && job.kind == Kind::View) else {
+        refuse!("Unknown table '{}' in {}", name.1, name.0)
+    };
+    let properties: Vec<_> = view.properties.iter().map(|(key, value)| format!("\"{key}\" = \"{value}\"")).collect();
+    let text = format!("CREATE MATERIALIZED VIEW {}\nPROPERTIES (\n{}\n)", name.1, properties.join(",\n"));
+    Rows::new("Materialized View,Create Materialized View,Session Variables", [[name.1, text, String::new()]]).into()
+}
+
+/// The listings by which loads and views are found without a backend.
+pub fn show_proc(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let path = sql.partial().quoted()?;
+    sql.end()?;
+    cx.require(Privilege::Admin, "ADMIN")?;
+    let (jobs, databases) = (cx.doris.jobs.iter(), &cx.cluster.catalog.databases);
+    let rows = match path.as_str() {
+        "/routine_loads" => {
+            let loads = jobs.filter(|job| job.kind != Kind::View);
+            Rows::by_column("Name,Id,DbName,Statistic,TaskStatistic", loads, |load, column| load.cell(column))
+        }
+        "/dbs" => Rows::new("DbId,DbName", databases.iter().map(|(name, it)| [it.id.to_string(), name.clone()])),
+        _ if let Some((name, database)) = databases.iter().find(|(_, it)| path == format!("/dbs/{}", it.id)) => {
+            let views = jobs.filter(|job| job.kind == Kind::View && job.name.0 == *name);
+            let views = views.map(|view| ["TableName", "Type"].map(|column| view.cell(column)));
+            Rows::new("TableName,Type", database.tables.keys().map(|name| [name.clone(), "OLAP".into()]).chain(views))
+        }
+        _ => return Err(Error::declined(sql.text)),
+    };
+    rows.into()
+}
+
 pub fn drop_view(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let (if_exists, name) = (sql.partial().eat("IF EXISTS"), catalog::resolve(cx.session, &sql.path()?));
     sql.end()?;
@@ -129,6 +171,7 @@ pub fn drop_database(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 
 /// The table functions that list views.
 pub fn function(cx: &Context, name: &str, arguments: &[(String, String)]) -> Result<Rows> {
+    cx.reach_master()?;
     let views = cx.doris.jobs.iter().filter(|job| job.kind == Kind::View);
     match (name, arguments) {
         _ if cx.engine.is_2_0() => refuse!("Could not find table function {name}"),

@@ -122,21 +122,20 @@ impl Context<'_> {
         Duration::from_secs(property.or(self.variable("query_timeout").parse().ok()).unwrap_or_default())
     }
 
-    /// Waits for a hung frontend until the query timeout, and then fails with this message.
-    fn outwait(&self, frontend: usize, message: &str) -> Result<()> {
-        match self.cluster.frontends[frontend].health {
-            Health::Hung if self.session.asked.elapsed() < self.query_timeout() => Err(Error::Pending),
-            Health::Hung => Err(refused(message)),
-            Health::Up | Health::Stopped => Ok(()),
+    /// Waits for a frontend if it hangs. One that is dead is no obstacle.
+    fn outwait(&self, frontend: usize) -> Result<()> {
+        let answers = self.cluster.answers(frontend, self.session, self.query_timeout())?;
+        if !answers && self.cluster.frontends[frontend].health == Health::Hung {
+            refuse!("query timeout");
         }
+        Ok(())
     }
 
     fn reach_master(&self) -> Result<()> {
-        let failure = "ForwardToMasterException, msg: forward to master FE failed, cause: no answer from the master";
-        if self.cluster.frontends[MASTER].health == Health::Stopped {
-            refuse!("{failure}");
+        if !self.cluster.answers(MASTER, self.session, self.query_timeout())? {
+            refuse!("ForwardToMasterException, msg: forward to master FE failed, cause: no answer from the master");
         }
-        self.outwait(MASTER, failure)
+        Ok(())
     }
 
     /// Reads `PROPERTIES (...)`, if it is there.

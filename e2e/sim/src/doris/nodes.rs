@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::privileges::{Object, Privilege};
-use super::{Context, groups, variables};
+use super::{Context, groups, refused, variables};
 use crate::cluster::{Backend, Health, MASTER, clock};
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::{Parser, like};
@@ -24,6 +24,7 @@ fn columns(cx: &Context, all: &str, not_in_2_0: &[&str], only_in_4: &[&str]) -> 
 pub fn show_frontends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     sql.partial().end()?;
     check_reader(cx)?;
+    cx.outwait(MASTER)?;
     let all = "Name,Host,EditLogPort,HttpPort,QueryPort,RpcPort,ArrowFlightSqlPort,Role,IsMaster,ClusterId,Join,Alive,\
         ReplayedJournalId,LastStartTime,LastHeartbeat,IsHelper,ErrMsg,Version,CurrentConnected,LiveSince";
     let columns = columns(cx, all, &["ArrowFlightSqlPort", "LastStartTime"], &["LiveSince"]);
@@ -92,6 +93,7 @@ pub fn show_backend_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> 
     let pattern = sql.quoted()?;
     sql.end()?;
     cx.require(Privilege::Admin, "ADMIN")?;
+    cx.outwait(MASTER)?;
     let mut rows = Vec::new();
     for backend in cx.cluster.live_backends() {
         let mut config = backend.config.clone();
@@ -153,19 +155,13 @@ pub fn alter_system(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     cx.require(Privilege::Node, "NODE")?;
     let tag = properties.get(if cx.cluster.cloud { "tag.compute_group_name" } else { "tag.location" });
     let location = tag.map_or(cx.cluster.default_location(), String::as_str);
+    match verb {
+        "ADD BACKEND" if !cx.engine.is_word(location, "_") => refuse!("Invalid tag value format: {location}"),
+        "DROP BACKEND" if !cx.cluster.cloud => refuse!("It is highly NOT RECOMMENDED to use DROP BACKEND stmt."),
+        _ => {}
+    }
     for address in &addresses {
-        let parts = address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
-        let Some((host, port)) = parts else { refuse!("Invalid host port: {address}") };
-        match (verb, cx.cluster.backends.iter().position(|backend| backend.host == host && backend.port == port)) {
-            ("ADD BACKEND", Some(_)) => refuse!("Same backend already exists[{address}]"),
-            ("ADD BACKEND", _) if !cx.engine.is_word(location, "_") => refuse!("Invalid tag value format: {location}"),
-            ("ADD BACKEND", _) => cx.cluster.add_backend(host, port, location),
-            ("DROP BACKEND", _) if !cx.cluster.cloud => {
-                refuse!("It is highly NOT RECOMMENDED to use DROP BACKEND stmt.")
-            }
-            (_, Some(index)) => drop(cx.cluster.backends.remove(index)),
-            (_, None) => refuse!("backend does not exists[{address}]"),
-        }
+        cx.cluster.change_backend(address, (verb == "ADD BACKEND").then_some(location)).map_err(refused)?;
         if cx.engine.is_4() {
             groups::keep_normal(&mut cx.doris.groups, cx.cluster);
         }

@@ -87,8 +87,8 @@ impl Action {
 
     fn text(&self) -> String {
         match &self.argument {
-            Some(argument) if self.kind == SET_VARIABLE => format!("{} \"{argument}\"", self.kind),
-            _ => self.kind.clone(),
+            Some(argument) => format!("{} \"{argument}\"", self.kind),
+            None => self.kind.clone(),
         }
     }
 }
@@ -157,8 +157,8 @@ impl Changes {
 }
 
 fn group_id(cx: &Context, path: &str) -> Result<Option<u64>> {
-    let group = match *path.split('.').collect::<Vec<_>>() {
-        [""] => return Ok(None),
+    let group = match *path.split_terminator('.').collect::<Vec<_>>() {
+        [] => return Ok(None),
         [name] if cx.engine.is_4() => cx.group_in(cx.cluster.default_location(), name)?,
         [compute, name] if cx.engine.is_4() => cx.group_in(compute, name)?,
         _ if cx.engine.is_4() => refuse!("invalid workload group format: {path}"),

@@ -35,11 +35,8 @@ pub fn select(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 
 fn run(cx: &mut Context, select: &Select, text: &str) -> Result<Reply> {
     let (reads, source) = read(cx, select, text)?;
-    let rows = select.evaluate(source, |item| scalar(cx, item));
-    // A query of data meets its group and its queue even if we cannot say what it returns.
-    if rows.is_err() && reads != Reads::Data {
-        return rows.map(Reply::Rows);
-    }
+    let has_rows = reads == Reads::Metadata || !source.rows.is_empty();
+    let rows = select.project(source, |item| scalar(cx, item, has_rows))?;
     if (reads > Reads::Nothing || cx.engine.is_4()) && cx.cluster.live_backends().next().is_none() {
         match cx.engine.is_4() {
             true => refuse!("No backend available as scan node, please check the status of your backends."),
@@ -57,28 +54,21 @@ fn run(cx: &mut Context, select: &Select, text: &str) -> Result<Reply> {
     let group =
         groups.first().map(|group| (if groups.len() == 1 { group.id.cast_signed() } else { -1 }, group.name.clone()));
     let lasts = if reads == Reads::Nothing && !select.sources.is_empty() { Duration::ZERO } else { select.sleep() };
-    queue::enter(cx, Query { group, ticket, ..Query::new(cx.session, text, lasts, rows.map(Reply::Rows)) })
+    queue::enter(cx, Query { group, ticket, ..Query::new(cx.session, text, lasts, Ok(Reply::Rows(rows))) })
 }
 
 fn read(cx: &mut Context, select: &Select, text: &str) -> Result<(Reads, Rows)> {
     match select.sources.as_slice() {
-        [] => Ok((Reads::Nothing, Rows { columns: Vec::new(), rows: vec![Vec::new()] })),
-        [Source::Function(name, arguments)] => match (name.as_str(), arguments.as_slice()) {
-            ("numbers", [(key, count)])
-                if key == "number"
-                    && let Ok(count @ ..=100_000) = count.parse::<u32>() =>
-            {
-                Ok((Reads::Data, Rows::new("number", (0..count).map(|number| [number.to_string()]))))
-            }
-            _ => Ok((Reads::Data, jobs::function(cx, name, arguments)?)),
-        },
+        [] => Ok((Reads::Nothing, Rows::ones(Vec::new(), true))),
+        [Source::Function(name, _)] if name == "numbers" => Ok((Reads::Data, Rows::ones(vec!["number".into()], true))),
+        [Source::Function(name, arguments)] => Ok((Reads::Data, select.arrange(jobs::function(cx, name, arguments)?)?)),
         [Source::Table(path)] => match catalog::resolve(cx.session, path) {
             (database, table) if database.eq_ignore_ascii_case("information_schema") => {
-                Ok((Reads::Metadata, system_tables::read(cx, &table.to_lowercase(), text)?))
+                Ok((Reads::Metadata, select.arrange(system_tables::read(cx, &table.to_lowercase(), text)?)?))
             }
             name => {
                 let table = cx.cluster.catalog.table(&name)?;
-                let (scan, header) = (table.scan(select), table.header());
+                let (scan, header) = (table.scan(select), Rows::ones(table.columns.clone(), false));
                 check_access(cx, Privilege::Select, name)?;
                 rules::check_scan(cx, &scan)?;
                 Ok((if scan.partitions == 0 { Reads::Nothing } else { Reads::Data }, header))
@@ -92,14 +82,15 @@ fn check_access(cx: &Context, privilege: Privilege, table: TableName) -> Result<
     if !cx.has_on(privilege, &Object::Table(table.clone())) {
         let (account, (database, table)) = (cx.session.account(), table);
         refuse!(
-            "Permission denied: user [{account}] does not have privilege for [{}] command on [internal].[{database}].[{table}]",
+            "Permission denied: user [{account}] does not have privilege for [{}] command on \
+             [internal].[{database}].[{table}]",
             privilege.name()
         );
     }
     Ok(())
 }
 
-fn scalar(cx: &Context, item: &Item) -> Result<(String, String)> {
+fn scalar(cx: &Context, item: &Item, has_rows: bool) -> Result<(String, String)> {
     let value = match &item.expression {
         Expression::Text(text) => {
             return Ok((if cx.engine.is_4() { text } else { &item.spelling }.clone(), text.clone()));
@@ -109,10 +100,10 @@ fn scalar(cx: &Context, item: &Item) -> Result<(String, String)> {
         Expression::Call(name, _) if name == "sleep" => "1".into(),
         Expression::Call(name, _) if name == "version" => cx.variable("version").into(),
         Expression::Call(name, _) if name == "database" => cx.session.database.clone(),
-        Expression::Call(name, _) if name == "current_user" => {
-            cx.engine.account(&(cx.session.user.clone(), cx.session.host.clone()))
-        }
+        Expression::Call(name, _) if name == "current_user" => cx.engine.account(&cx.session.identity()),
         Expression::Call(name, _) if name == "current_version" => refuse!("Can not found function '{name}'"),
+        // The stand-in for a backend gives no row even for an aggregate of a table.
+        Expression::Call(..) if !has_rows => String::new(),
         _ => return Err(Error::declined(&item.spelling)),
     };
     Ok((item.spelling.clone(), value))
@@ -139,11 +130,14 @@ fn groups<'a>(cx: &'a Context) -> Result<Vec<&'a Group>> {
         };
         return Ok(vec![cx.group_in(&compute, name)?]);
     }
-    let reach = match cx.session.user.as_str() {
+    let reach: Vec<_> = match cx.session.user.as_str() {
+        _ if !cx.session.scope.is_empty() => cx.session.scope.clone(),
         "root" | "admin" => cx.cluster.locations().into_keys().collect(),
-        _ if cx.session.scope.is_empty() => vec![cx.cluster.default_location().into()],
-        _ => cx.session.scope.clone(),
+        _ => vec![cx.cluster.default_location().into()],
     };
+    if !cx.cluster.live_backends().any(|backend| reach.contains(&backend.location)) {
+        refuse!("No available backends for compute group: MergedComputeGroup name={} ", reach.join(","));
+    }
     let copy = |location: String| match cx.group(&location, name) {
         Some(group) => Ok(group),
         None => refuse!("Can not find workload group {name} in compute group {location}"),

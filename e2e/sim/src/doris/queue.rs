@@ -48,12 +48,11 @@ pub fn enter(cx: &mut Context, mut query: Query) -> Result<Reply> {
         _ => query.start(),
     }
     cx.cluster.queries.push(query);
-    resume(cx)
+    resume(cx, cx.cluster.queries.len() - 1)
 }
 
 /// Looks at the session's query again, and frees its slot if it has ended.
-pub fn resume(cx: &mut Context) -> Result<Reply> {
-    let index = cx.cluster.queries.iter().position(|query| query.session == cx.session.id).ok_or(Error::Pending)?;
+pub fn resume(cx: &mut Context, index: usize) -> Result<Reply> {
     let ticket = cx.cluster.queries[index].ticket;
     // On 2.0 only a query that ends wakes another, so a raised limit admits no waiter.
     if !cx.engine.is_2_0() {

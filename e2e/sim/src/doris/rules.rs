@@ -9,6 +9,7 @@ use super::privileges::Privilege;
 use super::{Context, refused};
 use crate::catalog::Scan;
 use crate::cluster::MASTER;
+use crate::java;
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::Parser;
@@ -84,17 +85,6 @@ fn check_limits(limits: [i64; 3]) -> Result<()> {
     }
 }
 
-/// Compiles a Java pattern. `\Q...\E` is the common construct that only Java has.
-fn compile(java: &str) -> Result<Regex> {
-    let mut parts = java.split("\\Q");
-    let mut pattern = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let (quoted, rest) = part.split_once("\\E").unwrap_or((part, ""));
-        pattern.extend([&fancy_regex::escape(quoted), rest]);
-    }
-    Regex::new(&pattern).map_err(|error| refused(format_args!("{error}\n{java}")))
-}
-
 pub fn create(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let (if_not_exists, name, properties) = (sql.eat("IF NOT EXISTS"), sql.identifier()?, cx.properties(sql)?);
     sql.end()?;
@@ -104,7 +94,7 @@ pub fn create(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     }
     cx.engine.check_name("SQL BLOCK RULE NAME", &name)?;
     let [sql, hash] = [given.sql, given.hash].map(|text| text.unwrap_or_else(|| UNSET.into()));
-    let pattern = compile(&sql)?;
+    let pattern = java::pattern(&sql, refused)?;
     if !sql.is_empty() && pattern.is_match(&name).unwrap_or_default() {
         refuse!("sql of SQL_BLOCK_RULE should not match its name");
     }
@@ -129,7 +119,7 @@ pub fn alter(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let master_forgot = given.sql.is_none() && !cx.engine.is_4();
     let (sql, hash) = (given.sql.unwrap_or_else(|| old.sql.clone()), given.hash.unwrap_or_else(|| old.hash.clone()));
     let limits = [0, 1, 2].map(|index| given.limits[index].filter(|&limit| limit != -1).unwrap_or(old.limits[index]));
-    let pattern = compile(&sql)?;
+    let pattern = java::pattern(&sql, refused)?;
     check_limits(limits)?;
     check_kind(cx, sql != UNSET, hash != UNSET && (!hash.is_empty() || sql == UNSET), limits != [0; 3])?;
     let (global, enabled) = (given.global.unwrap_or(old.global), given.enabled.unwrap_or(old.enabled));

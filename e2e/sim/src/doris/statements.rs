@@ -85,14 +85,16 @@ const STATEMENTS: &[(&str, &[Engine], Route, Handler)] = &[
     ("SHOW ROUTINE LOAD", ALL, Master, jobs::show_loads),
     ("CREATE MATERIALIZED VIEW", SINCE_2_1, Master, jobs::create_view),
     ("DROP MATERIALIZED VIEW", SINCE_2_1, Master, jobs::drop_view),
+    ("SHOW CREATE MATERIALIZED VIEW", SINCE_2_1, Local, jobs::show_create_view),
+    ("SHOW PROC", ALL, Forwarded, jobs::show_proc),
     ("SHOW WORKLOAD", &[], Local, no_such_statement),
     ("SHOW RESOURCE GROUPS", &[], Local, no_such_statement),
     ("SHOW VERBOSE RESOURCE", &[], Local, no_such_statement),
 ];
 
 pub fn run(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
-    if cx.cluster.queries.iter().any(|query| query.session == cx.session.id) {
-        return queue::resume(cx);
+    if let Some(index) = cx.cluster.query_of(cx.session) {
+        return queue::resume(cx, index);
     }
     let row = STATEMENTS.iter().find(|(words, ..)| sql.sees(words));
     if !sql.is_checking() {

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
-
 use super::release::{ONLY_4, SINCE_2_1, SINCE_2_1_7};
-use super::{Context, grants, group_properties, jobs, policies, rules};
+use super::{Context, grants, group_properties, jobs, policies, rules, variables};
 use crate::cluster::{Health, clock};
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
@@ -55,8 +53,7 @@ fn resource_usage(cx: &Context) -> Rows {
         cx.cluster.live_backends().flat_map(|backend| cx.doris.groups.iter().map(move |group| (backend, group)));
     let rows = pairs.filter(|(backend, group)| ["", &backend.location_id].contains(&group.location.as_str()));
     let rows = rows.map(|(backend, group)| {
-        let in_group = |query: &&Query| query.group.as_ref().is_some_and(|(id, _)| id.unsigned_abs() == group.id);
-        let running = cx.cluster.queries.iter().filter(in_group).filter(|query| !query.is_waiting()).count() as u64;
+        let running = cx.cluster.running_in(group.id) as u64;
         [backend.id, group.id, running << 20, running, 0, 0].map(|figure| figure.to_string())
     });
     let columns = "BE_ID,WORKLOAD_GROUP_ID,MEMORY_USAGE_BYTES,CPU_USAGE_PERCENT,LOCAL_SCAN_BYTES_PER_SECOND,\
@@ -66,7 +63,7 @@ fn resource_usage(cx: &Context) -> Rows {
 
 /// Asks every frontend: a dead one is skipped, and a hung one stalls the read.
 fn ask_frontends(cx: &Context) -> Result<()> {
-    (0..cx.cluster.frontends.len()).try_for_each(|frontend| cx.outwait(frontend, "query timeout"))
+    (0..cx.cluster.frontends.len()).try_for_each(|frontend| cx.outwait(frontend))
 }
 
 fn rule_status(cx: &Context, _: &str) -> Result<Rows> {
@@ -79,10 +76,7 @@ fn rule_status(cx: &Context, _: &str) -> Result<Rows> {
 
 fn active_queries(cx: &Context, text: &str) -> Result<Rows> {
     ask_frontends(cx)?;
-    let offset = match cx.variable("time_zone") {
-        "UTC" | "Etc/UTC" | "GMT" => SignedDuration::ZERO,
-        zone => format!("{zone}:00").parse().map_err(|_| Error::declined(format_args!("the time zone {zone}")))?,
-    };
+    let offset = variables::offset(cx.variable("time_zone"))?;
     let time = |moment: Option<Moment>| moment.map(|moment| clock(moment.time + offset)).unwrap_or_default();
     let mut own = Query::new(cx.session, text, Duration::ZERO, Ok(Reply::Done));
     own.start();

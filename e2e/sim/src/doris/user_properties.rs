@@ -1,6 +1,6 @@
 //! The properties of a user's name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Context;
 use super::privileges::{Object, Privilege};
@@ -89,7 +89,7 @@ fn check(cx: &Context, user: &str, key: &str, value: String) -> Result<String> {
         },
         LOCATIONS => match names().find(|tag| tag.len() > 33 || !cx.engine.is_word(tag, "_")) {
             Some(tag) => refuse!("Invalid tag value format: {tag}"),
-            None => return Ok(names().collect::<Vec<_>>().join(",")),
+            None => return Ok(Vec::from_iter(names().collect::<BTreeSet<_>>()).join(",")),
         },
         DEFAULT_GROUP | DEFAULT_COMPUTE | "default_init_catalog" => {}
         _ => return check_number(key, &value),
@@ -118,7 +118,8 @@ fn check_compute_group(cx: &Context, user: &str, name: &str) -> Result<()> {
     }
     if cx.cluster.location_id(name).is_none() {
         refuse!(
-            "Compute group (aka. Cloud cluster) {name} not exist, use SQL 'SHOW COMPUTE GROUPS' to get a valid compute group"
+            "Compute group (aka. Cloud cluster) {name} not exist, use SQL 'SHOW COMPUTE GROUPS' \
+             to get a valid compute group"
         );
     }
     if !hosts.any(|host| accounts.allows(user, host, Privilege::Usage, &Object::Compute(name.into()))) {
@@ -146,12 +147,13 @@ fn shown(cx: &Context, user: &str, key: &str) -> String {
 }
 
 pub fn show(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
-    let user = sql.after("FOR", Parser::name)?.unwrap_or_else(|| cx.session.user.clone());
-    let mut keys = keys(cx, sql)?;
+    let (named, mut keys) = (sql.after("FOR", Parser::name)?, keys(cx, sql)?);
     sql.end()?;
-    if user != cx.session.user {
+    // Even one's own name needs the privilege.
+    if named.is_some() {
         cx.require(Privilege::Grant, "GRANT")?;
     }
+    let user = named.unwrap_or_else(|| cx.session.user.clone());
     keys.retain(|_| cx.doris.accounts.users.contains_key(&user));
     Rows::new("Key,Value", keys.into_iter().map(|key| [key.into(), shown(cx, &user, key)])).into()
 }
@@ -160,7 +162,7 @@ pub fn show_all(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let keys = keys(cx, sql)?;
     sql.end()?;
     cx.require(Privilege::Grant, "GRANT")?;
-    let rows = cx.doris.accounts.users.keys().filter(|_| !keys.is_empty()).map(|user| {
+    let rows = cx.doris.accounts.users.keys().map(|user| {
         let properties: BTreeMap<_, _> = keys.iter().map(|key| (key, shown(cx, user, key))).collect();
         let write = if cx.engine.is_2_0() { serde_json::to_string_pretty } else { serde_json::to_string };
         [cx.engine.qualify(user), write(&properties).unwrap_or_default()]

@@ -1,5 +1,7 @@
 //! Session and global variables.
 
+use jiff::SignedDuration;
+
 use super::privileges::Privilege;
 use super::release::{ALL, ONLY_2_0, ONLY_4, SINCE_2_1};
 use super::{Context, coded, refused};
@@ -9,6 +11,8 @@ use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Mark::{Experimental, ReadOnly};
 use crate::settings::{Setting, Settings, Values, setting};
 use crate::sql::Parser;
+
+const SQL_MODES: &str = "ANSI_QUOTES NO_BACKSLASH_ESCAPES ONLY_FULL_GROUP_BY PIPES_AS_CONCAT STRICT_TRANS_TABLES";
 
 const VARIABLES: Settings = Settings {
     topics: &["workload_group"],
@@ -29,7 +33,7 @@ const VARIABLES: Settings = Settings {
         setting("socket", "", &[], &[]),
         setting("sql_mode", "ONLY_FULL_GROUP_BY", ONLY_4, &[]),
         setting("sql_mode", "", ALL, &[]),
-        setting("time_zone", "UTC", ALL, &[]),
+        setting("time_zone", "Etc/UTC", ALL, &[]),
         setting("version", "5.7.99", ALL, &[ReadOnly]),
         setting("version_comment", "doris version doris-0.0.0-Unknown", ONLY_4, &[ReadOnly]),
         setting("version_comment", "Doris version doris-3.1.0-rc01-0000000000", &[Doris3_1], &[ReadOnly]),
@@ -61,21 +65,30 @@ pub fn assignment(cx: &Context, name: &str, text: &str) -> Result<(String, Strin
     }
     let wrong_type = || cx.engine.once_coded(1232, format_args!("Incorrect argument type to variable '{name}'"));
     let value = variable.parse(text).ok_or_else(wrong_type)?;
-    Ok((variable.name.into(), if variable.name == "sql_mode" { value.to_uppercase() } else { value }))
+    let is_mode = |mode: &str| SQL_MODES.split(' ').any(|known| known.eq_ignore_ascii_case(mode.trim()));
+    match variable.name {
+        "query_timeout" if cx.engine.is_4() && value.parse().is_ok_and(|seconds: i32| seconds <= 0) => {
+            refuse!("query_timeout can not be set to {value}, it must be greater than 0")
+        }
+        "sql_mode" if !value.split_terminator(',').all(is_mode) => {
+            Err(Error::declined(format_args!("the mode {value}")))
+        }
+        "sql_mode" => Ok(("sql_mode".into(), value.to_uppercase())),
+        "time_zone" => offset(&value).map(|_| ("time_zone".into(), value)),
+        name => Ok((name.into(), value)),
+    }
+}
+
+/// How far a time zone is ahead of UTC.
+pub fn offset(zone: &str) -> Result<SignedDuration> {
+    match zone {
+        "UTC" | "Etc/UTC" | "GMT" => Ok(SignedDuration::ZERO),
+        _ => format!("{zone}:00").parse().map_err(|_| Error::declined(format_args!("the time zone {zone}"))),
+    }
 }
 
 pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
-    if sql.partial().eat("NAMES") {
-        sql.value()?;
-        sql.after("COLLATE", Parser::value)?;
-        return sql.end().map(|()| Reply::Done);
-    }
-    let assignments = sql.separated(",", |sql| {
-        sql.one_of(&["SESSION", "@@ SESSION .", "@@"]).ok();
-        let name = sql.identifier()?;
-        sql.expect("=")?;
-        Ok((name, if sql.eat("DEFAULT") { None } else { Some(sql.value()?) }))
-    })?;
+    let assignments = sql.assignments()?;
     sql.end()?;
     if global {
         cx.require(Privilege::Admin, "ADMIN")?;

@@ -29,11 +29,17 @@ impl Condition {
         let column = sql.identifier()?;
         let compare = |operator, value| Self::Compare { column: column.clone(), operator, value };
         let negated = sql.eat("NOT") || sql.eat("IS NOT");
-        let term = match sql.one_of(&["=", "!=", "<>", "<", "<=", ">", ">=", "LIKE", "IN", "IS NULL", "NULL"])? {
-            "IS NULL" | "NULL" => Self::IsNull(column),
-            "IN" => Self::Any(sql.list(|sql| Ok(compare("=", sql.constant()?)))?),
-            operator => compare(operator, sql.constant()?),
-        };
+        let term =
+            match sql.one_of(&["=", "!=", "<>", "<", "<=", ">", ">=", "LIKE", "IN", "BETWEEN", "IS NULL", "NULL"])? {
+                "IS NULL" | "NULL" => Self::IsNull(column),
+                "IN" => Self::Any(sql.list(|sql| Ok(compare("=", sql.constant()?)))?),
+                "BETWEEN" => {
+                    let low = compare(">=", sql.constant()?);
+                    sql.expect("AND")?;
+                    Self::All(vec![low, compare("<=", sql.constant()?)])
+                }
+                operator => compare(operator, sql.constant()?),
+            };
         Ok(if negated { Self::Not(term.into()) } else { term })
     }
 

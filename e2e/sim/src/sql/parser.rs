@@ -205,6 +205,20 @@ impl<'a> Parser<'a> {
         Ok((key, side(self)?))
     }
 
+    /// What follows SET: variables with their values, where `None` is the default. `NAMES` assigns nothing.
+    pub fn assignments(&mut self) -> Result<Vec<(String, Option<String>)>> {
+        if self.partial().eat("NAMES") {
+            self.value()?;
+            return self.after("COLLATE", Self::value).map(|_| Vec::new());
+        }
+        self.separated(",", |sql| {
+            sql.one_of(&["SESSION", "@@ SESSION .", "@@"]).ok();
+            let name = sql.identifier()?;
+            sql.expect("=")?;
+            Ok((name, if sql.eat("DEFAULT") { None } else { Some(sql.value()?) }))
+        })
+    }
+
     fn take(&mut self, kind: Kind) -> Result<Token<'a>> {
         let token = self.tokens.get(self.at).filter(|token| token.kind == kind).ok_or_else(|| self.unexpected())?;
         self.at += 1;

@@ -1,12 +1,11 @@
 //! The part of SELECT that operators and tests use.
 
-use std::cmp::Ordering;
 use std::time::Duration;
 
 use super::condition::order;
 use super::lexer::Kind;
 use super::{Condition, Parser, split};
-use crate::reply::{Error, Result, Rows};
+use crate::reply::{Cell, Error, Result, Rows};
 
 pub struct Select {
     /// The variables of a `SET_VAR` hint.
@@ -81,42 +80,36 @@ impl Select {
         Duration::try_from_secs_f64(seconds.sum()).unwrap_or_default()
     }
 
-    /// Filters, sorts and projects the rows of its source.
-    ///
-    /// `scalar` gives the header and the value of an item that is no column.
-    pub fn evaluate(&self, source: Rows, scalar: impl Fn(&Item) -> Result<(String, String)>) -> Result<Rows> {
-        let Rows { columns, mut rows } = source;
-        let index = |name: &str| {
-            let index = columns.iter().position(|column| column.eq_ignore_ascii_case(name));
-            index.ok_or_else(|| Error::declined(format_args!("the error for the unknown column {name}")))
-        };
+    /// Keeps the rows that pass its filter, in its order.
+    pub fn arrange(&self, Rows { columns, mut rows }: Rows) -> Result<Rows> {
         if let Some(filter) = &self.filter {
-            filter.operands().iter().try_for_each(|(column, _)| index(column).map(drop))?;
-            rows.retain(|row| filter.holds(&|column| Some(row[index(column).ok()?].clone())) == Some(true));
+            let passes = |row: &Vec<Cell>| filter.holds(&|column| Some(row[index(&columns, column).ok()?].clone()));
+            rows.retain(|row| passes(row) == Some(true));
         }
         for (column, descends) in self.order.iter().rev() {
-            let index = index(column)?;
+            let index = index(&columns, column)?;
             rows.sort_by(|left, right| {
                 let ascending = match (&left[index], &right[index]) {
                     (Some(left), Some(right)) => order(left, right),
                     (left, right) => left.cmp(right),
                 };
-                if *descends { Ordering::reverse(ascending) } else { ascending }
+                if *descends { ascending.reverse() } else { ascending }
             });
         }
-        if let [Item { expression: Expression::Call(name, arguments), spelling, alias }] = self.items.as_slice()
-            && let ("count", [Expression::Star]) = (name.as_str(), arguments.as_slice())
-        {
-            let columns = vec![alias.as_ref().unwrap_or(spelling).clone()];
-            return Ok(Rows { columns, rows: vec![vec![Some(rows.len().to_string())]] });
-        }
-        rows.truncate(self.limit.unwrap_or(usize::MAX));
+        Ok(Rows { columns, rows })
+    }
 
+    /// Makes its items of the rows of its source. `scalar` gives the header and value of an item that is no column.
+    pub fn project(&self, source: Rows, scalar: impl Fn(&Item) -> Result<(String, String)>) -> Result<Rows> {
+        let Rows { columns, mut rows } = source;
+        let mut filtered = self.filter.iter().flat_map(Condition::operands);
+        filtered.try_for_each(|(column, _)| index(&columns, column).map(drop))?;
+        rows.truncate(self.limit.unwrap_or(usize::MAX));
         let mut output = Rows { columns: Vec::new(), rows: vec![Vec::new(); rows.len()] };
         for item in &self.items {
             let (headers, picked, constant) = match &item.expression {
                 Expression::Star => (columns.clone(), 0..columns.len(), None),
-                Expression::Column(name) => index(name).map(|index| (vec![name.clone()], index..index + 1, None))?,
+                Expression::Column(name) => index(&columns, name).map(|at| (vec![name.clone()], at..at + 1, None))?,
                 _ => scalar(item).map(|(header, value)| (vec![header], 0..0, Some(value)))?,
             };
             output.columns.extend(item.alias.clone().map_or(headers, |alias| vec![alias]));
@@ -126,6 +119,11 @@ impl Select {
         }
         Ok(output)
     }
+}
+
+fn index(columns: &[String], name: &str) -> Result<usize> {
+    let index = columns.iter().position(|column| column.eq_ignore_ascii_case(name));
+    index.ok_or_else(|| Error::declined(format_args!("the error for the unknown column {name}")))
 }
 
 impl Expression {

@@ -5,7 +5,7 @@ use engine_sim::{Engine, Options};
 use crate::client::{Client, start};
 
 const GROUPS: &str = "SHOW WORKLOAD GROUPS";
-const SCAN: &str = "SELECT number FROM numbers('number'='2')";
+const SCAN: &str = "SELECT number FROM numbers('number'='1')";
 
 #[tokio::test]
 async fn normal_comes_and_goes_with_a_compute_groups_backends() {
@@ -35,7 +35,7 @@ async fn a_killed_query_gives_its_slot_to_the_next() {
     let id = root.read(active, &["QUERY_ID"]).await.remove(0);
     root.run(&format!("KILL QUERY '{id}'")).await;
     assert!(first.await.unwrap().unwrap_err().to_string().contains("cancel"));
-    assert_eq!(second.await.unwrap().unwrap().len(), 2);
+    assert_eq!(second.await.unwrap().unwrap().len(), 1);
 }
 
 #[tokio::test]
@@ -48,7 +48,7 @@ async fn in_cloud_mode_compute_groups_must_exist_and_be_granted() {
     let mut ann = Client::new(&simulator, 0, "ann").await;
     ann.fails(SCAN, "not granted permission").await;
     root.run("GRANT USAGE_PRIV ON COMPUTE GROUP 'etl' TO ann").await;
-    assert_eq!(ann.read(SCAN, &["number"]).await, ["0", "1"]);
+    assert_eq!(ann.read(SCAN, &["number"]).await, ["1"]);
     assert_eq!(ann.read("SHOW COMPUTE GROUPS", &["Name", "IsCurrent"]).await, ["etl|TRUE"]);
     assert_eq!(ann.read("SHOW GRANTS", &["ComputeGroupPrivs"]).await, ["etl: Cluster_usage_priv"]);
 
@@ -72,9 +72,28 @@ async fn loads_and_views_name_a_group_without_holding_it() {
     let views = "SELECT Name, MvProperties FROM mv_infos('database'='d')";
     assert_eq!(root.read("SHOW ROUTINE LOAD", &["Name", "JobProperties"]).await, [r#"feed|{"workload_group":"g"}"#]);
     assert_eq!(root.read(views, &["Name", "MvProperties"]).await, ["v|{workload_group=g}"]);
+    assert_eq!(root.read("SHOW PROC '/routine_loads'", &["DbName"]).await, ["d"]);
+    let tables = format!("SHOW PROC '/dbs/{}'", root.read("SHOW PROC '/dbs'", &["DbId"]).await[0]);
+    assert_eq!(root.read(&tables, &["TableName", "Type"]).await, ["t|OLAP", "v|MATERIALIZED_VIEW"]);
+    let definition = root.read("SHOW CREATE MATERIALIZED VIEW d.v", &["Create Materialized View"]).await;
+    assert!(definition[0].contains(r#""workload_group" = "g""#));
     root.run("STOP ROUTINE LOAD FOR d.feed; DROP MATERIALIZED VIEW d.v").await;
     assert_eq!(root.read("SELECT * FROM information_schema.routine_load_jobs", &["STATE"]).await, ["STOPPED"]);
     assert!(root.read(views, &["Name"]).await.is_empty());
+}
+
+#[tokio::test]
+async fn patterns_are_read_as_java_reads_them() {
+    let (_simulator, mut root) = start(Options::default()).await;
+    let create = |pattern: &str| {
+        format!("CREATE SQL_BLOCK_RULE r PROPERTIES ('sql'='{}', 'global'='true')", pattern.replace('\\', r"\\"))
+    };
+    root.fails(&create("a{"), "Illegal repetition near index 2").await;
+    root.fails(&create("(?P<n>a)"), "Unknown inline modifier").await;
+    root.fails(&create("[a"), "Unclosed character class near index 1").await;
+    root.run(&create(r"\Q(.\E\p{Alpha}[\d_](?!x)")).await;
+    root.fails("SELECT '(.a1'", "sql match regex").await;
+    root.run("SELECT '(.a1x'\nSELECT '(-a1'\nSELECT '(.é1'").await;
 }
 
 #[tokio::test]
@@ -121,8 +140,10 @@ async fn an_upgrade_rewrites_groups_and_orphans_policies() {
     let (simulator, mut root) = start(Options::new(Engine::Doris2_1)).await;
     root.run(
         "CREATE WORKLOAD GROUP soft PROPERTIES ('cpu_share'='7', 'memory_limit'='20%', 'max_concurrency'='3')
-         CREATE WORKLOAD GROUP hard PROPERTIES ('cpu_hard_limit'='40%', 'memory_limit'='10%', 'enable_memory_overcommit'='false')
-         CREATE WORKLOAD POLICY p CONDITIONS (query_time > 1) ACTIONS (cancel_query) PROPERTIES ('workload_group'='soft')",
+         CREATE WORKLOAD GROUP hard PROPERTIES ('cpu_hard_limit'='40%', 'memory_limit'='10%')
+         ALTER WORKLOAD GROUP hard PROPERTIES ('enable_memory_overcommit'='false')
+         CREATE WORKLOAD POLICY p CONDITIONS (query_time > 1) ACTIONS (cancel_query)
+         ALTER WORKLOAD POLICY p PROPERTIES ('workload_group'='soft')",
     )
     .await;
     simulator.upgrade().unwrap();

@@ -1,0 +1,58 @@
+//! The SQL blacklist. Patterns and statements alike are trimmed and lower-cased, with their blanks collapsed.
+
+use std::collections::BTreeMap;
+
+use fancy_regex::Regex;
+
+use super::{Context, analysis};
+use crate::java;
+use crate::reply::{Error, Reply, Result, Rows};
+use crate::sql::Parser;
+
+#[derive(Default)]
+pub struct Blacklist {
+    /// By pattern, with their ids.
+    entries: BTreeMap<String, (u64, Regex)>,
+    next_id: u64,
+}
+
+fn normalised(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+pub fn add(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let pattern = normalised(&sql.literal()?);
+    sql.end()?;
+    if pattern.is_empty() {
+        refuse!("Sql to be add black list is empty.");
+    }
+    let regex = java::pattern(&pattern, |fault| analysis(1064, format_args!("Sql syntax error: {fault}")))?;
+    cx.require("BLACKLIST")?;
+    let Blacklist { entries, next_id } = cx.blacklist;
+    entries.entry(pattern).or_insert_with(|| (std::mem::replace(next_id, *next_id + 1), regex));
+    Ok(Reply::Done)
+}
+
+pub fn delete(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let ids = sql.separated(",", Parser::number)?;
+    sql.end()?;
+    cx.require("BLACKLIST")?;
+    cx.blacklist.entries.retain(|_, (id, _)| !ids.contains(&id.to_string()));
+    Ok(Reply::Done)
+}
+
+pub fn show(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    sql.end()?;
+    cx.require("BLACKLIST")?;
+    let rows = cx.blacklist.entries.iter().map(|(pattern, (id, _))| [id.to_string(), pattern.clone()]);
+    Rows::new("Id,Forbidden SQL", rows).into()
+}
+
+pub fn check(cx: &Context, text: &str) -> Result<()> {
+    let text = normalised(text);
+    let is_listed = || cx.blacklist.entries.values().any(|(_, regex)| regex.is_match(&text).unwrap_or_default());
+    if cx.config("enable_sql_blacklist") == "true" && is_listed() {
+        return Err(Error::sent(5202, "Access denied; This sql is in blacklist, please contact your admin"));
+    }
+    Ok(())
+}

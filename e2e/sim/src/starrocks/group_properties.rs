@@ -1,0 +1,133 @@
+//! The properties of a resource group: what each accepts, and how it reads back.
+
+use std::collections::BTreeMap;
+
+use super::{analysis, nodes};
+use crate::cluster::Cluster;
+use crate::java;
+use crate::reply::Result;
+
+pub const WEIGHT: &str = "cpu_weight";
+pub const EXCLUSIVE: &str = "exclusive_cpu_cores";
+pub const SHORT_QUERY: &str = "SHORT_QUERY";
+pub const MV: &str = "MV";
+const MAX_CPU_SECONDS: i64 = 9_223_372_036;
+
+#[derive(Clone, Default)]
+pub struct Properties {
+    pub integers: BTreeMap<String, i64>,
+    /// A fraction of a backend's memory.
+    pub memory: Option<f64>,
+    pub spill: Option<f64>,
+    /// In upper case.
+    pub kind: Option<String>,
+}
+
+impl Properties {
+    /// Checks each value by itself. Ranges go by the backends of the moment.
+    pub fn check(cluster: &Cluster, pairs: Vec<(String, String)>) -> Result<Self> {
+        let mut properties = Self::default();
+        for (typed, value) in pairs {
+            let not_numeric = || {
+                let fault = format!("The value type of the property `{typed}` must be a valid numeric type");
+                analysis(1064, format_args!("{fault}, but it is set to `{value}`"))
+            };
+            let (digits, divisor) = value.strip_suffix('%').map_or((value.as_str(), 1.0), |digits| (digits, 100.0));
+            let fraction = digits.trim().parse().map(|number: f64| number / divisor).map_err(|_| not_numeric());
+            let key = typed.to_lowercase().replace("cpu_core_limit", WEIGHT);
+            match key.as_str() {
+                "mem_limit" => match fraction? {
+                    memory if memory > 0.0 && memory <= 1.0 => properties.memory = Some(memory),
+                    _ => invalid!("{key} should range from 0.00(exclude) to 1.00(include)"),
+                },
+                "spill_mem_limit_threshold" => match fraction? {
+                    spill if spill > 0.0 && spill < 1.0 => properties.spill = Some(spill),
+                    _ => invalid!("{key} should range from 0.00(exclude) to 1.00(exclude)"),
+                },
+                "type" => match value.to_uppercase().as_str() {
+                    kind @ ("NORMAL" | SHORT_QUERY | MV) => properties.kind = Some(kind.into()),
+                    _ => invalid!("Only support 'normal', 'mv' and 'short_query' type"),
+                },
+                WEIGHT | EXCLUSIVE | "max_cpu_cores" | "concurrency_limit" => {
+                    properties.set(cluster, key, value.parse::<i32>().map_err(|_| not_numeric())?.into())?;
+                }
+                "big_query_mem_limit" | "big_query_scan_rows_limit" | "big_query_cpu_second_limit" => {
+                    properties.set(cluster, key, value.parse().map_err(|_| not_numeric())?)?;
+                }
+                _ => invalid!("Unknown property: {typed}"),
+            }
+        }
+        Ok(properties)
+    }
+
+    fn set(&mut self, cluster: &Cluster, key: String, value: i64) -> Result<()> {
+        let (mean, least) = nodes::mean_and_least_cores(cluster);
+        match key.as_str() {
+            WEIGHT | "max_cpu_cores" if value > mean => invalid!("{key} should range from 0 to {mean}"),
+            EXCLUSIVE if value >= least => invalid!("{}", beyond_the_cores(EXCLUSIVE, least)),
+            "concurrency_limit" if value < 0 => invalid!("{key} should be greater than 0"),
+            "big_query_cpu_second_limit" if !(0..=MAX_CPU_SECONDS).contains(&value) => {
+                invalid!("The range of `{key}` should be (0, {MAX_CPU_SECONDS}]")
+            }
+            _ if key.starts_with("big_query") && value < 0 => invalid!("{key} should greater than 0 or equal to 0"),
+            _ => self.integers.insert(key, value),
+        };
+        Ok(())
+    }
+
+    /// Checks the CPU settings of a whole group.
+    pub fn check_cpu(&self) -> Result<()> {
+        match (self.positive(WEIGHT), self.positive(EXCLUSIVE)) {
+            (0, 0) => invalid!("property '{WEIGHT}' or '{EXCLUSIVE}' must be positive"),
+            (1.., 1..) => {
+                invalid!("property '{WEIGHT}' and '{EXCLUSIVE}' cannot be present and positive at the same time")
+            }
+            (_, 1..) if self.is(SHORT_QUERY) => {
+                invalid!(
+                    "'short_query' ResourceGroup cannot set '{EXCLUSIVE}', since it use '{WEIGHT}' as '{EXCLUSIVE}'"
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn merged(&self, changes: Self) -> Self {
+        let integers = self.integers.clone().into_iter().chain(changes.integers).collect();
+        Self { integers, memory: changes.memory.or(self.memory), spill: changes.spill.or(self.spill), ..self.clone() }
+    }
+
+    /// An integer property, or 0 if it is unset or negative.
+    pub fn positive(&self, key: &str) -> i64 {
+        self.integers.get(key).map_or(0, |&value| value.max(0))
+    }
+
+    pub fn is(&self, kind: &str) -> bool {
+        self.kind.as_deref() == Some(kind)
+    }
+
+    /// The cores that the group keeps for itself.
+    pub fn exclusive(&self) -> i64 {
+        self.positive(if self.is(SHORT_QUERY) { WEIGHT } else { EXCLUSIVE })
+    }
+
+    pub fn shown(&self, key: &str) -> String {
+        match key {
+            EXCLUSIVE => self.exclusive().to_string(),
+            "max_cpu_cores" | "concurrency_limit" => self.integers.get(key).map_or("null".into(), i64::to_string),
+            "mem_limit" => java::double(self.memory.unwrap_or_default() * 100.0) + "%",
+            "spill_mem_limit_threshold" => {
+                let percent = format!("{:.2}", self.spill.unwrap_or(1.0) * 100.0);
+                format!("{}%", percent.trim_end_matches('0').trim_end_matches('.'))
+            }
+            "type" => self.kind.as_deref().unwrap_or("NORMAL").into(),
+            _ => self.positive(key).to_string(),
+        }
+    }
+}
+
+pub fn beyond_the_cores(subject: &str, least: i64) -> String {
+    format!(
+        "{subject} cannot exceed the minimum number of CPU cores available on the backends minus one [{}]",
+        least - 1
+    )
+}

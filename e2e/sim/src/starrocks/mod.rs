@@ -1,0 +1,91 @@
+//! StarRocks 3.5.
+
+/// Returns the engine's general error, with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err($crate::reply::Error::sent(1064, format_args!($($message)*))) };
+}
+
+/// As `refuse`, for what the engine finds while it analyses a statement.
+macro_rules! invalid {
+    ($($message:tt)*) => { return Err($crate::starrocks::analysis(1064, format_args!($($message)*))) };
+}
+
+mod accounts;
+mod blacklist;
+mod classifiers;
+mod explain;
+mod grants;
+mod group_properties;
+mod groups;
+mod nodes;
+mod query;
+mod queue;
+mod statements;
+mod user_properties;
+mod variables;
+
+use std::fmt::Display;
+
+use crate::cluster::{Cluster, Session};
+use crate::dialect::{Batches, Dialect, Protocol};
+use crate::reply::{Error, Reply, Result};
+use crate::sql::{Escapes, Parser, Syntax};
+use crate::wire::Credentials;
+
+pub struct StarRocks {
+    groups: groups::Groups,
+    blacklist: blacklist::Blacklist,
+    accounts: accounts::Accounts,
+}
+
+/// All that a statement's handler works with.
+struct Context<'a> {
+    groups: &'a mut groups::Groups,
+    blacklist: &'a mut blacklist::Blacklist,
+    accounts: &'a mut accounts::Accounts,
+    cluster: &'a mut Cluster,
+    session: &'a mut Session,
+}
+
+fn analysis(code: u16, message: impl Display) -> Error {
+    Error::sent(code, format_args!("Getting analyzing error. Detail message: {message}."))
+}
+
+impl StarRocks {
+    pub fn new() -> Self {
+        Self { groups: Default::default(), blacklist: Default::default(), accounts: accounts::Accounts::new() }
+    }
+}
+
+impl Dialect for StarRocks {
+    fn protocol(&self, _: &Cluster) -> Protocol {
+        Protocol { version: "8.0.33", resets_connections: true, batches: Batches::EveryReply }
+    }
+
+    fn syntax(&self, _: &Cluster, _: &Session) -> Syntax {
+        let error = |token: &str, at| {
+            let place = format!("Getting syntax error at line 1, column {at}");
+            Error::sent(1064, format_args!("{place}. Detail message: Unexpected input '{token}'."))
+        };
+        Syntax { escapes: Escapes::Standard, decodes_names: true, reserved: "check function replace schema", error }
+    }
+
+    fn login(&mut self, cluster: &Cluster, session: &mut Session, credentials: &Credentials) -> Result<()> {
+        self.accounts.login(cluster, session, credentials)
+    }
+
+    fn execute(&mut self, cluster: &mut Cluster, session: &mut Session, sql: &mut Parser) -> Result<Reply> {
+        let Self { groups, blacklist, accounts } = self;
+        statements::run(&mut Context { groups, blacklist, accounts, cluster, session }, sql)
+    }
+
+    fn start(&mut self, cluster: &mut Cluster, _: usize) {
+        self.groups.reload();
+        self.groups.add_built_in(cluster);
+    }
+}
+
+/// Reads `('key' = 'value', ...)`.
+fn properties(sql: &mut Parser) -> Result<Vec<(String, String)>> {
+    sql.list(|sql| sql.pair(Parser::literal))
+}

@@ -1,0 +1,168 @@
+//! Frontends, their configuration, and backends.
+
+use jiff::Timestamp;
+
+use super::grants::Object;
+use super::variables::{ENGINE, row};
+use super::{Context, properties};
+use crate::cluster::{Backend, Cluster, Health, MASTER, clock};
+use crate::reply::{Error, Reply, Result, Rows};
+use crate::settings::Mark::ReadOnly;
+use crate::settings::Settings;
+use crate::sql::Parser;
+
+/// Nothing listens there; a frontend's name holds it.
+const FIRST_EDIT_LOG_PORT: usize = 39_010;
+
+const CONFIG: Settings = Settings {
+    topics: &["blacklist"],
+    rows: &[
+        row("enable_query_queue_v2", "false", &[ReadOnly]),
+        row("enable_sql_blacklist", "false", &[]),
+        row("mysql_server_version", "8.0.33", &[]),
+        row("qe_max_connection", "4096", &[ReadOnly]),
+        row("run_mode", "shared_nothing", &[ReadOnly]),
+    ],
+};
+
+impl Context<'_> {
+    pub fn config(&self, key: &str) -> &str {
+        CONFIG.get(ENGINE, &self.cluster.frontends[self.session.frontend].config, key)
+    }
+}
+
+fn cores(backend: &Backend) -> i64 {
+    backend.config.get("num_cores").and_then(|cores| cores.parse().ok()).unwrap_or(16)
+}
+
+/// The mean and the least of the backends' cores. Dead backends count, and without any both are 1.
+pub fn mean_and_least_cores(cluster: &Cluster) -> (i64, i64) {
+    let all = || cluster.backends.iter().map(cores);
+    (all().sum::<i64>().checked_div(all().len() as i64).unwrap_or(1), all().min().unwrap_or(1))
+}
+
+pub fn frontend_name(cluster: &Cluster, index: usize) -> String {
+    let founded = 1_700_000_000_000 + u64::from(cluster.id);
+    format!("{}_{}_{founded}", cluster.frontends[index].address.ip(), FIRST_EDIT_LOG_PORT + index)
+}
+
+pub fn show_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    sql.partial().expect("LIKE")?;
+    let pattern = sql.literal()?;
+    sql.end()?;
+    cx.require("OPERATE")?;
+    let rows = CONFIG.matching(ENGINE, &pattern)?.into_iter().map(|key| {
+        let mutable = if key.is(ReadOnly) { "false" } else { "true" };
+        [key.name, "[]", cx.config(key.name), key.java_type(), mutable, ""].map(String::from)
+    });
+    Rows::new("Key,AliasNames,Value,Type,IsMutable,Comment", rows).into()
+}
+
+/// Sets a key on every frontend that answers, and fails if one does not.
+pub fn set_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let (pairs, persistent) = (properties(sql)?, sql.eat("WITH PERSISTENT"));
+    sql.end()?;
+    cx.require("OPERATE")?;
+    let [(name, text)] = pairs.as_slice() else { invalid!("config parameter size is not equal to 1") };
+    let key = CONFIG.find(ENGINE, name)?.filter(|key| !key.is(ReadOnly));
+    let Some(key) = key else { refuse!("Config '{name}' does not exist or is not mutable") };
+    let Some(value) = key.parse_strictly(text) else { refuse!("Failed to set config '{name}'. err: type mismatch") };
+    if persistent {
+        refuse!("set persisted config failed, because current running mode is not persisted");
+    }
+    let (up, down): (Vec<_>, _) = cx.cluster.frontends.iter_mut().partition(|frontend| frontend.health == Health::Up);
+    for frontend in up {
+        frontend.config.insert(key.name.into(), value.clone());
+    }
+    match down.first() {
+        Some(frontend) => Err(Error::sent(5101, format_args!("set config to fe[{}] failed", frontend.address))),
+        None => Ok(Reply::Done),
+    }
+}
+
+fn check_reader(cx: &Context, sql: &mut Parser) -> Result<()> {
+    sql.partial().end()?;
+    let allowed = cx.has("OPERATE", &Object::System) || cx.has("NODE", &Object::System);
+    if allowed { Ok(()) } else { Err(cx.denial("OPERATE OR NODE", "SYSTEM")) }
+}
+
+pub fn show_frontends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    check_reader(cx, sql)?;
+    let columns = "Id,Name,IP,EditLogPort,HttpPort,QueryPort,RpcPort,Role,ClusterId,Join,Alive,ReplayedJournalId,\
+        LastHeartbeat,IsHelper,ErrMsg,StartTime,Version";
+    let rows =
+        Rows::by_column(columns, cx.cluster.frontends.iter().enumerate(), |&(index, frontend), column| match column {
+            "Id" | "ReplayedJournalId" => (index + 1).to_string(),
+            "Name" => frontend_name(cx.cluster, index),
+            "IP" => frontend.address.ip().to_string(),
+            "EditLogPort" => (FIRST_EDIT_LOG_PORT + index).to_string(),
+            "QueryPort" => frontend.address.port().to_string(),
+            "HttpPort" | "RpcPort" => "-1".into(),
+            "Role" => if index == MASTER { "LEADER" } else { "OBSERVER" }.into(),
+            "ClusterId" => cx.cluster.id.to_string(),
+            "Join" => "true".into(),
+            "Alive" => (frontend.health != Health::Stopped).to_string(),
+            "LastHeartbeat" => clock(Timestamp::now()),
+            "IsHelper" => (index == MASTER).to_string(),
+            "StartTime" => clock(frontend.started),
+            "Version" => cx.variable("version_comment").into(),
+            _ => String::new(),
+        });
+    rows.into()
+}
+
+/// Beside what is modelled, each backend reports the fixed figures of the stand-in that the recordings were made with.
+pub fn show_backends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    check_reader(cx, sql)?;
+    let columns = "BackendId,IP,HeartbeatPort,BePort,HttpPort,BrpcPort,LastStartTime,LastHeartbeat,Alive,\
+        SystemDecommissioned,ClusterDecommissioned,TabletNum,DataUsedCapacity,AvailCapacity,TotalCapacity,UsedPct,\
+        MaxDiskUsedPct,ErrMsg,Version,Status,DataTotalCapacity,DataUsedPct,CpuCores,MemLimit,NumRunningQueries,\
+        MemUsedPct,CpuUsedPct,DataCacheMetrics,Location,StatusCode";
+    let fixed = |column: &str| match column {
+        "BePort" | "HttpPort" | "BrpcPort" => "-1",
+        "SystemDecommissioned" | "ClusterDecommissioned" => "false",
+        "TabletNum" | "NumRunningQueries" => "0",
+        "DataUsedCapacity" => "0.000 B",
+        "AvailCapacity" | "DataTotalCapacity" => "512.000 GB",
+        "TotalCapacity" => "1.000 TB",
+        "UsedPct" | "MaxDiskUsedPct" => "50.00 %",
+        "Version" => "stand-in",
+        "Status" => r#"{"lastSuccessReportTabletsTime":"N/A"}"#,
+        "DataUsedPct" => "0.00 %",
+        "MemLimit" => "64.000GB",
+        "MemUsedPct" => "1.56 %",
+        "CpuUsedPct" => "0.0 %",
+        "DataCacheMetrics" => "N/A",
+        _ => "",
+    };
+    let rows = Rows::by_column(columns, &cx.cluster.backends, |backend, column| match column {
+        "BackendId" => backend.id.to_string(),
+        "IP" => backend.host.clone(),
+        "HeartbeatPort" => backend.port.to_string(),
+        "LastStartTime" | "LastHeartbeat" => clock(cx.cluster.frontends[MASTER].started),
+        "Alive" => backend.alive.to_string(),
+        "CpuCores" => cores(backend).to_string(),
+        "StatusCode" => if backend.alive { "OK" } else { "DISCONNECTED" }.into(),
+        _ => fixed(column).into(),
+    });
+    rows.into()
+}
+
+pub fn show_compute_nodes(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    check_reader(cx, sql)?;
+    let columns = "ComputeNodeId,IP,HeartbeatPort,BePort,HttpPort,BrpcPort,LastStartTime,LastHeartbeat,Alive,\
+        SystemDecommissioned,ClusterDecommissioned,ErrMsg,Version,CpuCores,MemLimit,NumRunningQueries,MemUsedPct,\
+        CpuUsedPct,DataCacheMetrics,HasStoragePath,StatusCode";
+    Rows::new::<0>(columns, []).into()
+}
+
+pub fn alter_system(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let adding = sql.partial().one_of(&["ADD BACKEND", "DROP BACKEND"])? == "ADD BACKEND";
+    let (address, _) = (sql.literal()?, sql.eat("FORCE"));
+    sql.end()?;
+    cx.require("NODE")?;
+    let location = adding.then(|| cx.cluster.default_location());
+    cx.cluster.change_backend(&address, location).map_err(|fault| Error::sent(1064, fault))?;
+    cx.groups.add_built_in(cx.cluster);
+    Ok(Reply::Done)
+}

@@ -1,0 +1,136 @@
+//! SELECT and INSERT, up to the point where they meet the queue. A scan of loaded partitions gives one row of 1s.
+
+use std::time::Duration;
+
+use super::classifiers::Plan;
+use super::grants::Object;
+use super::{Context, analysis, blacklist, groups, queue, variables};
+use crate::catalog::{self, TableName};
+use crate::reply::{Error, Reply, Result, Rows};
+use crate::running::Query;
+use crate::sql::{Expression, Item, Parser, Select, Source};
+
+/// A planned statement.
+pub struct Planned {
+    /// The id and name of its group.
+    pub group: Option<(i64, String)>,
+    /// The columns of its first table.
+    pub columns: Vec<String>,
+    pub scans: bool,
+    rows: Rows,
+}
+
+/// Runs something with the variables of a query's hint.
+pub fn hinted(cx: &mut Context, select: &Select, work: impl FnOnce(&mut Context) -> Result<Reply>) -> Result<Reply> {
+    let hints = select.hints.iter().map(|(name, value)| variables::typed(name, Some(value), false));
+    let (hints, unhinted) = (hints.collect::<Result<Vec<_>>>()?, cx.session.variables.clone());
+    cx.session.variables.extend(hints);
+    let reply = work(cx);
+    cx.session.variables = unhinted;
+    reply
+}
+
+/// Checks a table and the privilege on it, and gives the id of its database.
+fn reach(cx: &mut Context, table: &TableName, privilege: &str) -> Result<u64> {
+    if table.0 == "information_schema" && (table.1.starts_with("workload_") || table.1 == "resource_groups") {
+        return Err(analysis(5502, format_args!("Unknown table '{}.{}'", table.0, table.1)));
+    }
+    cx.cluster.catalog.table(table)?;
+    if !cx.has(privilege, &Object::Table(table.clone())) {
+        return Err(cx.denial(privilege, &format!("TABLE {}", table.1)));
+    }
+    Ok(cx.cluster.catalog.database(&table.0)?.id)
+}
+
+/// Plans a query, or with a target an INSERT of its rows.
+pub fn plan(cx: &mut Context, select: &Select, target: Option<&TableName>) -> Result<Planned> {
+    let databases = target.map(|table| reach(cx, table, "INSERT")).into_iter().collect::<Result<_>>()?;
+    let mut plan = Plan { kind: if target.is_some() { "INSERT" } else { "SELECT" }, databases };
+    let (mut header, mut scans) = (None, true);
+    for source in &select.sources {
+        let Source::Table(path) = source else { return Err(Error::declined("a table function")) };
+        let name = catalog::resolve(cx.session, path);
+        plan.databases.insert(reach(cx, &name, "SELECT")?);
+        let limit = cx.number("scan_olap_partition_num_limit");
+        let table = cx.cluster.catalog.table(&name)?;
+        let partitions = table.scan(select).partitions;
+        if limit > 0 && partitions > limit {
+            refuse!(
+                "Exceeded the limit of number of olap table partitions to be scanned. Number of partitions allowed: \
+                 {limit}, number of partitions to be scanned: {partitions}. Please adjust the SQL or change the limit \
+                 by set variable scan_olap_partition_num_limit."
+            );
+        }
+        header.get_or_insert_with(|| table.columns.clone());
+        scans &= partitions > 0;
+    }
+    let source = Rows::ones(header.clone().unwrap_or_default(), scans);
+    let rows = select.project(source, |item| scalar(cx, item))?;
+    let group = groups::choose(cx, &plan).map(|(name, group)| (group.id.cast_signed(), name.clone()));
+    Ok(Planned { group, scans: scans && header.is_some(), columns: header.unwrap_or_default(), rows })
+}
+
+fn scalar(cx: &Context, item: &Item) -> Result<(String, String)> {
+    let (upper, as_typed) = (item.spelling.to_uppercase(), item.spelling.clone());
+    Ok(match &item.expression {
+        Expression::Text(text) => (format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")), text.clone()),
+        Expression::Number(number) => (as_typed, number.clone()),
+        Expression::Variable { name, global } => (as_typed, variables::select(cx, name, *global)?),
+        Expression::Call(name, _) if name == "sleep" => (as_typed, "1".into()),
+        Expression::Call(name, _) if name == "version" => (as_typed, cx.variable("version").into()),
+        Expression::Call(name, _) if name == "current_version" => (as_typed, cx.variable("version_comment").into()),
+        Expression::Call(name, _) if name == "database" => (upper, cx.session.database.clone()),
+        Expression::Call(name, _) if name == "current_user" => (upper, cx.session.account()),
+        Expression::Call(name, _) if name == "current_role" => {
+            let roles = cx.active_roles().cloned().collect::<Vec<_>>().join(", ");
+            (upper, if roles.is_empty() { "NONE".into() } else { roles })
+        }
+        _ => return Err(Error::declined(as_typed)),
+    })
+}
+
+fn run(cx: &mut Context, select: &Select, target: Option<&TableName>, text: &str) -> Result<Reply> {
+    let Planned { group, scans, rows, .. } = plan(cx, select, target)?;
+    blacklist::check(cx, text)?;
+    let asks_backend = |item: &Item| matches!(&item.expression, Expression::Call(name, _) if name == "current_version");
+    let needs_backend = scans || select.limit.is_some() || select.items.iter().any(asks_backend);
+    if needs_backend && cx.cluster.live_backends().next().is_none() {
+        refuse!("Backend node not found. Check if any backend node is down.backend: ");
+    }
+    let (reply, switch, timer) = match target {
+        Some(_) => (Reply::Done, "enable_query_queue_load", "insert_timeout"),
+        None => (Reply::Rows(rows), "enable_query_queue_select", "query_timeout"),
+    };
+    let lasts = if scans || select.sources.is_empty() { select.sleep() } else { Duration::ZERO };
+    let mut query = Query { group, ..Query::new(cx.session, text, lasts, Ok(reply)) };
+    // Time in the queue does not count.
+    let seconds = cx.number(timer) as u64;
+    if seconds > 0 && lasts > Duration::from_secs(seconds) {
+        let message = format!(
+            "Query reached its timeout of {seconds} seconds, please increase the '{timer}' session variable and retry"
+        );
+        (query.lasts, query.outcome) = (Duration::from_secs(seconds), Err(Error::sent(5024, message)));
+    }
+    let queued = scans && cx.variable(switch) == "true" && cx.variable("enable_query_queue") == "true";
+    queue::enter(cx, query, queued)
+}
+
+pub fn select(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let select = Select::parse(sql)?;
+    sql.end()?;
+    hinted(cx, &select, |cx| run(cx, &select, None, sql.text))
+}
+
+pub fn insert(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let table = catalog::resolve(cx.session, &sql.partial().path()?);
+    if sql.one_of(&["VALUES", "SELECT"])? == "SELECT" {
+        let select = Select::parse(sql)?;
+        sql.end()?;
+        return hinted(cx, &select, |cx| run(cx, &select, Some(&table), sql.text));
+    }
+    let rows = sql.separated(",", |sql| sql.list(Parser::value))?;
+    sql.end()?;
+    reach(cx, &table, "INSERT")?;
+    blacklist::check(cx, sql.text)?;
+    cx.cluster.catalog.table(&table)?.load(&rows)
+}

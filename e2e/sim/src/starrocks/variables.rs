@@ -1,0 +1,139 @@
+//! Session and global variables.
+
+use super::{Context, analysis};
+use crate::cluster::Cluster;
+use crate::options::Engine;
+use crate::reply::{Error, Reply, Result, Rows};
+use crate::settings::Mark::{Global, Hidden, Long, ReadOnly, Session};
+use crate::settings::{Mark, Setting, Settings, Values, setting};
+use crate::sql::Parser;
+
+pub const ENGINE: Engine = Engine::StarRocks3_5;
+
+pub const fn row(name: &'static str, default: &'static str, marks: &'static [Mark]) -> Setting {
+    setting(name, default, &[ENGINE], marks)
+}
+
+const VARIABLES: Settings = Settings {
+    topics: &["query_queue"],
+    rows: &[
+        row("activate_all_roles_on_login", "false", &[Global]),
+        row("autocommit", "true", &[]),
+        row("enable_group_level_query_queue", "false", &[Global]),
+        row("enable_pipeline_engine", "true", &[]),
+        row("enable_query_queue", "true", &[Hidden]),
+        row("enable_query_queue_load", "false", &[Global]),
+        row("enable_query_queue_select", "false", &[Global]),
+        row("enable_query_queue_statistic", "false", &[Global]),
+        row("insert_timeout", "14400", &[]),
+        row("max_allowed_packet", "33554432", &[]),
+        row("query_mem_limit", "0", &[Long]),
+        row("query_queue_concurrency_limit", "0", &[Global]),
+        row("query_queue_cpu_used_permille_limit", "0", &[Global]),
+        row("query_queue_driver_high_water", "-1", &[Global]),
+        row("query_queue_driver_low_water", "-1", &[Global]),
+        row("query_queue_fresh_resource_usage_interval_ms", "5000", &[Global, Long]),
+        row("query_queue_max_queued_queries", "1024", &[Global]),
+        row("query_queue_mem_used_pct_limit", "0.0", &[Global]),
+        row("query_queue_pending_timeout_second", "300", &[Global]),
+        row("query_timeout", "300", &[]),
+        row("resource_group", "", &[Session]),
+        row("scan_hive_partition_num_limit", "0", &[]),
+        row("scan_olap_partition_num_limit", "0", &[]),
+        setting("socket", "", &[], &[]),
+        row("sql_mode", "ONLY_FULL_GROUP_BY", &[]),
+        row("time_zone", "Etc/UTC", &[]),
+        row("version", "8.0.33", &[ReadOnly]),
+        row("version_comment", "3.5.0-7e63e32", &[ReadOnly]),
+        row("wait_timeout", "28800", &[]),
+    ],
+};
+
+/// The global value of a variable, if that is not its default.
+pub fn changed_globally<'a>(cluster: &'a Cluster, name: &str) -> Option<&'a str> {
+    Some(VARIABLES.get(ENGINE, &cluster.globals, name))
+        .filter(|value| *value != VARIABLES.get(ENGINE, &Values::new(), name))
+}
+
+impl Context<'_> {
+    pub fn variable(&self, name: &str) -> &str {
+        find(name).map_or("", |variable| variable.value(self.values(variable, false)))
+    }
+
+    /// An integer variable, or 0 if it is negative.
+    pub fn number(&self, name: &str) -> usize {
+        self.variable(name).parse().unwrap_or_default()
+    }
+
+    fn values(&self, variable: &Setting, global: bool) -> &Values {
+        if global || variable.is(Global) { &self.cluster.globals } else { &self.session.variables }
+    }
+}
+
+fn find(name: &str) -> Result<&'static Setting> {
+    VARIABLES.find(ENGINE, name)?.ok_or_else(|| analysis(1193, format_args!("Unknown system variable '{name}'")))
+}
+
+/// Checks the scope and type of an assignment, and gives the variable's name and new value. `None` is the default.
+pub fn typed(name: &str, text: Option<&str>, global: bool) -> Result<(String, String)> {
+    let variable = find(name)?;
+    let (code, fault) = match variable.parse(text.unwrap_or(variable.default)) {
+        _ if variable.is(ReadOnly) => (1621, "is a read only variable"),
+        _ if variable.is(Global) && !global => (1229, "is a GLOBAL variable and should be set with SET GLOBAL"),
+        _ if variable.is(Session) && global => (1228, "is a SESSION variable and can't be used with SET GLOBAL"),
+        Some(value) => return Ok((variable.name.into(), value)),
+        None => return Err(Error::sent(1232, format_args!("Incorrect argument type to variable '{name}'"))),
+    };
+    Err(Error::sent(code, format_args!("Variable '{name}' {fault}")))
+}
+
+pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
+    let assignments = sql.assignments()?;
+    sql.end()?;
+    if global {
+        cx.require("OPERATE")?;
+    }
+    for (name, text) in assignments {
+        let (name, value) = typed(&name, text.as_deref(), global)?;
+        match (name.as_str(), value.parse::<i64>()) {
+            ("query_timeout" | "insert_timeout", Ok(..1)) => invalid!("{name} must be equal or greater than 1"),
+            ("query_timeout" | "insert_timeout", Ok(259_201..)) => {
+                invalid!("{name} must be equal or smaller than 259200")
+            }
+            ("query_mem_limit", Ok(..0)) => invalid!("{name} must be equal or greater than 0"),
+            ("resource_group", _) if !value.is_empty() && !cx.groups.by_name.contains_key(&value) => {
+                invalid!("resource group not exists: {value}")
+            }
+            _ => {}
+        }
+        if global {
+            cx.cluster.globals.insert(name.clone(), value.clone());
+        }
+        cx.session.variables.insert(name, value);
+    }
+    Ok(Reply::Done)
+}
+
+/// The value of `@@name`.
+pub fn select(cx: &Context, name: &str, global: bool) -> Result<String> {
+    find(name).map(|variable| variable.selected(cx.values(variable, global)))
+}
+
+pub fn show(cx: &mut Context, sql: &mut Parser, global: bool, verbose: bool) -> Result<Reply> {
+    sql.partial().expect("LIKE")?;
+    let pattern = sql.literal()?;
+    sql.end()?;
+    let columns = if verbose { "Variable_name,Value,Default_value,Is_changed" } else { "Variable_name,Value" };
+    let variables = VARIABLES.matching(ENGINE, &pattern)?.into_iter().filter(|variable| !variable.is(Hidden));
+    let rows = Rows::by_column(columns, variables, |variable, column| {
+        let value = variable.value(cx.values(variable, global));
+        String::from(match column {
+            "Variable_name" => variable.name,
+            "Value" => value,
+            "Default_value" => variable.default,
+            _ if value == variable.default => "0",
+            _ => "1",
+        })
+    });
+    rows.into()
+}

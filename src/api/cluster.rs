@@ -39,7 +39,14 @@ pub struct EngineClusterSpec {
     /// External leaves grants to another system, such as Ranger.
     #[serde(default)]
     pub grants: Grants,
+    #[serde(flatten)]
+    pub settings: ClusterSettings,
 }
+
+// Cluster-wide settings of the engine. Each is claimed while it is set, and then gets back the value that was found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterSettings {}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Endpoint {

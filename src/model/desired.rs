@@ -9,6 +9,8 @@ use crate::api::{self, Action, Kind, Metric, Operator, Reference, Spec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Desired {
+    /// The cluster-wide settings that an EngineCluster sets.
+    Cluster(Fields),
     Group(Group),
     Rule(Rule),
     Routing(Routing),
@@ -85,7 +87,7 @@ impl Desired {
         let name = |name: &Option<api::EngineName>| parse("name", name.as_ref().map_or(&*id.name, |name| &name.0));
         let group = |reference: &Reference| id.sibling(Kind::WorkloadGroup, &reference.name);
         Ok(match spec {
-            Spec::Cluster(_) => return Err("an EngineCluster asks for nothing in the engine".into()),
+            Spec::Cluster(spec) => Self::Cluster(fields(&spec.settings)),
             Spec::Group(spec) => {
                 let places = spec.compute_groups.iter().flatten().map(|place| parse("computeGroups", &place.0));
                 let compute_groups = sorted(places.collect::<Result<_, _>>()?);
@@ -114,7 +116,7 @@ impl Desired {
     /// The resources that this one depends on.
     pub fn references(&self) -> Vec<&Id> {
         match self {
-            Self::Group(_) | Self::Rule(_) => Vec::new(),
+            Self::Cluster(_) | Self::Group(_) | Self::Rule(_) => Vec::new(),
             Self::Routing(routing) => {
                 routing.default_group.iter().chain(&routing.groups).chain(&routing.rules).collect()
             }
@@ -156,6 +158,7 @@ impl Desired {
             own == name || name.match_indices('_').any(|(at, _)| own.suffixed(&name[at + 1..]).as_ref() == Ok(name))
         };
         match (self, slot) {
+            (Self::Cluster(_), Slot::Setting(_)) => true,
             (Self::Group(group), Slot::Group { name, .. }) => group.name == *name,
             (Self::Rule(rule), Slot::Rule(name) | Slot::Binding { rule: name, .. }) => derived(&rule.name, name),
             (Self::Policy(policy), Slot::Policy(name)) => derived(&policy.name, name),

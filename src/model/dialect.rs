@@ -123,7 +123,7 @@ impl Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let slot = &self.slot;
-        let is_property = matches!(slot, Slot::Property { .. });
+        let is_property = slot.is_value();
         match (&self.from, &self.to) {
             (None, Some(to)) if is_property => write!(f, "{slot} is unset, and should be {to}"),
             (None, _) => write!(f, "{slot} is missing"),

@@ -33,6 +33,8 @@ pub enum Slot {
         user: User,
         rule: Name,
     },
+    /// One cluster-wide setting. It counts as absent while it has the engine's default.
+    Setting(Field),
 }
 
 impl Slot {
@@ -54,6 +56,11 @@ impl Slot {
         }
     }
 
+    /// Whether it always has a value, so that being absent means having the default.
+    pub fn is_value(&self) -> bool {
+        matches!(self, Self::Property { .. } | Self::Setting(_))
+    }
+
     /// Whether several resources may hold it. It then goes with the last of them.
     pub fn is_shared(&self) -> bool {
         matches!(self, Self::Grant { .. } | Self::Binding { .. })
@@ -66,6 +73,7 @@ impl Slot {
             Self::Grant { .. } => 1,
             Self::Property { .. } | Self::Binding { .. } => 2,
             Self::Policy(_) => 3,
+            Self::Setting(_) => 4,
         }
     }
 
@@ -91,6 +99,7 @@ impl Slot {
             Self::Grant { grantee: Grantee::Role(role), group } => format!("grant/{group}/{role}"),
             Self::Property { user, field } => format!("set/{field}/{user}"),
             Self::Binding { user, rule } => format!("bind/{rule}/{user}"),
+            Self::Setting(field) => format!("setting/{field}"),
         }
     }
 }
@@ -117,6 +126,7 @@ impl FromStr for Slot {
                 Self::Property { user: user.parse()?, field: field.to_owned().into() }
             }
             (Some("bind"), Some(rule), Some(user)) => Self::Binding { user: user.parse()?, rule: rule.parse()? },
+            (Some("setting"), Some(field), None) => Self::Setting(field.to_owned().into()),
             _ => return Err(format!("{key:?} names nothing that can be claimed")),
         })
     }
@@ -133,6 +143,7 @@ impl fmt::Display for Slot {
             Self::Property { user, field } if field == DEFAULT_GROUP => write!(f, "the default group of user {user}"),
             Self::Property { user, field } => write!(f, "the {field} of user {user}"),
             Self::Binding { user, rule } => write!(f, "the binding of rule {rule} to user {user}"),
+            Self::Setting(field) => write!(f, "the cluster's {field}"),
         }
     }
 }

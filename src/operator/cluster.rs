@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api::{self, ClusterFacts, EngineClusterSpec, Mode, Reason},
     model::{Id, Problem, Snapshot, User},
-    plan::{Attempt, Circumstances, Plan},
+    plan::{Attempt, Circumstances, Outcome, Plan},
 };
 
 const RESYNC: Duration = Duration::from_secs(10);
@@ -35,6 +35,8 @@ pub(super) struct Task {
     pub link: Link,
     pub facts: Option<ClusterFacts>,
     circumstances: Circumstances,
+    /// What the last plan said of the EngineCluster's own settings.
+    pub own: Outcome,
     /// Users whose slots involve more than their own routings, so that a narrow pass cannot judge them.
     entangled: BTreeSet<User>,
     /// Why the last pass had no engine, and since when there has been none.
@@ -49,7 +51,7 @@ pub(super) struct Task {
 
 pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
     let span = tracing::info_span!("cluster", namespace = %id.namespace, name = %id.name);
-    let (link, facts, circumstances, entangled, offline, give_up, look_at) = Default::default();
+    let (link, facts, circumstances, own, entangled, offline, give_up, look_at) = Default::default();
     let mut task = Task {
         context,
         id,
@@ -57,6 +59,7 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
         link,
         facts,
         circumstances,
+        own,
         entangled,
         offline,
         give_up,
@@ -64,8 +67,8 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
         look_at,
     };
     let turns = async {
-        while let Some((cluster, changes)) = task.context.store.take_changes(&task.id) {
-            task.turn(cluster, changes).await;
+        while let Some(changes) = task.context.store.take_changes(&task.id) {
+            task.turn(changes).await;
             let next = [task.look_at, task.link.retry_at()].into_iter().flatten().fold(task.resync_at, Instant::min);
             tokio::time::timeout_at(next, task.wake.notified()).await.ok();
         }
@@ -74,7 +77,8 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
 }
 
 impl Task {
-    async fn turn(&mut self, mut cluster: Option<Arc<Entry>>, mut changes: Changes) {
+    async fn turn(&mut self, mut changes: Changes) {
+        let mut cluster = self.context.store.cluster(&self.id);
         let Some(spec) = self.spec(&mut cluster).await.transpose() else { return };
         let now = Instant::now();
         let resync = interval(spec.as_ref().ok().and_then(|spec| spec.resync_interval.as_ref()), RESYNC);
@@ -105,6 +109,9 @@ impl Task {
             Err(problem) => self.offline.as_ref().is_none_or(|(known, _)| known != problem),
         };
         if changes != Changes::default() {
+            // Its settings go back once the last resource has left.
+            changes.everything |=
+                cluster.as_ref().is_some_and(|it| it.is_terminating() && !it.resource.claim.is_empty());
             self.set_circumstances(cluster.as_deref(), spec.as_ref().ok());
             let writes = spec.is_ok_and(|spec| spec.mode == Mode::Apply);
             self.reconcile(changes, aimed.err(), writes).await;
@@ -216,7 +223,9 @@ impl Task {
                     }
                 },
             };
-            pass.publish(std::mem::take(&mut plan.outcomes)).await;
+            if let Some(own) = pass.publish(std::mem::take(&mut plan.outcomes)).await {
+                self.own = own;
+            }
             if pass.api_failed {
                 self.look_soon();
             }

@@ -61,10 +61,11 @@ impl Kubernetes {
         Api::namespaced_with(self.client.clone(), &entry.id().namespace, &entry.id().kind.resource())
     }
 
-    /// Writes a claim, with the finalizer for as long as it holds anything.
+    /// Writes a claim, with the finalizer for as long as it holds anything. A cluster needs it for others' claims too.
     pub async fn record(&self, entry: &Entry, mut claim: Claim) -> Result<Arc<Entry>, Failure> {
         claim.revision = entry.resource.claim.revision + 1;
-        let (finalizers, claim) = (finalizers(entry, !claim.is_empty()), claim.encode(entry.id()));
+        let needed = !claim.is_empty() || entry.engine_cluster.is_some();
+        let (finalizers, claim) = (finalizers(entry, needed), claim.encode(entry.id()));
         self.patch(entry, false, json!({"metadata": {"finalizers": finalizers, "annotations": {api::CLAIM: claim}}}))
             .await
     }

@@ -9,7 +9,7 @@ use super::{Context, entry::Entry, kubernetes::Failure, store::Changes};
 use crate::{
     api::{Kind, Reason},
     engine::{self, Engine, Extent},
-    model::{Desired, Grantee, Problem, Slot, Snapshot},
+    model::{Desired, Grantee, Problem, Snapshot},
     plan::{Attempt, Circumstances, Plan, Purpose, Step, plan},
 };
 
@@ -184,8 +184,8 @@ impl Pass<'_> {
                         tracing::warn!(resource = %entry.id(), "{problem}");
                         refused = true;
                         let creating = change.to.is_some() && !snapshot.slots.contains_key(&change.slot);
-                        // An entry that reads as absent has the default value, which is the one to restore.
-                        let creating = creating && !matches!(change.slot, Slot::Property { .. });
+                        // A value that reads as absent has the default, which is still the one to restore.
+                        let creating = creating && !change.slot.is_value();
                         Attempt::Refused { owner: entry.id().clone(), problem, creating }
                     }
                     Ok(()) => match self.circumstances.attempts.get(&key) {

@@ -21,9 +21,10 @@ use crate::{
 const PENDING_SHOWN: usize = 50;
 
 impl Pass<'_> {
-    pub async fn publish(&mut self, outcomes: Vec<Outcome>) {
+    /// Returns the outcome of the EngineCluster, whose status has more to say and is written apart.
+    pub async fn publish(&mut self, outcomes: Vec<Outcome>) -> Option<Outcome> {
         let (kubernetes, now) = (&self.context.kubernetes, Timestamp::now());
-        let mut requests = Vec::new();
+        let (mut requests, mut own) = (Vec::new(), None);
         for (at, (entry, outcome)) in
             self.entries.iter().zip(outcomes).enumerate().filter(|(_, (entry, _))| self.covers(entry))
         {
@@ -31,6 +32,9 @@ impl Pass<'_> {
             if self.outdated && (unwritable || outcome.problem.is_some()) {
                 // It may only be waiting for the resource that changed, and a passing state is not worth a write.
                 self.context.store.revisit(entry);
+            } else if entry.engine_cluster.is_some() {
+                requests.extend(outcome.settled.is_some().then(|| (at, entry.clone(), outcome.clone())));
+                own = Some(outcome);
             } else if outcome.settled.is_some() || is_done(entry) || status(entry, &outcome, now) != entry.status {
                 // The futures are made on demand, since each is several kilobytes and there may be thousands.
                 requests.push((at, entry.clone(), outcome));
@@ -40,6 +44,7 @@ impl Pass<'_> {
             .map(|(at, entry, outcome)| async move { (at, conclude(kubernetes, entry, outcome).await) });
         let replies = requests.buffer_unordered(CONCURRENCY).collect().await;
         self.accept(replies);
+        own
     }
 }
 
@@ -53,6 +58,7 @@ async fn conclude(kubernetes: &Kubernetes, mut entry: Arc<Entry>, mut outcome: O
         tracing::warn!(namespace = %id.namespace, resource = %id, "let go, leaving in the engine: {}", list(&outcome.abandoned));
     }
     match outcome.settled.take() {
+        Some(claim) if entry.engine_cluster.is_some() => return kubernetes.record(&entry, claim).await,
         Some(claim) if !(entry.is_terminating() && claim.is_empty()) => {
             entry = kubernetes.record(&entry, claim).await?
         }
@@ -72,7 +78,7 @@ async fn conclude(kubernetes: &Kubernetes, mut entry: Arc<Entry>, mut outcome: O
     Ok(written)
 }
 
-fn status(entry: &Entry, outcome: &Outcome, now: Timestamp) -> Status {
+pub fn status(entry: &Entry, outcome: &Outcome, now: Timestamp) -> Status {
     let (reason, message) = match &outcome.problem {
         Some(problem) => (problem.reason, problem.message.clone()),
         None => (Reason::Applied, outcome.notes.join(". ")),

@@ -163,16 +163,15 @@ impl Store {
         }
     }
 
-    /// The EngineCluster and what has changed. `None` ends the cluster's task: nothing names it any more.
-    pub fn take_changes(&self, cluster: &Id) -> Option<(Option<Arc<Entry>>, Changes)> {
+    /// What has changed. `None` ends the cluster's task: nothing names it any more.
+    pub fn take_changes(&self, cluster: &Id) -> Option<Changes> {
         let mut clusters = self.lock();
         let members = clusters.get_mut(cluster)?;
         if members.entries.is_empty() {
             clusters.remove(cluster);
             return None;
         }
-        let entry = members.entries.get(cluster).filter(|entry| !entry.is_gone()).cloned();
-        Some((entry, std::mem::take(&mut members.changes)))
+        Some(std::mem::take(&mut members.changes))
     }
 
     /// The resources that a pass over these changes plans with.
@@ -185,13 +184,18 @@ impl Store {
         };
         let mut entries: Vec<&Arc<Entry>> = of_kind(Kind::WorkloadGroup).chain(of_kind(Kind::SqlBlockRule)).collect();
         if changes.everything {
-            entries.extend(of_kind(Kind::AccountRouting));
+            entries.extend(of_kind(Kind::AccountRouting).chain(members.entries.get(cluster)));
         } else {
             let ids = changes.users.iter().filter_map(|user| members.by_user.get(user)).flatten();
             entries.extend(ids.filter_map(|id| members.entries.get(id)));
         }
         entries.extend(of_kind(Kind::WorkloadPolicy).take_while(|_| changes.everything || changes.objects));
         entries.into_iter().filter(|entry| !entry.is_gone()).cloned().collect()
+    }
+
+    /// The latest version of an EngineCluster.
+    pub fn cluster(&self, cluster: &Id) -> Option<Arc<Entry>> {
+        self.lock().get(cluster)?.entries.get(cluster).filter(|entry| !entry.is_gone()).cloned()
     }
 
     /// The kinds of which some resource still names a cluster.

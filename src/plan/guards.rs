@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Planner;
-use crate::model::{Dependent, Grantee, Name, Settings, Slot};
+use crate::{
+    api::Kind,
+    model::{Dependent, Grantee, Name, Settings, Slot},
+};
 
 impl Planner<'_, '_> {
     pub(super) fn blockers(&self, owner: usize, slot: &Slot) -> BTreeSet<String> {
@@ -14,6 +17,7 @@ impl Planner<'_, '_> {
                 users.chain(self.outsiders(|it| it.rules.iter().any(|rule| **rule == **name))).collect()
             }
             Slot::Grant { grantee, group } => return self.defaults_resting_on(grantee, group),
+            Slot::Setting(_) => BTreeSet::new(),
             _ => return BTreeSet::new(),
         };
         blockers.extend(self.referrers(owner));
@@ -27,9 +31,12 @@ impl Planner<'_, '_> {
             return Vec::new();
         }
         let live = self.ledger.entries.iter().filter(|entry| entry.is_live()).map(|entry| entry.resource);
-        live.filter(|resource| resource.desired.as_ref().is_ok_and(|it| it.references().contains(&&gone.resource.id)))
-            .map(|resource| resource.id.to_string())
-            .collect()
+        let id = &gone.resource.id;
+        live.filter(|it| {
+            id.kind == Kind::EngineCluster || it.desired.as_ref().is_ok_and(|it| it.references().contains(&id))
+        })
+        .map(|resource| resource.id.to_string())
+        .collect()
     }
 
     fn users_of_group(&self, name: &Name) -> BTreeSet<String> {

@@ -92,7 +92,7 @@ pub enum Purpose {
     Release,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Outcome {
     /// The claim to record before any step runs, if it grows.
     pub grown: Option<Claim>,

@@ -126,7 +126,7 @@ impl Planner<'_, '_> {
     /// Refuses to remove what something depends on, or a group that still has queries.
     fn unused(&mut self, owner: usize, change: &Change) -> Result<(), Problem> {
         let slot = &change.slot;
-        if change.to.is_some() {
+        if change.to.is_some() && !matches!(slot, Slot::Setting(_)) {
             return Ok(());
         }
         let is_group = matches!(slot, Slot::Group { .. });

@@ -95,6 +95,7 @@ impl Dialect for Doris {
 
     fn wants(&self, desired: &Desired, referents: &Referents, snapshot: &Snapshot) -> Result<Wants, Problem> {
         match desired {
+            Desired::Cluster(fields) => Properties::default().declared(fields, self.name()).map(|_| Wants::default()),
             Desired::Group(group) => self.group_wants(group, snapshot),
             Desired::Rule(rule) => self.rule_wants(rule, snapshot),
             Desired::Routing(routing) => self.routing_wants(routing, referents, snapshot),
@@ -145,6 +146,7 @@ impl Dialect for Doris {
             Slot::Grant { grantee, group } => routing::render_grant(grantee, group, change.to.is_some()).into(),
             Slot::Property { user, field } => self.render_property(user, field, change.to.as_ref()).into(),
             Slot::Binding { user, rule } => routing::render_binding(user, rule, change.to.is_some(), snapshot),
+            Slot::Setting(_) => return Vec::new(),
         };
         vec![statement]
     }

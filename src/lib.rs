@@ -1,6 +1,7 @@
 //! Sluice holds the workload settings of an OLAP engine equal to Kubernetes resources.
 
 pub mod api;
+pub mod backend;
 pub mod cli;
 pub mod engine;
 pub mod model;

@@ -1,6 +1,7 @@
 //! The `sluice` command.
 
 mod crds;
+mod inject;
 pub mod reach;
 mod run;
 mod tunnel;
@@ -23,6 +24,8 @@ enum Command {
     Run(run::Args),
     /// Print the CustomResourceDefinitions
     Crds(crds::Args),
+    /// Print manifests with their BE container set up to enforce CPU limits
+    Inject(inject::Args),
 }
 
 /// One thread is enough, since the work is waiting, and it keeps CPU and memory low.
@@ -31,6 +34,7 @@ pub async fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args).await,
         Command::Crds(args) => crds::run(args),
+        Command::Inject(args) => inject::run(args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -1,0 +1,170 @@
+//! The change that makes a BE container enforce CPU limits. Pure, so the webhook and `sluice inject` share it.
+//! It touches the container's `command` and `privileged`, and nothing else; applied to its own result it is empty.
+
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation};
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use serde_json::{Value, json};
+
+/// The official entrypoints need Bash too, and `sh` would drop variables whose names hold a dot or a dash.
+const SHELL: &str = "/bin/bash";
+/// The prefix's `$0`, by which a command that has it is known.
+const MARK: &str = "sluice";
+
+/// Why a container is left alone.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// The image's entrypoint is not in the pod, so there is nothing to put the prefix before.
+    #[error("container {0} has no command: set `command` to the image's entrypoint")]
+    NoCommand(String),
+    #[error("container {container} cannot be a privileged root process: remove `{setting}`")]
+    Confined { container: String, setting: String },
+}
+
+/// The patch for the container at `index` of a pod spec, which lies at `location` in its document.
+pub fn patch(spec: &PodSpec, index: usize, location: &[&str]) -> Result<Patch, Refusal> {
+    let container = &spec.containers[index];
+    let command = prefixed(own_command(spec, container)?);
+    let index = index.to_string();
+    let set = |field: &[&str], value: Value| {
+        let path = PointerBuf::from_tokens([location, &["containers", &index], field].concat());
+        PatchOperation::Add(AddOperation { path, value })
+    };
+    let privilege = match &container.security_context {
+        None => Some(set(&["securityContext"], json!({"privileged": true}))),
+        Some(context) if context.privileged == Some(true) => None,
+        Some(_) => Some(set(&["securityContext", "privileged"], json!(true))),
+    };
+    let command = (container.command.as_ref() != Some(&command)).then(|| set(&["command"], json!(command)));
+    Ok(Patch(command.into_iter().chain(privilege).collect()))
+}
+
+/// Whether the container starts with the prefix, of this release or another.
+pub fn is_provisioned(container: &Container) -> bool {
+    container.command.as_deref().and_then(after_prefix).is_some()
+}
+
+/// The command to put the prefix before, if the container may have it.
+pub fn own_command<'a>(spec: &PodSpec, container: &'a Container) -> Result<&'a [String], Refusal> {
+    if let Some(setting) = confinement(spec, container) {
+        return Err(Refusal::Confined { container: container.name.clone(), setting });
+    }
+    let command = container.command.as_deref().unwrap_or_default();
+    match after_prefix(command).unwrap_or(command) {
+        [] => Err(Refusal::NoCommand(container.name.clone())),
+        own => Ok(own),
+    }
+}
+
+fn confinement(spec: &PodSpec, container: &Container) -> Option<String> {
+    let (pod, own) = (spec.security_context.as_ref(), container.security_context.as_ref());
+    let user = own.and_then(|own| own.run_as_user).or(pod.and_then(|pod| pod.run_as_user));
+    let non_root = own.and_then(|own| own.run_as_non_root).or(pod.and_then(|pod| pod.run_as_non_root));
+    if non_root == Some(true) {
+        Some("runAsNonRoot: true".into())
+    } else if let Some(user @ 1..) = user {
+        Some(format!("runAsUser: {user}"))
+    } else if own.and_then(|own| own.allow_privilege_escalation) == Some(false) {
+        Some("allowPrivilegeEscalation: false".into())
+    } else {
+        (spec.host_users == Some(false)).then(|| "hostUsers: false".into())
+    }
+}
+
+fn after_prefix(command: &[String]) -> Option<&[String]> {
+    match command {
+        [shell, flag, _, mark, own @ ..] if shell == SHELL && flag == "-c" && mark == MARK => Some(own),
+        _ => None,
+    }
+}
+
+fn prefixed(own: &[String]) -> Vec<String> {
+    let code = include_str!("prefix.bash").split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#'));
+    // The kubelet expands `$(NAME)` in a command, and reads `$$` as one `$`.
+    let script = code.collect::<String>().replace('$', "$$");
+    [SHELL.into(), "-c".into(), script, MARK.into()].into_iter().chain(own.iter().cloned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mutated(mut spec: Value) -> Result<Value, Refusal> {
+        let patch = patch(&serde_json::from_value(spec.clone()).unwrap(), 1, &[])?;
+        json_patch::patch(&mut spec, &patch).unwrap();
+        Ok(spec)
+    }
+
+    fn pod(mut be: Value) -> Value {
+        be["name"] = "be".into();
+        json!({"containers": [{"name": "sidecar", "command": ["tail"]}, be]})
+    }
+
+    #[test]
+    fn only_the_command_and_the_privilege_of_the_one_container_change() {
+        let be = json!({"command": ["start", "$(A)"], "args": ["b c"], "securityContext": {"runAsGroup": 7, "new": 1}});
+        let mut after = mutated(pod(be.clone())).unwrap();
+        let changed = &mut after["containers"][1];
+        assert_eq!(changed["securityContext"].as_object_mut().unwrap().remove("privileged"), Some(json!(true)));
+        changed["command"].as_array_mut().unwrap().drain(..4);
+        assert_eq!(after, pod(be));
+    }
+
+    #[test]
+    fn a_second_patch_is_empty() {
+        let once = serde_json::from_value(mutated(pod(json!({"command": ["start"]}))).unwrap()).unwrap();
+        assert_eq!(patch(&once, 1, &[]), Ok(Patch(vec![])));
+        assert_eq!(once.containers.iter().map(is_provisioned).collect::<Vec<_>>(), [false, true]);
+    }
+
+    #[test]
+    fn the_prefix_of_another_release_is_replaced() {
+        let older = pod(json!({"command": [SHELL, "-c", "exec \"$@\"", MARK, "start"]}));
+        assert_eq!(mutated(older), mutated(pod(json!({"command": ["start"]}))));
+    }
+
+    #[test]
+    fn a_container_without_a_command_is_refused() {
+        for be in [json!({"args": ["fe"]}), json!({"command": []})] {
+            assert_eq!(mutated(pod(be)), Err(Refusal::NoCommand("be".into())));
+        }
+    }
+
+    #[test]
+    fn a_setting_against_root_is_named_unless_the_container_overrides_it() {
+        let cases = [
+            (json!({}), json!({"runAsNonRoot": true}), Some("runAsNonRoot: true")),
+            (json!({"runAsNonRoot": true}), json!({}), Some("runAsNonRoot: true")),
+            (json!({"runAsUser": 1000}), json!({}), Some("runAsUser: 1000")),
+            (json!({}), json!({"allowPrivilegeEscalation": false}), Some("allowPrivilegeEscalation: false")),
+            (json!({"runAsNonRoot": true, "runAsUser": 1000}), json!({"runAsNonRoot": false, "runAsUser": 0}), None),
+        ];
+        for (of_pod, of_container, setting) in cases {
+            let mut spec = pod(json!({"command": ["start"], "securityContext": of_container}));
+            spec["securityContext"] = of_pod;
+            let refusal = setting.map(|setting| Refusal::Confined { container: "be".into(), setting: setting.into() });
+            assert_eq!(mutated(spec).err(), refusal);
+        }
+    }
+
+    #[test]
+    fn a_pod_in_a_user_namespace_is_refused() {
+        let mut spec = pod(json!({"command": ["start"]}));
+        spec["hostUsers"] = false.into();
+        assert!(mutated(spec).unwrap_err().to_string().ends_with("remove `hostUsers: false`"));
+    }
+
+    /// With no program on the `PATH` the prefix can change nothing, so it leaves this machine's cgroups alone.
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_command_runs_as_given_when_no_cgroup_can_be_prepared() {
+        let own = [SHELL, "-c", r#"printf '%s|' $ENABLE_WORKLOAD_GROUP "$@"; exit 7"#, "-", "a b", "", "'*\""];
+        let mut command = prefixed(&own.map(String::from));
+        command[2] = command[2].replace("$$", "$");
+        let environment = [("PATH", "/nonexistent"), ("ENABLE_WORKLOAD_GROUP", "true")];
+        let output = std::process::Command::new(&command[0]).args(&command[1..]).envs(environment).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout), "false|a b||'*\"|");
+        assert_eq!(output.status.code(), Some(7));
+        assert!(output.stderr.starts_with(b"sluice: cgroup failed: "), "{output:?}");
+    }
+}

@@ -44,6 +44,92 @@ spec:
         properties:
           spec:
             properties:
+              backends:
+                description: >-
+                  The BE pods of this namespace. They are made privileged as they are created, so
+                  that CPU settings hold.
+                properties:
+                  container:
+                    description: With `selector`, the name of the container that runs the BE.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  dorisCluster:
+                    description: The BE and CN pods of this DorisCluster.
+                    properties:
+                      name:
+                        description: Its `metadata.name`.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  dorisDisaggregatedCluster:
+                    description: The compute pods of this DorisDisaggregatedCluster.
+                    properties:
+                      name:
+                        description: Its `metadata.name`.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  selector:
+                    description: The pods with these labels.
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: an empty selector would match every pod
+                      rule: >-
+                        has(self.matchLabels) && size(self.matchLabels) > 0 ||
+                        has(self.matchExpressions) && size(self.matchExpressions) > 0
+                type: object
+                x-kubernetes-validations:
+                - message: set one of dorisCluster, dorisDisaggregatedCluster and selector
+                  rule: "[has(self.dorisCluster), has(self.dorisDisaggregatedCluster), has(self.selector)].exists_one(set, set)"
+                - message: selector and container go together
+                  rule: has(self.selector) == has(self.container)
               credentialsSecretRef:
                 description: A Secret with the keys `username` and `password`. The account needs ADMIN_PRIV.
                 properties:
@@ -158,6 +244,46 @@ spec:
                 description: While not Ready, the last generation that was.
                 format: int64
                 type: integer
+              backends:
+                description: Each pod that `spec.backends` selects.
+                items:
+                  properties:
+                    containerID:
+                      description: The run of the container that was examined.
+                      type: string
+                    enforcing:
+                      description: >-
+                        Whether this BE holds groups to their CPU settings. Unset while that is not
+                        known.
+                      type: boolean
+                    message:
+                      description: What is wrong, and the remedy.
+                      type: string
+                    pod:
+                      type: string
+                    reason:
+                      description: >-
+                        Why CPU settings do or do not hold, from the gravest. `docs/backends.md` gives
+                        the remedies.
+                      enum:
+                      - NamespaceNotAllowed
+                      - ContainerUnsuitable
+                      - NoCpuController
+                      - CgroupFailed
+                      - PathOverridden
+                      - RestartNeeded
+                      - BackendsNotSet
+                      - NoPods
+                      - Unverified
+                      - NotAnswering
+                      - Starting
+                      - Enforcing
+                      type: string
+                  required:
+                  - pod
+                  - reason
+                  type: object
+                type: array
               claim:
                 description: A copy of the claim annotation, which outlives `kubectl replace`.
                 type: string

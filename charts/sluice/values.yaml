@@ -12,6 +12,15 @@ replicas: 1
 # The namespaces whose resources Sluice manages and whose Secrets it may read. Empty means all of them.
 watchNamespaces: []
 
+backends:
+  # The namespaces in which Sluice may make BE containers privileged and check on them (docs/backends.md). Each must
+  # exist and be labelled pod-security.kubernetes.io/enforce=privileged. With none, there is no webhook.
+  namespaces: []
+  # The API server must be able to reach Sluice's pods on this port.
+  webhookPort: 9443
+  # Have cert-manager issue the webhook's certificate. Sluice then needs no write to a Secret or to its webhook.
+  certManager: false
+
 crds:
   # The CRDs are upgraded with the release and outlive it. Turn this off if something else installs them.
   install: true

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::control_plane::ControlPlane;
 use crate::object::{Id, Kind, Object};
-use crate::process::output;
+use crate::process::{Scratch, output};
 use crate::tools::KUBECTL;
 use crate::wait::{OrFail, eventually};
 use crate::{RUNTIME, WAREHOUSE};
@@ -73,6 +73,15 @@ impl<'a> Namespace<'a> {
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> String {
         output(self.kubectl_command().args(arguments)).or_fail()
+    }
+
+    /// Creates an object of any kind with kubectl, and returns it as stored.
+    #[track_caller]
+    pub fn create_object(&self, object: &Value) -> Value {
+        let files = Scratch::new().or_fail();
+        let file = files.write("object.json", object.to_string()).or_fail();
+        let stored = output(self.kubectl_command().args(["create", "--output=json", "--filename"]).arg(file));
+        serde_json::from_str(&stored.or_fail()).or_fail()
     }
 
     /// Applies a [`manifest`], or returns the API server's refusal.

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, Reference, Status, fields::cel};
+use super::{BackendStatus, Backends, Duration, Reference, Status, fields::cel};
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "sluice.dev", version = "v1alpha1", kind = "EngineCluster", namespaced, status = "ClusterStatus")]
@@ -39,6 +39,9 @@ pub struct EngineClusterSpec {
     /// External leaves grants to another system, such as Ranger.
     #[serde(default)]
     pub grants: Grants,
+    /// The BE pods of this namespace. They are made privileged as they are created, so that CPU settings hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backends: Option<Backends>,
     #[serde(flatten)]
     pub settings: ClusterSettings,
 }
@@ -106,6 +109,9 @@ pub struct ClusterStatus {
     pub status: Status,
     #[serde(flatten)]
     pub facts: ClusterFacts,
+    /// Each pod that `spec.backends` selects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backends: Vec<BackendStatus>,
 }
 
 // What the engine said of itself when it last answered.

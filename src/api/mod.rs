@@ -5,6 +5,7 @@
 // Clippy takes two printer columns of one type for a repeated attribute.
 #![allow(clippy::duplicated_attributes)]
 
+mod backends;
 mod cluster;
 mod crd;
 mod fields;
@@ -15,6 +16,7 @@ mod routing;
 mod rule;
 mod status;
 
+pub use backends::*;
 pub use cluster::*;
 pub use crd::Kind;
 pub use fields::*;

@@ -2,4 +2,18 @@
 //!
 //! Sluice changes a pod only as it is created, and never restarts one.
 
+mod certificates;
+mod inquiry;
+mod keyring;
+pub mod monitor;
 pub mod mutation;
+mod selection;
+mod verdict;
+pub mod webhook;
+
+use std::time::Duration;
+
+/// Runs a call to the API server or a BE. The limit is below the webhook's `timeoutSeconds`.
+async fn in_time<T, E: Into<anyhow::Error>>(call: impl Future<Output = Result<T, E>>) -> anyhow::Result<T> {
+    tokio::time::timeout(Duration::from_secs(4), call).await?.map_err(Into::into)
+}

@@ -31,6 +31,8 @@ pub struct Args {
     /// How to write the log, whose level RUST_LOG sets
     #[arg(long, value_enum, default_value_t = LogFormat::Text)]
     log_format: LogFormat,
+    #[command(flatten)]
+    backends: crate::backend::webhook::Options,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -69,6 +71,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         metrics_addr: args.metrics_addr,
         namespaces: args.watch_namespaces,
         lease: args.leader_elect.then_some(lease),
+        backends: args.backends,
     };
     operator::run(client, options, stop).await?;
     Ok(ExitCode::SUCCESS)

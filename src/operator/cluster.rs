@@ -9,6 +9,7 @@ use tracing::Instrument;
 
 use super::{
     Context,
+    backends::Enforcement,
     entry::Entry,
     kubernetes::Failure,
     link::Link,
@@ -34,6 +35,7 @@ pub(super) struct Task {
     wake: Arc<Notify>,
     pub link: Link,
     pub facts: Option<ClusterFacts>,
+    pub enforcement: Enforcement,
     circumstances: Circumstances,
     /// What the last plan said of the EngineCluster's own settings.
     pub own: Outcome,
@@ -58,6 +60,7 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
         wake,
         link,
         facts,
+        enforcement: Enforcement::default(),
         circumstances,
         own,
         entangled,
@@ -90,6 +93,7 @@ impl Task {
         self.resync_at = self.resync_at.min(now + resync);
         changes.everything |=
             self.look_at.take_if(|at| *at <= now).is_some() || !changes.users.is_disjoint(&self.entangled);
+        changes.objects |= self.enforcement.update(&self.context, cluster.as_deref(), resync, &self.wake);
 
         let aimed = match &spec {
             Ok(spec) => {
@@ -201,6 +205,7 @@ impl Task {
                 circumstances,
                 entries,
                 repairs: &mut repairs,
+                cpu: self.enforcement.verdict(),
                 outdated: false,
                 api_failed: false,
             };

@@ -1,7 +1,7 @@
 //! One version of one object, as the store keeps it.
 
 use crate::{
-    api::{self, ClusterFacts, EngineClusterSpec, Kind, Object, Reason, Spec, Status},
+    api::{self, BackendStatus, ClusterFacts, EngineClusterSpec, Kind, Object, Reason, Spec, Status},
     model::{Desired, Id, Problem, Resource, User, paused_until},
 };
 
@@ -17,6 +17,8 @@ pub struct Entry {
     /// Whether the annotation has the claim. `kubectl replace` drops it, and the finalizer too.
     annotated: bool,
     pub status: Status,
+    /// Whether it is a group with CPU settings.
+    pub sets_cpu: bool,
     pub engine_cluster: Option<Box<EngineCluster>>,
 }
 
@@ -25,6 +27,7 @@ pub struct Entry {
 pub struct EngineCluster {
     pub spec: Result<EngineClusterSpec, Problem>,
     pub facts: ClusterFacts,
+    pub backends: Vec<BackendStatus>,
 }
 
 impl Entry {
@@ -39,6 +42,7 @@ impl Entry {
             Box::new(EngineCluster {
                 spec: spec.map_err(|it| Reason::InvalidSpec.because(it)),
                 facts: object.status.facts.clone(),
+                backends: object.status.backends.clone(),
             })
         });
         let claim = &resource.claim;
@@ -50,6 +54,7 @@ impl Entry {
             generation: object.metadata.generation.unwrap_or_default(),
             finalizers: object.metadata.finalizers.unwrap_or_default(),
             status: object.status.status,
+            sets_cpu: api::CPU_FIELDS.iter().any(|field| object.spec.get(field).is_some()),
             engine_cluster,
             resource,
         }

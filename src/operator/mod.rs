@@ -2,6 +2,7 @@
 //!
 //! Only the leader watches and writes. It starts from a fresh list, and so never acts on a standby's stale view.
 
+mod backends;
 mod cluster;
 mod entry;
 mod kubernetes;
@@ -21,13 +22,14 @@ use anyhow::Context as _;
 use tokio::task::JoinSet;
 
 use self::{kubernetes::Kubernetes, lease::Election, mandate::Mandate, store::Store};
-use crate::telemetry::Telemetry;
+use crate::{backend::webhook, telemetry::Telemetry};
 
 pub struct Options {
     pub metrics_addr: SocketAddr,
     /// Empty means all.
     pub namespaces: Vec<String>,
     pub lease: Option<LeaseOptions>,
+    pub backends: webhook::Options,
 }
 
 pub struct LeaseOptions {
@@ -41,6 +43,7 @@ struct Context {
     kubernetes: Kubernetes,
     store: Arc<Store>,
     mandate: Arc<Mandate>,
+    backend_namespaces: Vec<String>,
 }
 
 /// Runs until `stop` ends, then lets the write in flight finish and hands the Lease over.
@@ -49,6 +52,7 @@ pub async fn run(client: kube::Client, options: Options, stop: impl Future<Outpu
     let listener = tokio::net::TcpListener::bind(options.metrics_addr).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.metrics_addr))?;
     tokio::spawn(telemetry.clone().serve(listener));
+    webhook::start(client.clone(), &options.backends).await?;
 
     let mut election = options.lease.map(|lease| Election::new(client.clone(), lease));
     let mut stop = std::pin::pin!(stop);
@@ -71,7 +75,7 @@ pub async fn run(client: kube::Client, options: Options, stop: impl Future<Outpu
             mandate.end().await
         };
         let quiet = tokio::select! {
-            error = lead(&client, &options.namespaces, &mandate, &telemetry) => return Err(error),
+            error = lead(&client, &options.namespaces, &options.backends.backend_namespaces, &mandate, &telemetry) => return Err(error),
             () = renewals => {
                 tracing::warn!("lost the Lease; standing by");
                 continue;
@@ -90,12 +94,18 @@ pub async fn run(client: kube::Client, options: Options, stop: impl Future<Outpu
 async fn lead(
     client: &kube::Client,
     namespaces: &[String],
+    backend_namespaces: &[String],
     mandate: &Arc<Mandate>,
     telemetry: &Telemetry,
 ) -> anyhow::Error {
     let (store, mut new_clusters) = Store::new();
     let kubernetes = Kubernetes::new(client.clone(), store.clone(), mandate.clone());
-    let context = Arc::new(Context { kubernetes, store: store.clone(), mandate: mandate.clone() });
+    let context = Arc::new(Context {
+        kubernetes,
+        store: store.clone(),
+        mandate: mandate.clone(),
+        backend_namespaces: backend_namespaces.into(),
+    });
     let mut tasks = JoinSet::new();
     // A plan made from half the resources would take the others' claims for absent.
     watch::start(client, namespaces, &store, &mut tasks).await;

@@ -24,6 +24,8 @@ pub struct Pass<'a> {
     pub entries: Vec<Arc<Entry>>,
     /// The repairs of drift, by owner.
     pub repairs: &'a mut Vec<(Arc<Entry>, String)>,
+    /// What groups with CPU settings are to say of them.
+    pub cpu: Option<&'a crate::backend::monitor::Verdict>,
     /// Some resource changed under this pass, and will be looked at again.
     pub outdated: bool,
     /// A request failed for another reason.

@@ -7,12 +7,14 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::{
+    backends::push_condition,
     entry::Entry,
     kubernetes::{Failure, Kubernetes},
     pass::{CONCURRENCY, Pass},
 };
 use crate::{
     api::{READY, Reason, Status},
+    backend::monitor::Verdict,
     model::{Problem, list},
     plan::Outcome,
 };
@@ -23,7 +25,7 @@ const PENDING_SHOWN: usize = 50;
 impl Pass<'_> {
     /// Returns the outcome of the EngineCluster, whose status has more to say and is written apart.
     pub async fn publish(&mut self, outcomes: Vec<Outcome>) -> Option<Outcome> {
-        let (kubernetes, now) = (&self.context.kubernetes, Timestamp::now());
+        let (kubernetes, cpu, now) = (&self.context.kubernetes, self.cpu, Timestamp::now());
         let (mut requests, mut own) = (Vec::new(), None);
         for (at, (entry, outcome)) in
             self.entries.iter().zip(outcomes).enumerate().filter(|(_, (entry, _))| self.covers(entry))
@@ -35,13 +37,13 @@ impl Pass<'_> {
             } else if entry.engine_cluster.is_some() {
                 requests.extend(outcome.settled.is_some().then(|| (at, entry.clone(), outcome.clone())));
                 own = Some(outcome);
-            } else if outcome.settled.is_some() || is_done(entry) || status(entry, &outcome, now) != entry.status {
+            } else if outcome.settled.is_some() || is_done(entry) || status(entry, &outcome, cpu, now) != entry.status {
                 // The futures are made on demand, since each is several kilobytes and there may be thousands.
                 requests.push((at, entry.clone(), outcome));
             }
         }
         let requests = stream::iter(requests)
-            .map(|(at, entry, outcome)| async move { (at, conclude(kubernetes, entry, outcome).await) });
+            .map(|(at, entry, outcome)| async move { (at, conclude(kubernetes, entry, outcome, cpu).await) });
         let replies = requests.buffer_unordered(CONCURRENCY).collect().await;
         self.accept(replies);
         own
@@ -52,7 +54,12 @@ fn is_done(entry: &Entry) -> bool {
     entry.is_terminating() && entry.resource.claim.is_empty()
 }
 
-async fn conclude(kubernetes: &Kubernetes, mut entry: Arc<Entry>, mut outcome: Outcome) -> Result<Arc<Entry>, Failure> {
+async fn conclude(
+    kubernetes: &Kubernetes,
+    mut entry: Arc<Entry>,
+    mut outcome: Outcome,
+    cpu: Option<&Verdict>,
+) -> Result<Arc<Entry>, Failure> {
     if !outcome.abandoned.is_empty() {
         let id = entry.id();
         tracing::warn!(namespace = %id.namespace, resource = %id, "let go, leaving in the engine: {}", list(&outcome.abandoned));
@@ -65,7 +72,7 @@ async fn conclude(kubernetes: &Kubernetes, mut entry: Arc<Entry>, mut outcome: O
         None if !is_done(&entry) => {}
         _ => return kubernetes.set_finalizer(&entry, false).await,
     }
-    let status = status(&entry, &outcome, Timestamp::now());
+    let status = status(&entry, &outcome, cpu, Timestamp::now());
     if status == entry.status {
         return Ok(entry);
     }
@@ -78,12 +85,13 @@ async fn conclude(kubernetes: &Kubernetes, mut entry: Arc<Entry>, mut outcome: O
     Ok(written)
 }
 
-pub fn status(entry: &Entry, outcome: &Outcome, now: Timestamp) -> Status {
+pub fn status(entry: &Entry, outcome: &Outcome, cpu: Option<&Verdict>, now: Timestamp) -> Status {
     let (reason, message) = match &outcome.problem {
         Some(problem) => (problem.reason, problem.message.clone()),
         None => (Reason::Applied, outcome.notes.join(". ")),
     };
     let mut status = entry.status.next(entry.generation, reason, &message, now);
+    push_condition(&mut status, entry, cpu, now);
     status.claim = (!entry.resource.claim.is_empty()).then(|| entry.resource.claim.encode(entry.id()));
     status.pending = outcome.pending.iter().take(PENDING_SHOWN).cloned().collect();
     let more = outcome.pending.len().saturating_sub(PENDING_SHOWN);

@@ -43,10 +43,15 @@ impl Task {
         let outcome = Outcome { problem, ..self.own.clone() };
 
         let Some(known) = &cluster.engine_cluster else { return Ok(()) };
-        let old = ClusterStatus { status: cluster.status.clone(), facts: known.facts.clone() };
+        let old = ClusterStatus {
+            status: cluster.status.clone(),
+            facts: known.facts.clone(),
+            backends: known.backends.clone(),
+        };
         let new = ClusterStatus {
-            status: status(cluster, &outcome, Timestamp::now()),
+            status: status(cluster, &outcome, self.enforcement.verdict(), Timestamp::now()),
             facts: self.facts.clone().unwrap_or_else(|| known.facts.clone()),
+            backends: self.enforcement.report.as_ref().map_or(&known.backends, |report| &report.backends).clone(),
         };
         if new != old {
             kubernetes.set_status(cluster, json!(old), json!(new)).await?;

@@ -30,3 +30,8 @@ labels: {{- include "sluice.labels" . | nindent 2 }}
   name: {{ include "sluice.name" . }}
   namespace: {{ .Release.Namespace | quote }}
 {{- end -}}
+
+{{/* Two names, since Helm would not take over a Secret that cert-manager left behind. */}}
+{{- define "sluice.webhookSecret" -}}
+{{ include "sluice.name" . }}-webhook{{ if .Values.backends.certManager }}-tls{{ end }}
+{{- end -}}

@@ -25,10 +25,21 @@ spec:
             {{- with .Values.watchNamespaces }}
             - --watch-namespaces={{ uniq . | join "," }}
             {{- end }}
+            {{- with .Values.backends.namespaces }}
+            - --backend-namespaces={{ uniq . | join "," }}
+            - --webhook-addr=0.0.0.0:{{ $.Values.backends.webhookPort }}
+            - --webhook-secret={{ include "sluice.webhookSecret" $ }}
+            {{- if not $.Values.backends.certManager }}
+            - --webhook-configuration={{ include "sluice.globalName" $ }}
+            {{- end }}
+            {{- end }}
           env:
             - {name: RUST_LOG, value: {{ .Values.log.level | quote }}}
           ports:
             - {name: metrics, containerPort: 8080}
+            {{- if .Values.backends.namespaces }}
+            - {name: webhook, containerPort: {{ .Values.backends.webhookPort }}}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
           readinessProbe:

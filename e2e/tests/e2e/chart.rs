@@ -9,7 +9,7 @@ use sluice_e2e::repository;
 use sluice_e2e::sandbox::{Sandbox, install_chart};
 use sluice_e2e::tools::{HELM_3, HELM_4, Tool};
 
-fn render(helm: Tool, arguments: &[&str]) -> Vec<Value> {
+pub fn render(helm: Tool, arguments: &[&str]) -> Vec<Value> {
     let mut helm = helm.command().unwrap();
     helm.args(["template", "sluice", "--kube-version=1.33.0"]).arg(repository("charts/sluice")).args(arguments);
     serde_saphyr::from_multiple(&output(&mut helm).unwrap()).unwrap()

@@ -1,0 +1,139 @@
+//! The admission webhook. It runs on every replica, and it admits every pod: at worst, unchanged.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Json, Router, routing::post};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use json_patch::Patch;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DynamicObject, ListParams};
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use kube::{Api, Client};
+use serde::Deserialize;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
+use tracing::{debug, info, warn};
+
+use super::certificates::Certificates;
+use super::selection::Selection;
+use super::{in_time, mutation};
+use crate::api::{Backends, Kind};
+
+const REFRESH: Duration = Duration::from_secs(10);
+
+#[derive(Clone, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "BE pods")]
+pub struct Options {
+    /// The namespaces in which Sluice may change and examine BE pods
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub backend_namespaces: Vec<String>,
+    /// Serve the pod webhook, with the certificate in this Secret of the operator's namespace
+    #[arg(long, value_name = "NAME", requires = "backend_namespaces")]
+    webhook_secret: Option<String>,
+    /// Issue that certificate, and keep it in the caBundle of this MutatingWebhookConfiguration
+    #[arg(long, value_name = "NAME", requires = "webhook_secret")]
+    webhook_configuration: Option<String>,
+    /// Where to serve the webhook
+    #[arg(long, value_name = "HOST:PORT", default_value = "0.0.0.0:9443")]
+    webhook_addr: SocketAddr,
+}
+
+/// Starts the webhook, if there is to be one. Returns after the first try at a certificate, so that an operator that
+/// is ready misses no pod; a failure there is retried in the background and holds nothing else up.
+pub async fn start(client: Client, options: &Options) -> Result<()> {
+    let Some(secret) = options.webhook_secret.clone() else { return Ok(()) };
+    let address = options.webhook_addr;
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let admission = Admission { client: client.clone(), namespaces: options.backend_namespaces.clone() };
+    let router = Router::new().route("/pods", post(review)).with_state(admission);
+
+    let certificates = Certificates { client, secret, configuration: options.webhook_configuration.clone() };
+    let (publish, acceptor) = watch::channel(None);
+    let refresh = async move || match certificates.refresh().await {
+        Ok(acceptor) => drop(publish.send(Some(acceptor))),
+        Err(error) => warn!("cannot refresh the webhook's certificate: {error:#}"),
+    };
+    refresh().await;
+    tokio::spawn(async move {
+        loop {
+            sleep(REFRESH).await;
+            refresh().await;
+        }
+    });
+    tokio::spawn(listen(listener, acceptor, router));
+    Ok(())
+}
+
+async fn listen(mut listener: TcpListener, acceptor: watch::Receiver<Option<TlsAcceptor>>, router: Router) {
+    loop {
+        // Unlike Tokio's, this `accept` rides out errors.
+        let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
+        let Some(acceptor) = acceptor.borrow().clone() else { continue };
+        let connection = converse(stream, acceptor, router.clone());
+        tokio::spawn(
+            async move { connection.await.inspect_err(|error| debug!(%peer, "webhook connection: {error:#}")) },
+        );
+    }
+}
+
+async fn converse(stream: TcpStream, acceptor: TlsAcceptor, router: Router) -> Result<()> {
+    let stream = TokioIo::new(in_time(acceptor.accept(stream)).await?);
+    let mut http = hyper::server::conn::http1::Builder::new();
+    // Pods are created seldom, and the API server would not repeat a POST that met a connection as it closed.
+    http.keep_alive(false).timer(TokioTimer::new());
+    Ok(http.serve_connection(stream, TowerToHyperService::new(router)).await?)
+}
+
+#[derive(Clone)]
+struct Admission {
+    client: Client,
+    namespaces: Vec<String>,
+}
+
+async fn review(
+    State(admission): State<Admission>,
+    Json(review): Json<AdmissionReview<Pod>>,
+) -> Result<Json<AdmissionReview<DynamicObject>>, StatusCode> {
+    let request: AdmissionRequest<Pod> = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
+    let (namespace, pod) = (request.namespace.as_deref(), &request.name);
+    let mut response = AdmissionResponse::from(&request);
+    match admission.patch(&request).await {
+        Ok(patch) if patch.is_empty() => {}
+        Ok(patch) => {
+            info!(namespace, pod, dry_run = request.dry_run, "provisioned a BE pod");
+            response = response.with_patch(patch).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+        }
+        Err(error) => {
+            warn!(namespace, pod, "left a pod as it is: {error:#}");
+            response.warnings = Some(vec![format!("Sluice left this pod as it is: {error:#}")]);
+        }
+    }
+    Ok(Json(response.into_review()))
+}
+
+impl Admission {
+    async fn patch(&self, request: &AdmissionRequest<Pod>) -> Result<Patch> {
+        let namespace = request.namespace.as_ref().filter(|namespace| self.namespaces.contains(namespace));
+        let (Some(namespace), Some(pod @ Pod { spec: Some(spec), .. })) = (namespace, &request.object) else {
+            return Ok(Patch::default());
+        };
+        // Not from a cache: a pod may be created in the same breath as its EngineCluster.
+        let clusters =
+            Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &Kind::EngineCluster.resource());
+        let clusters = in_time(clusters.list(&ListParams::default())).await.context("cannot list EngineClusters")?;
+        let container = (clusters.iter())
+            .filter_map(|cluster| Backends::deserialize(&cluster.data["spec"]["backends"]).ok())
+            .filter_map(|backends| Selection::new(&backends).ok())
+            .filter(|selection| selection.matches(pod))
+            .find_map(|selection| selection.container(spec));
+        Ok(container.map(|index| mutation::patch(spec, index, &["spec"])).transpose()?.unwrap_or_default())
+    }
+}

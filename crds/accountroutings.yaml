@@ -68,6 +68,56 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              classifiers:
+                description: "StarRocks: send only the queries that meet one of these to defaultGroupRef. Each also gets the user or role."
+                items:
+                  description: >-
+                    Conditions that must all hold. Of the classifiers that match a query, the one
+                    with the highest score wins.
+                  properties:
+                    db:
+                      description: The query reads these databases and no other.
+                      items:
+                        maxLength: 128
+                        pattern: ^[a-zA-Z0-9_.:/+-]+$
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    planCpuCostRange:
+                      description: The planner's estimate of CPU cost, such as "[0, 1e9)".
+                      maxLength: 64
+                      pattern: ^\[ *[0-9.eE+-]+ *, *[0-9.eE+-]+ *\)$
+                      type: string
+                    planMemCostRange:
+                      description: The planner's estimate of memory cost, such as "[0, 1e9)".
+                      maxLength: 64
+                      pattern: ^\[ *[0-9.eE+-]+ *, *[0-9.eE+-]+ *\)$
+                      type: string
+                    queryType:
+                      description: The kinds of statement. Naming both also covers UPDATE and DELETE.
+                      items:
+                        enum:
+                        - select
+                        - insert
+                        type: string
+                      maxItems: 2
+                      minItems: 1
+                      type: array
+                    role:
+                      description: A role that is active in the session, beside the routing's user.
+                      maxLength: 64
+                      pattern: ^\pL[\pL0-9_-]{0,63}$
+                      type: string
+                    sourceIp:
+                      description: The client's address as the frontend sees it, such as 10.0.0.0/24.
+                      maxLength: 18
+                      pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}/[0-9]{1,2}$
+                      type: string
+                  type: object
+                maxItems: 64
+                minItems: 1
+                type: array
               clusterRef:
                 description: The EngineCluster that this belongs to. Immutable.
                 properties:
@@ -221,10 +271,14 @@ spec:
             - clusterRef
             type: object
             x-kubernetes-validations:
-            - message: set either user (with an optional host) or role
-              rule: "has(self.user) ? !has(self.role) : has(self.role) && !has(self.host)"
+            - message: >-
+                set either user (with an optional host) or role; only with classifiers may both
+                be left out
+              rule: "has(self.user) ? !has(self.role) : (has(self.role) || has(self.classifiers)) && !has(self.host)"
+            - message: classifiers need a defaultGroupRef to send queries to
+              rule: "!has(self.classifiers) || has(self.defaultGroupRef)"
             - message: user, host and role are immutable
-              rule: "(has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : !has(self.role) || has(oldSelf.role) && self.role == oldSelf.role) && (has(self.host) ? self.host : '%') == (has(oldSelf.host) ? oldSelf.host : '%')"
+              rule: "(has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : has(self.role) ? has(oldSelf.role) && self.role == oldSelf.role : !has(self.classifiers) || !has(oldSelf.user) && !has(oldSelf.role)) && (has(self.host) ? self.host : '%') == (has(oldSelf.host) ? oldSelf.host : '%')"
           status:
             default:
               observedGeneration: -1

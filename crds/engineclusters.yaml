@@ -151,6 +151,21 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration such as 500ms, 30s or 10m, up to 596h
                   rule: duration(self) <= duration('596h')
+              enableGroupLevelQueryQueue:
+                description: "StarRocks: queries beyond a group's maxConcurrency wait instead of being rejected."
+                type: boolean
+              enableQueryQueueLoad:
+                description: "StarRocks: let loads wait in the cluster's queue."
+                type: boolean
+              enableQueryQueueSelect:
+                description: "StarRocks: let SELECTs wait in the cluster's queue."
+                type: boolean
+              enableQueryQueueStatistic:
+                description: "StarRocks: let statistics queries wait in the cluster's queue."
+                type: boolean
+              enableSqlBlacklist:
+                description: "StarRocks: apply the text rules. Sluice sets it again on a frontend that restarts."
+                type: boolean
               endpoint:
                 description: Any frontend, or a Service in front of several.
                 properties:
@@ -173,6 +188,7 @@ spec:
                 description: The engine expected at the endpoint. Detected if unset.
                 enum:
                 - Doris
+                - StarRocks
                 type: string
               grants:
                 default: Managed
@@ -188,6 +204,39 @@ spec:
                 - Apply
                 - Observe
                 type: string
+              queryQueueConcurrencyLimit:
+                description: "StarRocks: queries that may run at once in the cluster. 0 is no limit."
+                format: int32
+                maximum: 2147483647.0
+                minimum: 0.0
+                type: integer
+              queryQueueCpuUsedPermilleLimit:
+                description: "StarRocks: queries wait while a backend uses more thousandths of its CPU than this. 0 is no limit."
+                format: int32
+                maximum: 1000.0
+                minimum: 0.0
+                type: integer
+              queryQueueMaxQueuedQueries:
+                description: "StarRocks: queries that may wait, over all groups. Defaults to 0, no limit, if this resource turns a queue on."
+                format: int32
+                maximum: 2147483647.0
+                minimum: 0.0
+                type: integer
+              queryQueueMemUsedPctLimit:
+                description: "StarRocks: queries wait while a backend uses more of its memory than this. 0 is no limit."
+                maxLength: 4
+                maximum: 100.0
+                minimum: 0.0
+                pattern: ^(100|[1-9]?[0-9])%$
+                x-kubernetes-int-or-string: true
+              queryQueuePendingTimeout:
+                description: "StarRocks: how long a query may wait. A query that runs for longer is no longer counted against any limit."
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be a whole number of seconds such as 30s or 10m, at least 1s
+                  rule: duration(self) >= duration('1s') && duration(self).getMilliseconds() % 1000 == 0
               resyncInterval:
                 description: How often to look for drift. Defaults to 10s.
                 maxLength: 32

@@ -71,6 +71,16 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: set
+              cpuCoreLimit:
+                description: "StarRocks: the older name of cpuWeight. It is no hard limit."
+                format: int32
+                minimum: 1.0
+                type: integer
+              cpuWeight:
+                description: "StarRocks: a relative share of CPU, up to a backend's number of cores, which is also the default."
+                format: int32
+                minimum: 1.0
+                type: integer
               deletionPolicy:
                 description: >-
                   What deleting this resource does in the engine. Defaults to Retain if it
@@ -79,11 +89,21 @@ spec:
                 - Delete
                 - Retain
                 type: string
+              exclusiveCpuCores:
+                description: "StarRocks: cores of each backend that are reserved for the group, and the only ones that it uses."
+                format: int32
+                minimum: 1.0
+                type: integer
               maxConcurrency:
                 description: Queries that may run at once on each frontend. 0 admits nothing.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 0.0
+                type: integer
+              maxCpuCores:
+                description: "StarRocks: new queries wait while the group uses more cores than this on a backend. It slows no running query."
+                format: int32
+                minimum: 1.0
                 type: integer
               maxCpuPercent:
                 description: The most CPU on each backend. Needs a CPU cgroup there.
@@ -204,6 +224,20 @@ spec:
                 - fixed
                 - dynamic
                 type: string
+              spillMemLimitThreshold:
+                description: "StarRocks: the share of the group's memory at which queries begin to spill."
+                maxLength: 4
+                maximum: 100.0
+                minimum: 1.0
+                pattern: ^(100|[1-9][0-9]?)%$
+                x-kubernetes-int-or-string: true
+              type:
+                description: "StarRocks: the group's type, which the engine cannot change later. Defaults to normal."
+                enum:
+                - normal
+                - short_query
+                - mv
+                type: string
             required:
             - clusterRef
             type: object
@@ -220,6 +254,8 @@ spec:
                 (has(self.maxRemoteScanThreadNum) && self.maxRemoteScanThreadNum > 0)
             - message: minRemoteScanThreadNum must not exceed maxRemoteScanThreadNum
               rule: "!has(self.minRemoteScanThreadNum) || !has(self.maxRemoteScanThreadNum) || self.minRemoteScanThreadNum <= self.maxRemoteScanThreadNum"
+            - message: set only one of cpuWeight, cpuCoreLimit and exclusiveCpuCores
+              rule: "[has(self.cpuWeight), has(self.cpuCoreLimit), has(self.exclusiveCpuCores)].filter(set, set).size() <= 1"
           status:
             default:
               observedGeneration: -1

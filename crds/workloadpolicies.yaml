@@ -82,6 +82,7 @@ spec:
                       - BeScanBytes
                       - BeScanBytesFromRemoteStorage
                       - QueryBeMemoryBytes
+                      - CpuTime
                       - Username
                       type: string
                     operator:
@@ -94,8 +95,8 @@ spec:
                       type: string
                     value:
                       description: >-
-                        A duration for QueryTime, a quantity for bytes, a number of rows, or a user
-                        name.
+                        A duration for QueryTime and CpuTime, a quantity for bytes, a number of rows,
+                        or a user name.
                       maxLength: 128
                       minimum: 0.0
                       x-kubernetes-int-or-string: true
@@ -107,6 +108,8 @@ spec:
                   x-kubernetes-validations:
                   - message: value of QueryTime must be a duration with a unit, such as 60s
                     rule: "!(self.metric == 'QueryTime') || (type(self.value) == string ? self.value.matches(r'^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$') : false)"
+                  - message: value of CpuTime must be a duration with a unit, such as 60s
+                    rule: "!(self.metric == 'CpuTime') || (type(self.value) == string ? self.value.matches(r'^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$') : false)"
                   - message: value of BeScanRows must be a whole number
                     rule: "!(self.metric == 'BeScanRows') || (type(self.value) == string ? self.value.matches(r'^[0-9]+$') : true)"
                   - message: value must be a number of bytes, such as 100Mi

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackendStatus, Backends, Duration, Reference, Status, fields::cel};
+use super::{BackendStatus, Backends, Duration, Percent, Reference, Seconds, Status, fields::cel};
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "sluice.dev", version = "v1alpha1", kind = "EngineCluster", namespaced, status = "ClusterStatus")]
@@ -49,7 +49,31 @@ pub struct EngineClusterSpec {
 // Cluster-wide settings of the engine. Each is claimed while it is set, and then gets back the value that was found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ClusterSettings {}
+pub struct ClusterSettings {
+    /// StarRocks: apply the text rules. Sluice sets it again on a frontend that restarts.
+    pub enable_sql_blacklist: Option<bool>,
+    /// StarRocks: let SELECTs wait in the cluster's queue.
+    pub enable_query_queue_select: Option<bool>,
+    /// StarRocks: let loads wait in the cluster's queue.
+    pub enable_query_queue_load: Option<bool>,
+    /// StarRocks: let statistics queries wait in the cluster's queue.
+    pub enable_query_queue_statistic: Option<bool>,
+    /// StarRocks: queries beyond a group's maxConcurrency wait instead of being rejected.
+    pub enable_group_level_query_queue: Option<bool>,
+    /// StarRocks: queries that may wait, over all groups. Defaults to 0, no limit, if this resource turns a queue on.
+    #[schemars(range(min = 0, max = i32::MAX))]
+    pub query_queue_max_queued_queries: Option<i32>,
+    /// StarRocks: how long a query may wait. A query that runs for longer is no longer counted against any limit.
+    pub query_queue_pending_timeout: Option<Seconds>,
+    /// StarRocks: queries that may run at once in the cluster. 0 is no limit.
+    #[schemars(range(min = 0, max = i32::MAX))]
+    pub query_queue_concurrency_limit: Option<i32>,
+    /// StarRocks: queries wait while a backend uses more of its memory than this. 0 is no limit.
+    pub query_queue_mem_used_pct_limit: Option<Percent>,
+    /// StarRocks: queries wait while a backend uses more thousandths of its CPU than this. 0 is no limit.
+    #[schemars(range(min = 0, max = 1000))]
+    pub query_queue_cpu_used_permille_limit: Option<i32>,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Endpoint {
@@ -87,6 +111,7 @@ pub struct Tls {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Product {
     Doris,
+    StarRocks,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

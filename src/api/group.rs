@@ -27,6 +27,10 @@ use super::{Bytes, ComputeGroup, Duration, EngineName, Limit, Percent, PositiveP
          self.minRemoteScanThreadNum <= self.maxRemoteScanThreadNum",
         "minRemoteScanThreadNum must not exceed maxRemoteScanThreadNum",
     ),
+    cel(
+        "[has(self.cpuWeight), has(self.cpuCoreLimit), has(self.exclusiveCpuCores)].filter(set, set).size() <= 1",
+        "set only one of cpuWeight, cpuCoreLimit and exclusiveCpuCores",
+    ),
 ]))]
 pub struct WorkloadGroupSpec {
     #[serde(flatten)]
@@ -87,6 +91,30 @@ pub struct GroupProperties {
     pub read_bytes_per_second: Option<Bytes>,
     /// Bytes read per second from remote storage on each backend.
     pub remote_read_bytes_per_second: Option<Bytes>,
+    /// StarRocks: a relative share of CPU, up to a backend's number of cores, which is also the default.
+    #[schemars(range(min = 1))]
+    pub cpu_weight: Option<i32>,
+    /// StarRocks: the older name of cpuWeight. It is no hard limit.
+    #[schemars(range(min = 1))]
+    pub cpu_core_limit: Option<i32>,
+    /// StarRocks: cores of each backend that are reserved for the group, and the only ones that it uses.
+    #[schemars(range(min = 1))]
+    pub exclusive_cpu_cores: Option<i32>,
+    /// StarRocks: new queries wait while the group uses more cores than this on a backend. It slows no running query.
+    #[schemars(range(min = 1))]
+    pub max_cpu_cores: Option<i32>,
+    /// StarRocks: the share of the group's memory at which queries begin to spill.
+    pub spill_mem_limit_threshold: Option<PositivePercent>,
+    /// StarRocks: the group's type, which the engine cannot change later. Defaults to normal.
+    pub r#type: Option<GroupType>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GroupType {
+    Normal,
+    ShortQuery,
+    Mv,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -62,6 +62,7 @@ pub struct WorkloadPolicySpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     operand("== 'QueryTime'", "false", DURATION, "value of QueryTime must be a duration with a unit, such as 60s"),
+    operand("== 'CpuTime'", "false", DURATION, "value of CpuTime must be a duration with a unit, such as 60s"),
     operand("== 'BeScanRows'", "true", "^[0-9]+$", "value of BeScanRows must be a whole number"),
     operand(
         "in ['BeScanBytes', 'BeScanBytesFromRemoteStorage', 'QueryBeMemoryBytes']",
@@ -76,7 +77,7 @@ pub struct PolicyCondition {
     /// Times, rows and bytes are measured on each backend, not summed over the query.
     pub metric: Metric,
     pub operator: Operator,
-    /// A duration for QueryTime, a quantity for bytes, a number of rows, or a user name.
+    /// A duration for QueryTime and CpuTime, a quantity for bytes, a number of rows, or a user name.
     pub value: Operand,
 }
 
@@ -93,6 +94,7 @@ pub enum Metric {
     BeScanBytes,
     BeScanBytesFromRemoteStorage,
     QueryBeMemoryBytes,
+    CpuTime,
     Username,
 }
 

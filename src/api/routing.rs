@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, ComputeGroup, EngineName, Limit, Reference, Seconds, Status, Tenure, UserName, fields::cel};
+use super::{Bytes, ComputeGroup, EngineName, Limit, Reference, Seconds, Status, Tenure, UserName, Word, fields::cel};
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "sluice.dev", version = "v1alpha1", kind = "AccountRouting", namespaced, status = "Status")]
@@ -15,12 +15,14 @@ use super::{Bytes, ComputeGroup, EngineName, Limit, Reference, Seconds, Status, 
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     cel(
-        "has(self.user) ? !has(self.role) : has(self.role) && !has(self.host)",
-        "set either user (with an optional host) or role",
+        "has(self.user) ? !has(self.role) : (has(self.role) || has(self.classifiers)) && !has(self.host)",
+        "set either user (with an optional host) or role; only with classifiers may both be left out",
     ),
+    cel("!has(self.classifiers) || has(self.defaultGroupRef)", "classifiers need a defaultGroupRef to send queries to"),
     cel(
         "(has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : \
-         !has(self.role) || has(oldSelf.role) && self.role == oldSelf.role) && \
+         has(self.role) ? has(oldSelf.role) && self.role == oldSelf.role : \
+         !has(self.classifiers) || !has(oldSelf.user) && !has(oldSelf.role)) && \
          (has(self.host) ? self.host : '%') == (has(oldSelf.host) ? oldSelf.host : '%')",
         "user, host and role are immutable",
     ),
@@ -77,4 +79,53 @@ pub struct AccountProperties {
     pub resource_tags: Option<Vec<ComputeGroup>>,
     /// In cloud mode, the compute group that the user's queries run in. The user must be allowed to use it.
     pub default_compute_group: Option<ComputeGroup>,
+    /// StarRocks: send only the queries that meet one of these to defaultGroupRef. Each also gets the user or role.
+    #[schemars(length(min = 1, max = 64))]
+    pub classifiers: Option<Vec<Classifier>>,
+}
+
+/// Conditions that must all hold. Of the classifiers that match a query, the one with the highest score wins.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Classifier {
+    /// A role that is active in the session, beside the routing's user.
+    pub role: Option<EngineName>,
+    /// The kinds of statement. Naming both also covers UPDATE and DELETE.
+    #[schemars(length(min = 1, max = 2))]
+    pub query_type: Option<Vec<QueryType>>,
+    /// The client's address as the frontend sees it, such as 10.0.0.0/24.
+    #[schemars(length(max = 18), pattern(r"^([0-9]{1,3}\.){3}[0-9]{1,3}/[0-9]{1,2}$"))]
+    pub source_ip: Option<String>,
+    /// The query reads these databases and no other.
+    #[schemars(length(min = 1, max = 64))]
+    pub db: Option<Vec<Word>>,
+    /// The planner's estimate of CPU cost, such as "[0, 1e9)".
+    #[schemars(length(max = 64), pattern(COST_RANGE))]
+    pub plan_cpu_cost_range: Option<String>,
+    /// The planner's estimate of memory cost, such as "[0, 1e9)".
+    #[schemars(length(max = 64), pattern(COST_RANGE))]
+    pub plan_mem_cost_range: Option<String>,
+}
+
+const COST_RANGE: &str = r"^\[ *[0-9.eE+-]+ *, *[0-9.eE+-]+ *\)$";
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum QueryType {
+    Select,
+    Insert,
 }

@@ -31,6 +31,7 @@ pub enum Reason {
     DependencyNotReady,
     AccountNotFound,
     SwitchedOff,
+    Overridden,
     Observing,
     Paused,
     InUse,

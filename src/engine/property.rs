@@ -7,8 +7,9 @@ use crate::{
 
 /// Fields that serve one purpose with different meanings. An engine that lacks one names those of its row that it has.
 const KIN: &[&[&str]] = &[
-    &["minCpuPercent", "cpuShare", "cpuWeight"],
-    &["maxCpuPercent", "cpuHardLimit"],
+    &["minCpuPercent", "cpuShare", "cpuWeight", "cpuCoreLimit"],
+    &["maxCpuPercent", "cpuHardLimit", "exclusiveCpuCores", "maxCpuCores"],
+    &["memoryLowWatermark", "spillMemLimitThreshold"],
     &["maxMemoryPercent", "memoryLimit"],
 ];
 

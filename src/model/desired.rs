@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Fields, Grantee, Id, Login, Name, Slot, Unit, User, Value, Word};
+use super::{Criteria, Fields, Grantee, Id, Login, Name, Slot, Unit, User, Value, Word};
 use crate::api::{self, Action, Kind, Metric, Operator, Reference, Spec};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +33,10 @@ pub struct Rule {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Routing {
-    pub account: Grantee,
+    /// `None` routes everyone's queries, by `classifiers` alone.
+    pub account: Option<Grantee>,
+    /// With the account among their conditions. `fields` has them too, so that an engine without them refuses them.
+    pub classifiers: Vec<Criteria>,
     pub default_group: Option<Id>,
     pub groups: Vec<Id>,
     pub rules: Vec<Id>,
@@ -63,6 +66,7 @@ impl Metric {
     pub fn unit(self) -> Unit {
         match self {
             Self::QueryTime => Unit::Millis,
+            Self::CpuTime => Unit::Seconds,
             Self::BeScanRows => Unit::Count,
             Self::BeScanBytes | Self::BeScanBytesFromRemoteStorage | Self::QueryBeMemoryBytes => Unit::Bytes,
             Self::Username => Unit::Text,
@@ -96,6 +100,7 @@ impl Desired {
             Spec::Rule(spec) => Self::Rule(Rule { name: name(&spec.name)?, fields: fields(&spec.properties) }),
             Spec::Routing(spec) => Self::Routing(Routing {
                 account: account(spec)?,
+                classifiers: classifiers(spec)?,
                 default_group: spec.default_group_ref.as_ref().map(group),
                 groups: spec.group_refs.iter().map(group).collect(),
                 rules: spec.block_rule_refs.iter().map(|rule| id.sibling(Kind::SqlBlockRule, &rule.name)).collect(),
@@ -127,14 +132,14 @@ impl Desired {
     /// The user, if this routes one rather than a role.
     pub fn user(&self) -> Option<&User> {
         match self {
-            Self::Routing(Routing { account: Grantee::Login(login), .. }) => Some(&login.user),
+            Self::Routing(Routing { account: Some(Grantee::Login(login)), .. }) => Some(&login.user),
             _ => None,
         }
     }
 
     /// A role's routing yields to a member's own.
     pub fn yields(&self) -> bool {
-        matches!(self, Self::Routing(Routing { account: Grantee::Role(_), .. }))
+        matches!(self, Self::Routing(Routing { account: Some(Grantee::Role(_)), .. }))
     }
 
     /// Whether the two stand for the same thing in the engine, as a resource does before and after a rename.
@@ -145,7 +150,7 @@ impl Desired {
                 a.name == b.name && (overlap || a.compute_groups == b.compute_groups)
             }
             (Self::Rule(a), Self::Rule(b)) => a.name == b.name,
-            (Self::Routing(a), Self::Routing(b)) => a.account == b.account,
+            (Self::Routing(a), Self::Routing(b)) => a.account == b.account && a.classifiers == b.classifiers,
             (Self::Policy(a), Self::Policy(b)) => a.name == b.name,
             _ => false,
         }
@@ -162,7 +167,14 @@ impl Desired {
             (Self::Group(group), Slot::Group { name, .. }) => group.name == *name,
             (Self::Rule(rule), Slot::Rule(name) | Slot::Binding { rule: name, .. }) => derived(&rule.name, name),
             (Self::Policy(policy), Slot::Policy(name)) => derived(&policy.name, name),
-            (Self::Routing(routing), Slot::Grant { grantee: role @ Grantee::Role(_), .. }) => routing.account == *role,
+            (Self::Routing(routing), Slot::Grant { grantee: role @ Grantee::Role(_), .. }) => {
+                routing.account.as_ref() == Some(role)
+            }
+            (Self::Routing(_), Slot::Classifier { criteria, .. }) => {
+                criteria.user.as_deref() == self.user().map(|user| &**user)
+            }
+            // A pattern has no name, and a policy's group can be edited.
+            (Self::Rule(_), Slot::Pattern(_)) | (Self::Policy(_), Slot::Limit { .. }) => true,
             (Self::Routing(_), _) => slot.user().is_some_and(|user| self.user().is_none_or(|own| own == user)),
             _ => false,
         }
@@ -187,15 +199,37 @@ fn fields(properties: &impl Serialize) -> Fields {
     }
 }
 
-fn account(spec: &api::AccountRoutingSpec) -> Result<Grantee, String> {
+fn account(spec: &api::AccountRoutingSpec) -> Result<Option<Grantee>, String> {
     match (&spec.user, &spec.role) {
         (Some(user), None) => {
             let host = parse("host", spec.host.as_deref().unwrap_or("%"))?;
-            Ok(Grantee::Login(Login { user: parse("user", &user.0)?, host }))
+            Ok(Some(Grantee::Login(Login { user: parse("user", &user.0)?, host })))
         }
-        (None, Some(role)) => Ok(Grantee::Role(parse("role", &role.0)?)),
+        (None, Some(role)) => Ok(Some(Grantee::Role(parse("role", &role.0)?))),
+        (None, None) if spec.properties.classifiers.is_some() => Ok(None),
         _ => Err("set either spec.user or spec.role".into()),
     }
+}
+
+fn classifiers(spec: &api::AccountRoutingSpec) -> Result<Vec<Criteria>, String> {
+    let mut all = Vec::new();
+    for (at, classifier) in spec.properties.classifiers.iter().flatten().enumerate() {
+        if spec.role.is_some() && classifier.role.is_some() {
+            return Err(format!("spec.classifiers[{at}].role: a classifier has one role, and spec.role is set"));
+        }
+        let mut criteria = Criteria::default();
+        let account = fields(&serde_json::json!({"user": spec.user, "role": spec.role}));
+        for (field, value) in fields(classifier).into_iter().chain(account) {
+            let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            let text = items.iter().filter_map(|item| item.as_str()).collect::<Vec<_>>().join(",");
+            criteria.set(&field, &text).map_err(|error| format!("spec.classifiers[{at}].{field}: {error}"))?;
+        }
+        if criteria == Criteria::default() {
+            return Err(format!("spec.classifiers[{at}] has no condition; add one, or set spec.user or spec.role"));
+        }
+        all.push(criteria);
+    }
+    Ok(sorted(all))
 }
 
 fn clauses(spec: &api::WorkloadPolicySpec) -> Result<Vec<Clause>, String> {

@@ -29,6 +29,16 @@ pub trait Dialect: fmt::Debug + Send + Sync {
 
     /// What running queries will notice of a change.
     fn disruption(&self, change: &Change) -> Option<&'static str>;
+
+    /// One change that makes both, if a single statement can. `later` is to a [`Slot::Limit`].
+    fn merged(&self, _earlier: &Change, _later: &Change) -> Option<Change> {
+        None
+    }
+
+    /// Whether editing an object can change what the routings that refer to it want.
+    fn edits_reach_accounts(&self) -> bool {
+        false
+    }
 }
 
 /// The resources that a spec refers to. The planner has checked that each is there.
@@ -56,6 +66,8 @@ pub struct Wants {
     pub slots: Vec<Want>,
     /// Why the resource is not Ready even once its slots match, such as an engine switch that is off.
     pub caveat: Option<Problem>,
+    /// Worth telling, but no obstacle.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,6 +4,7 @@
 //! slots, claims them, and gives them back as it found them.
 
 mod claim;
+mod criteria;
 mod desired;
 mod dialect;
 mod name;
@@ -14,11 +15,12 @@ mod snapshot;
 mod value;
 
 pub use claim::{Claim, Found, Hold};
+pub use criteria::{CostRange, Criteria, Subnet};
 pub use desired::{Clause, Desired, Group, Policy, Routing, Rule};
 pub use dialect::{Change, Charge, Dialect, Expectation, Referents, Statement, Want, Wants};
 pub use name::{Grantee, Host, Login, Name, User, Word};
 pub use problem::{Problem, list};
 pub use resource::{Id, Resource, paused_until};
-pub use slot::{DEFAULT_GROUP, GROUP, Slot};
+pub use slot::{DEFAULT_GROUP, GROUP, PARTITION_LIMIT, Slot};
 pub use snapshot::{Account, Accounts, Dependent, Privileges, Role, Snapshot, Usage};
 pub use value::{Field, Fields, Settings, Unit, Value, duration};

@@ -1,13 +1,15 @@
 //! The units of ownership in an engine, and the order in which they depend on each other.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
-use super::{Field, Grantee, Login, Name, Settings, User};
+use super::{Criteria, Field, Grantee, Login, Name, Settings, User};
 
 /// The user property that names a group.
 pub const DEFAULT_GROUP: &str = "defaultGroup";
 /// The setting of a policy that names a group.
 pub const GROUP: &str = "group";
+/// The user property that stands for scan rules in an engine that has none.
+pub const PARTITION_LIMIT: &str = "partitionNum";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Slot {
@@ -35,6 +37,18 @@ pub enum Slot {
     },
     /// One cluster-wide setting. It counts as absent while it has the engine's default.
     Setting(Field),
+    /// Sends the queries that meet some criteria to a group.
+    Classifier {
+        criteria: Arc<Criteria>,
+        group: Name,
+    },
+    /// One cap on each query of a group, where policies are no objects. It counts as absent while there is no cap.
+    Limit {
+        group: Name,
+        field: Field,
+    },
+    /// One entry in the cluster's list of refused statements, where rules have no names. Never empty, and has no NUL.
+    Pattern(Arc<str>),
 }
 
 impl Slot {
@@ -58,20 +72,32 @@ impl Slot {
 
     /// Whether it always has a value, so that being absent means having the default.
     pub fn is_value(&self) -> bool {
-        matches!(self, Self::Property { .. } | Self::Setting(_))
+        matches!(self, Self::Property { .. } | Self::Setting(_) | Self::Limit { .. })
+    }
+
+    /// Whether its holders may want different values, of which the lowest holds.
+    pub fn is_ceiling(&self) -> bool {
+        matches!(self, Self::Limit { .. }) || matches!(self, Self::Property { field, .. } if field == PARTITION_LIMIT)
+    }
+
+    /// Where slots compete for the same queries, the start of their range.
+    pub fn first_alternative(&self) -> Option<Self> {
+        let Self::Classifier { criteria, .. } = self else { return None };
+        Some(Self::Classifier { criteria: criteria.clone(), group: Name::least() })
     }
 
     /// Whether several resources may hold it. It then goes with the last of them.
     pub fn is_shared(&self) -> bool {
-        matches!(self, Self::Grant { .. } | Self::Binding { .. })
+        matches!(self, Self::Grant { .. } | Self::Binding { .. } | Self::Classifier { .. } | Self::Pattern(_))
+            || self.is_ceiling()
     }
 
     /// A slot needs only slots of a lower rank: they are made before it and removed after it.
     pub fn rank(&self) -> u8 {
         match self {
-            Self::Group { .. } | Self::Rule(_) => 0,
-            Self::Grant { .. } => 1,
-            Self::Property { .. } | Self::Binding { .. } => 2,
+            Self::Group { .. } | Self::Rule(_) | Self::Pattern(_) => 0,
+            Self::Grant { .. } | Self::Limit { .. } => 1,
+            Self::Property { .. } | Self::Binding { .. } | Self::Classifier { .. } => 2,
             Self::Policy(_) => 3,
             Self::Setting(_) => 4,
         }
@@ -82,6 +108,7 @@ impl Slot {
         match self {
             Self::Property { .. } => settings.text(DEFAULT_GROUP),
             Self::Policy(_) => settings.text(GROUP),
+            Self::Classifier { group, .. } | Self::Limit { group, .. } => Some(group),
             _ => None,
         }
     }
@@ -100,6 +127,9 @@ impl Slot {
             Self::Property { user, field } => format!("set/{field}/{user}"),
             Self::Binding { user, rule } => format!("bind/{rule}/{user}"),
             Self::Setting(field) => format!("setting/{field}"),
+            Self::Classifier { criteria, group } => format!("classify/{group}/{criteria}"),
+            Self::Limit { group, field } => format!("limit/{field}/{group}"),
+            Self::Pattern(pattern) => format!("pattern/{pattern}"),
         }
     }
 }
@@ -108,6 +138,9 @@ impl FromStr for Slot {
     type Err = String;
 
     fn from_str(key: &str) -> Result<Self, String> {
+        if let Some(pattern) = key.strip_prefix("pattern/").filter(|it| !it.is_empty() && !it.contains('\0')) {
+            return Ok(Self::Pattern(pattern.into()));
+        }
         let mut parts = key.splitn(3, '/');
         Ok(match (parts.next(), parts.next(), parts.next()) {
             (Some("group"), Some(name), compute_group) => {
@@ -127,6 +160,12 @@ impl FromStr for Slot {
             }
             (Some("bind"), Some(rule), Some(user)) => Self::Binding { user: user.parse()?, rule: rule.parse()? },
             (Some("setting"), Some(field), None) => Self::Setting(field.to_owned().into()),
+            (Some("classify"), Some(group), Some(criteria)) => {
+                Self::Classifier { criteria: Arc::new(criteria.parse()?), group: group.parse()? }
+            }
+            (Some("limit"), Some(field), Some(group)) => {
+                Self::Limit { group: group.parse()?, field: field.to_owned().into() }
+            }
             _ => return Err(format!("{key:?} names nothing that can be claimed")),
         })
     }
@@ -144,6 +183,9 @@ impl fmt::Display for Slot {
             Self::Property { user, field } => write!(f, "the {field} of user {user}"),
             Self::Binding { user, rule } => write!(f, "the binding of rule {rule} to user {user}"),
             Self::Setting(field) => write!(f, "the cluster's {field}"),
+            Self::Classifier { criteria, group } => write!(f, "classifier ({criteria}) of group {group}"),
+            Self::Limit { group, field } => write!(f, "the {field} limit of group {group}"),
+            Self::Pattern(pattern) => write!(f, "the blacklist entry {pattern:?}"),
         }
     }
 }

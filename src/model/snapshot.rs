@@ -15,6 +15,8 @@ pub struct Snapshot {
     pub complete: bool,
     /// Why the policies could not be read.
     pub policies_unknown: Option<Problem>,
+    /// Why the accounts and their properties could not be read.
+    pub accounts_unknown: Option<Problem>,
     /// Users of groups and rules that no slot can stand for, because of their names.
     pub strangers: Vec<Dependent>,
     /// Read only when a group is about to be dropped.
@@ -68,12 +70,26 @@ pub struct Usage {
 impl Snapshot {
     /// An engine that holds nothing.
     pub fn empty(dialect: Arc<dyn Dialect>, engine: Arc<str>) -> Self {
-        let (slots, accounts, strangers) = Default::default();
-        Self { dialect, engine, slots, accounts, complete: true, policies_unknown: None, strangers, usage: None }
+        let (slots, accounts, policies_unknown, accounts_unknown, strangers) = Default::default();
+        Self {
+            dialect,
+            engine,
+            slots,
+            accounts,
+            complete: true,
+            policies_unknown,
+            accounts_unknown,
+            strangers,
+            usage: None,
+        }
     }
 
     pub fn unknown(&self, slot: &Slot) -> Option<&Problem> {
-        self.policies_unknown.as_ref().filter(|_| matches!(slot, Slot::Policy(_)))
+        match slot {
+            Slot::Policy(_) => self.policies_unknown.as_ref(),
+            Slot::Property { .. } => self.accounts_unknown.as_ref(),
+            _ => None,
+        }
     }
 
     pub fn put(&mut self, slot: &Slot, settings: Option<Settings>) {

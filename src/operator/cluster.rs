@@ -299,7 +299,8 @@ fn entangled(entries: &[Arc<Entry>], snapshot: &Snapshot) -> BTreeSet<User> {
     for entry in entries.iter().filter(|entry| entry.user().is_none()) {
         users.extend(entry.resource.claim.slots().filter_map(|slot| slot.user().cloned()));
         if let Ok(crate::model::Desired::Routing(routing)) = &entry.resource.desired {
-            users.extend(snapshot.accounts.logins(&routing.account).into_iter().flatten().map(|login| login.user));
+            let logins = routing.account.as_ref().and_then(|account| snapshot.accounts.logins(account));
+            users.extend(logins.into_iter().flatten().map(|login| login.user));
         }
     }
     users

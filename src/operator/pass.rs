@@ -56,7 +56,8 @@ impl Pass<'_> {
         let mut snapshot = engine.read(&extent).await?;
         loop {
             let plan = self.plan(Ok(&snapshot));
-            if !self.changes.everything && self.needs_everything(&plan) {
+            let reaches_accounts = self.changes.objects && snapshot.dialect.edits_reach_accounts();
+            if !self.changes.everything && (reaches_accounts || self.needs_everything(&plan)) {
                 return Err(Stop::TooNarrow);
             }
             if !self.record_claims(&plan).await || !self.confirm(&plan.steps).await {
@@ -96,8 +97,8 @@ impl Pass<'_> {
         }
         let logins = self.entries.iter().filter_map(|entry| match &entry.resource.desired {
             Ok(Desired::Routing(routing)) => match &routing.account {
-                Grantee::Login(login) => Some(login.clone()),
-                Grantee::Role(_) => None,
+                Some(Grantee::Login(login)) => Some(login.clone()),
+                _ => None,
             },
             _ => None,
         });
@@ -193,7 +194,8 @@ impl Pass<'_> {
                     Ok(()) => match self.circumstances.attempts.get(&key) {
                         Some(Attempt::Accepted(times)) => Attempt::Accepted(times + 1),
                         _ => {
-                            self.repairs.extend(is_drift(entry, step).then(|| (entry.clone(), change.to_string())));
+                            self.repairs
+                                .extend(is_drift(entry, step, before).then(|| (entry.clone(), change.to_string())));
                             Attempt::Accepted(1)
                         }
                     },
@@ -217,10 +219,18 @@ impl Pass<'_> {
     }
 }
 
-/// The engine matched this very spec once, so whatever differs now was changed behind Sluice's back.
-fn is_drift(entry: &Entry, step: &Step) -> bool {
+/// The engine once matched these very specs, so whatever differs now was changed behind Sluice's back.
+fn is_drift(entry: &Entry, step: &Step, entries: &[Arc<Entry>]) -> bool {
+    let slot = &step.change.slot;
+    let was_applied = |entry: &Entry| entry.status.last_applied() == Some(entry.generation);
+    // A ceiling also follows the specs of its other holders, and of the rules that it stands for.
+    let is_source = |other: &&Arc<Entry>| {
+        let refers = || entry.resource.desired.as_ref().is_ok_and(|it| it.references().contains(&other.id()));
+        other.resource.claim.get(slot).is_some() || (other.id().kind == Kind::SqlBlockRule && refers())
+    };
     step.purpose == Purpose::Correct
         && !step.change.unseen_differs
-        && entry.status.last_applied() == Some(entry.generation)
-        && entry.resource.claim.get(&step.change.slot).is_some()
+        && was_applied(entry)
+        && entry.resource.claim.get(slot).is_some()
+        && (!slot.is_ceiling() || entries.iter().filter(is_source).all(|it| was_applied(it) && !it.is_terminating()))
 }

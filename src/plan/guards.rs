@@ -17,7 +17,7 @@ impl Planner<'_, '_> {
                 users.chain(self.outsiders(|it| it.rules.iter().any(|rule| **rule == **name))).collect()
             }
             Slot::Grant { grantee, group } => return self.defaults_resting_on(grantee, group),
-            Slot::Setting(_) => BTreeSet::new(),
+            Slot::Setting(_) | Slot::Pattern(_) => BTreeSet::new(),
             _ => return BTreeSet::new(),
         };
         blockers.extend(self.referrers(owner));

@@ -45,6 +45,8 @@ pub(super) struct Entry<'a> {
     /// Why single slots cannot move, in the latest round.
     pub obstacles: Vec<Problem>,
     pub caveat: Option<Problem>,
+    /// The dialect's notes, which outlast a round.
+    pub remarks: Vec<String>,
     pub notes: Vec<String>,
     pub pending: Vec<String>,
     pub abandoned: Vec<Slot>,
@@ -85,7 +87,7 @@ impl<'a> Ledger<'a> {
                 claim.to_mut().retain(|_| false);
             }
             claim.slots().for_each(|slot| holders.entry(slot.clone()).or_default().push(at));
-            let (wants, keeps, let_go, imagined, written, refusal, obstacles, caveat, notes, pending) =
+            let (wants, keeps, let_go, imagined, written, refusal, obstacles, caveat, remarks, notes, pending) =
                 Default::default();
             entries.push(Entry {
                 resource,
@@ -98,6 +100,7 @@ impl<'a> Ledger<'a> {
                 refusal,
                 obstacles,
                 caveat,
+                remarks,
                 notes,
                 pending,
                 abandoned,
@@ -233,7 +236,7 @@ impl<'a> Ledger<'a> {
             grown,
             settled,
             problem: entry.refusal.take().or(obstacle).or(held_back).or(entry.caveat.take()),
-            notes: std::mem::take(&mut entry.notes),
+            notes: entry.notes.drain(..).chain(entry.remarks.drain(..)).collect(),
             pending: std::mem::take(&mut entry.pending),
             abandoned: std::mem::take(&mut entry.abandoned),
         }

@@ -19,6 +19,7 @@ mod ledger;
 mod ownership;
 mod pursue;
 mod release;
+mod sharing;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -120,6 +121,7 @@ pub fn plan(resources: &[&Resource], snapshot: Result<&Snapshot, &Problem>, circ
             let (world, pools) = (snapshot.clone(), Pools::new(snapshot));
             let mut planner = Planner { ledger: &mut ledger, snapshot, world, pools, plan: &mut plan, batch: 0 };
             planner.run(goals);
+            planner.merge_limits();
         }
         Err(problem) => ledger.release_offline(problem),
     }
@@ -140,6 +142,26 @@ struct Planner<'a, 'b> {
 }
 
 impl Planner<'_, '_> {
+    /// Lets an earlier statement carry a limit where it can. The limit's step stays, with nothing left to send.
+    fn merge_limits(&mut self) {
+        let (dialect, steps) = (&self.snapshot.dialect, &mut self.plan.steps);
+        let mut carriers: Vec<(usize, Change)> = Vec::new();
+        for at in 0..steps.len() {
+            let later = &steps[at].change;
+            let is_limit = matches!(later.slot, Slot::Limit { .. });
+            let mut candidates = carriers.iter_mut().rev().take_while(|_| is_limit);
+            match candidates.find_map(|carrier| Some((dialect.merged(&carrier.1, later)?, carrier))) {
+                Some((both, (carrier, change))) => {
+                    steps[*carrier].statements = dialect.render(&both, self.snapshot);
+                    steps[at].statements.clear();
+                    *change = both;
+                }
+                None if is_limit || matches!(later.slot, Slot::Group { .. }) => carriers.push((at, later.clone())),
+                None => {}
+            }
+        }
+    }
+
     fn run(&mut self, mut goals: Vec<ownership::Goal>) {
         goals.sort_by_cached_key(|goal| {
             let slot = &goal.want.slot;

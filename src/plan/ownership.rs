@@ -42,6 +42,7 @@ impl Ledger<'_> {
                 of_kind.iter().for_each(|at| self.arbitrate(*at, snapshot, &mut goals));
             }
         }
+        snapshot.inspect(|snapshot| self.settle_ceilings(&mut goals, snapshot)).ok();
         goals
     }
 
@@ -55,7 +56,7 @@ impl Ledger<'_> {
         let mut wants = snapshot.dialect.wants(desired, &referents, snapshot)?;
         wants.slots.sort_by(|a, b| a.slot.cmp(&b.slot));
         wants.slots.dedup_by(|a, b| a.slot == b.slot);
-        self.entries[at].caveat = wants.caveat;
+        (self.entries[at].caveat, self.entries[at].remarks) = (wants.caveat, wants.notes);
         self.entries[at].wants = Some(wants.slots.into_iter().map(Arc::new).collect());
         Ok(())
     }
@@ -101,6 +102,12 @@ impl Ledger<'_> {
 
     fn standing(&self, at: usize, want: &Want, snapshot: &Snapshot) -> Standing {
         let (entry, slot) = (&self.entries[at], &want.slot);
+        if let Some((rival, theirs)) = self.opponent(at, slot) {
+            let rival = &self.entries[rival].resource.id;
+            return Standing::Loses(Reason::Conflict.because(format!(
+                "{theirs} belongs to {rival}, and takes the same queries; make them agree, or delete one"
+            )));
+        }
         if slot.is_shared() {
             return Standing::Owns;
         }

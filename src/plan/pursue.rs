@@ -42,8 +42,10 @@ impl Planner<'_, '_> {
         }
         if change.is_moot() {
             // A grant or list entry that someone else made is used, but stays theirs.
-            let foreign =
-                slot.is_shared() && !entry.resource.adopt && self.ledger.other_holders(slot, owner).next().is_none();
+            let foreign = slot.is_shared()
+                && !slot.is_value()
+                && !entry.resource.adopt
+                && self.ledger.other_holders(slot, owner).next().is_none();
             return if foreign { Ok(()) } else { self.claim(owner, want) };
         }
 

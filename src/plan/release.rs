@@ -109,7 +109,10 @@ impl Planner<'_, '_> {
         if self.world.unknown(slot).is_some() && !dropped() {
             change.from = Some(Default::default());
         }
-        if !change.is_moot() {
+        if matches!(slot, Slot::Rule(_)) && change.is_moot() {
+            // An engine may keep a rule only in the accounts that it binds.
+            in_use(slot, self.referrers(owner))?;
+        } else if !change.is_moot() {
             let outcome = self.unused(owner, &change).and_then(|()| self.admit(owner, &change));
             if let Err(problem) = outcome {
                 return self.set_aside(owner, slot, problem);
@@ -134,11 +137,7 @@ impl Planner<'_, '_> {
             return Err(Reason::InUse.because(format!("{slot} waits until every account has been read")));
         }
         self.plan.needs_usage |= is_group && self.world.usage.is_none();
-        let blockers = self.blockers(owner, slot);
-        if !blockers.is_empty() {
-            let remedy = "point them elsewhere or remove them, and this goes on by itself";
-            return Err(Reason::InUse.because(format!("{slot} is in use by: {}; {remedy}", list(blockers))));
-        }
+        in_use(slot, self.blockers(owner, slot))?;
         if is_group { self.drained(slot) } else { Ok(()) }
     }
 
@@ -176,4 +175,10 @@ impl Planner<'_, '_> {
         }
         Ok(())
     }
+}
+
+fn in_use(slot: &Slot, blockers: impl IntoIterator<Item = String>) -> Result<(), Problem> {
+    let (blockers, remedy) = (list(blockers), "point them elsewhere or remove them, and this goes on by itself");
+    let problem = || Reason::InUse.because(format!("{slot} is in use by: {blockers}; {remedy}"));
+    blockers.is_empty().then_some(()).ok_or_else(problem)
 }

@@ -25,7 +25,7 @@ fn own_peak(metric: Metric) -> i64 {
         Metric::BeScanRows => 100,
         Metric::BeScanBytes => 64 << 10,
         Metric::QueryBeMemoryBytes => 1 << 20,
-        Metric::BeScanBytesFromRemoteStorage | Metric::Username => 1,
+        Metric::BeScanBytesFromRemoteStorage | Metric::CpuTime | Metric::Username => 1,
     }
 }
 

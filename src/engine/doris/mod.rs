@@ -146,7 +146,7 @@ impl Dialect for Doris {
             Slot::Grant { grantee, group } => routing::render_grant(grantee, group, change.to.is_some()).into(),
             Slot::Property { user, field } => self.render_property(user, field, change.to.as_ref()).into(),
             Slot::Binding { user, rule } => routing::render_binding(user, rule, change.to.is_some(), snapshot),
-            Slot::Setting(_) => return Vec::new(),
+            _ => return Vec::new(),
         };
         vec![statement]
     }

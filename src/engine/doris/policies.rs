@@ -50,6 +50,9 @@ fn clauses(settings: &Settings) -> Option<&[Clause]> {
 impl Doris {
     /// One policy for each copy of the group. The first has the plain name, the others their compute group as a suffix.
     pub(super) fn policy_wants(&self, policy: &Policy, referents: &Referents) -> Result<Wants, Problem> {
+        if policy.clauses.iter().any(|clause| matches!(clause, Clause::Threshold(Metric::CpuTime, ..))) {
+            return Err(Reason::Unsupported.because(format!("{} has no metric CpuTime; use QueryTime", self.name())));
+        }
         let conditions = policy.clauses.iter().filter(|clause| is_condition(clause)).count();
         if conditions as i64 > self.config.max_conditions {
             return Err(Reason::BudgetExceeded.because(format!(
@@ -74,6 +77,7 @@ impl Doris {
             return Ok(Wants {
                 slots: vec![Want { declared: Some(declared.with(GROUP, Value::text(""))), ..plain }],
                 caveat: None,
+                ..Wants::default()
             });
         };
         let mut wants = Wants::default();

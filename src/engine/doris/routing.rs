@@ -44,11 +44,13 @@ impl Doris {
     ) -> Result<Wants, Problem> {
         let engine = if self.cloud.is_some() { "Doris in cloud mode" } else { self.name() };
         let mut declared = self.account_properties.declared(&routing.fields, engine)?;
+        let account =
+            routing.account.as_ref().ok_or_else(|| Reason::InvalidSpec.because("set spec.user or spec.role"))?;
         // GRANT does not check: it would make up the role, or a hidden one that spoils a later CREATE USER.
-        let logins = snapshot.accounts.logins(&routing.account).ok_or_else(|| {
+        let logins = snapshot.accounts.logins(account).ok_or_else(|| {
             Reason::AccountNotFound.because(format!(
                 "{} does not exist, and Sluice creates no accounts; create it, or correct the name",
-                routing.account
+                account
             ))
         })?;
         let users: BTreeSet<&User> = logins.iter().map(|login| &login.user).collect();
@@ -61,7 +63,7 @@ impl Doris {
 
         let default = routing.default_group.as_ref().map(|id| referents.group(id));
         let groups = routing.groups.iter().map(|id| referents.group(id)).chain(default);
-        let mut slots: Vec<Want> = groups.filter_map(|group| self.grant(&routing.account, group, snapshot)).collect();
+        let mut slots: Vec<Want> = groups.filter_map(|group| self.grant(account, group, snapshot)).collect();
         if let Some(group) = default {
             declared = declared.with(DEFAULT_GROUP, Value::text(&group.name));
         }
@@ -69,7 +71,7 @@ impl Doris {
         for user in users {
             // Every identity of the name gets the default, so each needs the grant.
             let others = snapshot.accounts.logins_of(user).filter(|login| !covered.contains(login));
-            let grantees = others.map(Grantee::Login).chain([routing.account.clone()]);
+            let grantees = others.map(Grantee::Login).chain([account.clone()]);
             let grants: Vec<Want> = grantees.filter_map(|grantee| self.grant(&grantee, default?, snapshot)).collect();
             for (field, value) in declared.iter() {
                 let needs = match field {
@@ -91,7 +93,7 @@ impl Doris {
                 ));
             }
         }
-        Ok(Wants { slots, caveat: None })
+        Ok(Wants { slots, ..Wants::default() })
     }
 
     /// GRANT needs some copy of the group.

@@ -48,7 +48,7 @@ impl Doris {
         if binds_us || target.is("global") {
             lockout::check_rule(&rule.name, &target)?;
         }
-        Ok(Wants { slots: vec![want], caveat: None })
+        Ok(Wants { slots: vec![want], ..Wants::default() })
     }
 
     pub(super) fn render_rule(&self, name: &Name, change: &Change) -> String {

@@ -94,7 +94,9 @@ impl Ledger<'_> {
                     self.inherit(at, &want.slot).ok();
                     goals.push(Goal { owner: at, want: self.with_baseline(at, want, snapshot), follows: None });
                 }
-                Standing::Follows(rival) if takes => goals.push(Goal { owner: at, want, follows: Some(rival) }),
+                Standing::Follows(rival) if takes => {
+                    goals.push(Goal { owner: at, want: self.with_baseline(at, want, snapshot), follows: Some(rival) });
+                }
                 _ => {}
             }
         }
@@ -157,8 +159,8 @@ impl Ledger<'_> {
             Some(Found::Was(fields)) => snapshot.dialect.restored(&want.slot, Some(fields), snapshot),
             _ => snapshot.slots.get(&want.slot).cloned(),
         };
-        let defaults = want.defaults.clone().overlaid(&found.unwrap_or_default());
-        Arc::new(Want { defaults, ..Arc::unwrap_or_clone(want) })
+        let declared = want.declared.as_ref().map(|declared| found.unwrap_or_default().overlaid(declared));
+        Arc::new(Want { declared, ..Arc::unwrap_or_clone(want) })
     }
 
     /// A renamed resource gets its predecessor's whole claim even while it cannot be applied.

@@ -1,0 +1,252 @@
+//! Adoption, rivals, roles, renames, and claims that rest on nothing.
+
+use std::sync::Arc;
+
+use sluice_operator::api::Reason::*;
+
+use crate::rig::{Rig, assert_sent, id};
+
+const TO_G: &str = "user: ann, defaultGroupRef: {name: g}";
+
+#[test]
+fn an_existing_name_is_adopted_only_on_request_and_only_whole() {
+    let mut rig = Rig::new();
+    rig.by_hand("wg/g", "maxConcurrency: 4, maxQueueSize: 9");
+    rig.apply("ar/ann", TO_G);
+    for (spec, words) in [
+        ("maxConcurrency: 4, maxQueueSize: 9", "adopt: true"),
+        ("adopt: true, maxConcurrency: 5", "add maxQueueSize: 9"),
+    ] {
+        rig.apply("wg/g", spec);
+        assert_sent(rig.settle(), &[]);
+        rig.assert_problem("wg/g", Conflict, &[words]);
+        rig.assert_problem("ar/ann", DependencyNotReady, &["WorkloadGroup g is not ready"]);
+    }
+    rig.delete("ar/ann");
+    rig.apply("wg/g", "adopt: true, maxConcurrency: 5, maxQueueSize: 9");
+    assert_sent(rig.settle(), &["ALTER WORKLOAD GROUP `g` PROPERTIES ('max_concurrency'='5')"]);
+
+    let mut dropping = rig.clone();
+    rig.delete("wg/g");
+    assert_sent(rig.settle(), &[]);
+    assert!(!rig.exists("wg/g"));
+    dropping.apply("wg/g", "adopt: true, deletionPolicy: Delete");
+    dropping.delete("wg/g");
+    assert_sent(dropping.settle(), &["DROP WORKLOAD GROUP `g`"]);
+}
+
+#[test]
+fn what_adopt_did_not_find_is_deleted_like_anything_else() {
+    let mut rig = Rig::new();
+    rig.by_hand("ar/x", "user: ann, queryTimeout: 1m");
+    rig.install(&[("wg/g", "adopt: true"), ("ar/ann", "adopt: true, user: ann, queryTimeout: 2m")]);
+    rig.sync(&[]);
+    assert_sent(rig.settle(), &["SET PROPERTY FOR 'ann' 'query_timeout'='60'", "DROP WORKLOAD GROUP `g`"]);
+}
+
+#[test]
+fn an_edit_drops_an_adopted_copy_only_with_leave() {
+    for (policy, sent) in [("", &[][..]), ("deletionPolicy: Delete", &["DROP WORKLOAD GROUP `g` FOR `etl`"])] {
+        let mut rig = Rig::new();
+        rig.by_hand("wg/g", "computeGroups: [default, etl]");
+        rig.install(&[("wg/g", "adopt: true, computeGroups: [default, etl]")]);
+        rig.apply("wg/g", &format!("adopt: true, {policy}"));
+        assert_sent(rig.settle(), sent);
+        assert_eq!(rig.claimed("wg/g"), ["group/g"]);
+    }
+}
+
+#[test]
+fn the_built_in_group_keeps_what_the_spec_leaves_out_and_gets_back_what_it_had() {
+    let mut rig = Rig::new();
+    rig.by_hand("wg/normal", "maxConcurrency: 50, maxQueueSize: 7");
+    let mut adopted = rig.clone();
+    rig.apply("wg/normal", "maxConcurrency: 10");
+    assert_sent(rig.settle(), &["ALTER WORKLOAD GROUP `normal` PROPERTIES ('max_concurrency'='10')"]);
+    rig.by_hand("wg/normal", "maxConcurrency: 10, maxQueueSize: 8");
+    assert_sent(rig.settle(), &["ALTER WORKLOAD GROUP `normal` PROPERTIES ('max_queue_size'='7')"]);
+    rig.delete("wg/normal");
+    assert_sent(rig.settle(), &["ALTER WORKLOAD GROUP `normal` PROPERTIES ('max_concurrency'='50')"]);
+
+    adopted.install(&[("wg/normal", "adopt: true, maxConcurrency: 50, maxQueueSize: 7")]);
+    adopted.apply("wg/normal", "adopt: true, maxConcurrency: 50");
+    assert_sent(adopted.settle(), &["ALTER WORKLOAD GROUP `normal` PROPERTIES ('max_queue_size'='0')"]);
+    adopted.delete("wg/normal");
+    assert_sent(adopted.settle(), &[]);
+}
+
+#[test]
+fn a_hand_made_grant_stays_unless_the_routing_adopts_it() {
+    for (adopt, sent) in
+        [(false, &[][..]), (true, &["SET PROPERTY FOR 'ann' 'default_workload_group'='normal'", "REVOKE"])]
+    {
+        let mut rig = Rig::new();
+        rig.install(&[("wg/g", "")]);
+        rig.by_hand("ar/x", TO_G);
+        rig.install(&[("ar/ann", &format!("adopt: {adopt}, {TO_G}"))]);
+        rig.apply("ar/ann", &format!("adopt: {adopt}, user: ann"));
+        assert_sent(rig.settle(), sent);
+    }
+}
+
+#[test]
+fn the_holder_beats_an_older_rival_and_one_that_agrees_is_ready() {
+    let mut rig = Rig::new();
+    rig.apply("wg/older", "name: g, computeGroups: [etl], maxConcurrency: 2");
+    rig.install(&[("wg/g", "maxConcurrency: 1"), ("wg/twin", "name: g, maxConcurrency: 1")]);
+    assert!(rig.claimed("wg/twin").is_empty());
+    rig.apply("wg/older", "name: g, computeGroups: [default, etl, more], maxConcurrency: 3");
+    // The loser keeps up the copy that it has, and makes no new one.
+    assert_sent(rig.settle(), &["ALTER WORKLOAD GROUP `g` FOR `etl`"]);
+    rig.assert_problem("wg/older", Conflict, &["belongs to WorkloadGroup g"]);
+    rig.delete("wg/twin");
+    assert_sent(rig.settle(), &[]);
+}
+
+#[test]
+fn of_two_newcomers_the_older_wins_and_the_loser_gets_nothing() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/g", ""), ("wg/h", "")]);
+    rig.apply("ar/z", TO_G);
+    rig.apply("ar/a", "user: ann, defaultGroupRef: {name: h}");
+    assert_sent(rig.settle(), &["GRANT USAGE_PRIV ON WORKLOAD GROUP 'g'", "SET PROPERTY"]);
+    rig.assert_problem("ar/a", Conflict, &["AccountRouting z"]);
+}
+
+#[test]
+fn a_holder_with_a_bad_spec_keeps_its_object_and_its_dependents() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/g", "maxConcurrency: 1"), ("ar/ann", TO_G)]);
+    rig.apply("wg/g", "queueTimeout: 0.5ms");
+    rig.apply("wg/same", "name: g, maxConcurrency: 1");
+    rig.apply("wg/other", "name: g, maxConcurrency: 2");
+    assert_sent(rig.settle(), &[]);
+    rig.assert_problem("wg/g", InvalidSpec, &["spec.queueTimeout"]);
+    assert_eq!((rig.problem("ar/ann"), rig.problem("wg/same")), (None, None));
+    rig.assert_problem("wg/other", Conflict, &[]);
+}
+
+#[test]
+fn a_rival_that_agrees_is_not_ready_before_the_engine_matches() {
+    let mut rig = Rig::new();
+    rig.refuse = Some("CREATE");
+    rig.apply("wg/g", "");
+    rig.apply("wg/twin", "name: g");
+    rig.settle();
+    rig.assert_problem("wg/twin", DependencyNotReady, &["left to WorkloadGroup g"]);
+}
+
+#[test]
+fn a_role_follows_its_members_and_yields_to_their_own_routing() {
+    let mut rig = Rig::new();
+    rig.by_hand("ar/x", "user: ann, queryTimeout: 9s");
+    rig.install(&[("ar/team", "role: team, queryTimeout: 1m")]);
+    rig.apply("ar/ann", "user: ann, queryTimeout: 2m");
+    assert_sent(rig.settle(), &["SET PROPERTY FOR 'ann' 'query_timeout'='120'"]);
+    assert_eq!((rig.problem("ar/team"), rig.claimed("ar/team")), (None, vec!["set/queryTimeout/bob".into()]));
+    rig.delete("ar/ann");
+    assert_sent(rig.settle(), &["SET PROPERTY FOR 'ann' 'query_timeout'='60'"]);
+    rig.set_member("team", "ann", false);
+    rig.set_member("team", "cy", true);
+    assert_sent(
+        rig.settle(),
+        &["SET PROPERTY FOR 'cy' 'query_timeout'='60'", "SET PROPERTY FOR 'ann' 'query_timeout'='9'"],
+    );
+}
+
+#[test]
+fn a_role_that_loses_one_member_to_another_role_goes_on_for_the_rest() {
+    let mut rig = Rig::new();
+    rig.install(&[("ar/team", "role: team, queryTimeout: 1m")]);
+    rig.apply("ar/crew", "role: crew, queryTimeout: 2m");
+    assert_sent(rig.settle(), &["SET PROPERTY FOR 'cy'"]);
+    rig.assert_problem("ar/crew", Conflict, &["user bob", "AccountRouting team"]);
+    rig.set_member("crew", "cy", false);
+    assert_sent(rig.settle(), &["SET PROPERTY FOR 'cy' 'query_timeout'='-1'"]);
+}
+
+#[test]
+fn a_rename_hands_over_before_any_test_of_use_and_even_during_an_outage() {
+    for offline in [None, Some(ClusterUnreachable.because("down"))] {
+        let mut rig = Rig::new();
+        rig.install(&[("wg/g", ""), ("ar/ann", TO_G)]);
+        rig.offline = offline;
+        rig.delete("wg/g");
+        rig.apply("wg/unrelated", "name: g, computeGroups: [etl], queueTimeout: 0.5ms");
+        rig.apply("wg/new", "name: g");
+        assert_sent(rig.settle(), &[]);
+        assert!(!rig.exists("wg/g"));
+        assert_eq!((rig.claimed("wg/new"), rig.claimed("wg/unrelated")), (vec!["group/g".into()], vec![]));
+    }
+}
+
+#[test]
+fn a_predecessor_waits_while_its_successor_cannot_be_written() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/g", "")]);
+    rig.delete("wg/g");
+    rig.apply("wg/new", "name: g");
+    rig.circumstances.unwritable.insert(id("wg/new"), ClaimNotRecorded.because("denied"));
+    assert_sent(rig.settle(), &[]);
+    rig.assert_problem("wg/g", AwaitingSuccessor, &["WorkloadGroup new"]);
+    rig.assert_problem("wg/new", ClaimNotRecorded, &[]);
+}
+
+#[test]
+fn what_argo_tracks_waits_fifteen_seconds_for_a_successor() {
+    let mut rig = Rig::new();
+    rig.apply("sbr/r", "tabletNum: 1").tracked = true;
+    rig.settle();
+    rig.delete("sbr/r");
+    assert_eq!(rig.plan().wake_at, Some(rig.after(16)));
+    rig.advance(15);
+    assert_sent(rig.settle(), &[]);
+    rig.assert_problem("sbr/r", AwaitingSuccessor, &[]);
+    rig.advance(1);
+    assert_sent(rig.settle(), &["DROP SQL_BLOCK_RULE"]);
+}
+
+#[test]
+fn a_refused_create_withdraws_the_claim_and_holds_up_only_what_needs_it() {
+    let mut rig = Rig::new();
+    rig.refuse = Some("`g`");
+    rig.sync(
+        &[("wg/g", ""), ("wg/h", ""), ("ar/ann", TO_G), ("ar/bob", "user: bob, groupRefs: [{name: h}]")]
+            .map(|(a, b)| (a.into(), b.into())),
+    );
+    assert_sent(
+        rig.settle(),
+        &["CREATE WORKLOAD GROUP `g`", "CREATE WORKLOAD GROUP `h`", "GRANT USAGE_PRIV ON WORKLOAD GROUP 'h'"],
+    );
+    rig.assert_problem("wg/g", EngineRejected, &[]);
+    assert!(rig.claimed("wg/g").is_empty());
+    rig.assert_problem("ar/ann", DependencyNotReady, &["waits for group g"]);
+}
+
+#[test]
+fn a_claim_from_another_engine_is_void() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/g", "maxConcurrency: 1"), ("wg/gone", ""), ("wg/h", "")]);
+    rig.engine.engine = Arc::from("2");
+    rig.engine.put(&crate::rig::slot("group/h"), None);
+    rig.delete("wg/gone");
+    assert_sent(rig.settle(), &["CREATE WORKLOAD GROUP `h`"]);
+    rig.assert_problem("wg/g", Conflict, &["already exists"]);
+    assert!(rig.has("group/gone") && !rig.exists("wg/gone"));
+    assert_eq!(rig.outcomes[&id("wg/gone")].abandoned, [crate::rig::slot("group/gone")]);
+}
+
+#[test]
+fn a_paused_resource_shows_its_statements_and_nothing_builds_on_them() {
+    let mut rig = Rig::new();
+    let until = rig.after(60);
+    rig.apply("wg/g", "").paused_until = Some(until);
+    rig.apply("ar/ann", TO_G);
+    assert_sent(rig.settle(), &[]);
+    rig.assert_problem("wg/g", Paused, &[]);
+    assert_sent(rig.outcomes[&id("wg/g")].pending.clone(), &["CREATE WORKLOAD GROUP `g`"]);
+    assert_eq!((rig.claimed("wg/g"), rig.plan().wake_at), (vec![], Some(until)));
+    rig.circumstances.now = until;
+    assert_eq!(rig.plan().wake_at, None);
+    assert_sent(rig.settle(), &["CREATE", "GRANT", "SET"]);
+}

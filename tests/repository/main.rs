@@ -1,0 +1,4 @@
+//! What is committed beside the code agrees with it.
+
+mod crds;
+mod docs;

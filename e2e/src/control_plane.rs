@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::authentication::v1::TokenRequest;
-use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Request;
 use kube::{Api, Client, Config};
 use serde_json::{Value, json};
 
@@ -91,10 +92,9 @@ impl ControlPlane {
 
         let kubeconfig = files.write("kubeconfig", kubeconfig(&files, address, &user, "default"))?;
         let client = connect(&kubeconfig)?;
-        let namespaces = Api::<Namespace>::all(client.clone());
         poll(Duration::from_secs(180), || {
             if [&etcd, &api_server].iter().all(|process| process.exit_status().is_none()) {
-                RUNTIME.block_on(namespaces.get("default"))?;
+                RUNTIME.block_on(client.request_text(Request::new("/readyz").list(&Default::default())?))?;
             }
             Ok(())
         })

@@ -150,7 +150,7 @@ impl<'a> Namespace<'a> {
     pub fn wait_for(&self, id: Id, wanted: &str, test: impl Fn(&Object) -> bool) -> Object {
         eventually(|| {
             let object = self.get(id).with_context(|| format!("{id} does not exist"))?;
-            ensure!(object.is_observed() && test(&object), "{id} is not {wanted}: {}", object["status"]);
+            ensure!(object.is_observed() && test(&object), "{id} is not {wanted}: {}", object.summary());
             Ok(object)
         })
     }
@@ -165,7 +165,7 @@ impl<'a> Namespace<'a> {
     pub fn all_ready(&self) {
         eventually(|| {
             self.objects().iter().try_for_each(|object| {
-                ensure!(object.is_ready(), "{} is not Ready: {}", object.name(), object["status"]);
+                ensure!(object.is_ready(), "{} is not Ready: {}", object.name(), object.summary());
                 Ok(())
             })
         });
@@ -182,7 +182,7 @@ impl<'a> Namespace<'a> {
     #[track_caller]
     pub fn gone(&self, id: Id) {
         eventually(|| match self.get(id) {
-            Some(object) => anyhow::bail!("{id} is still there: {}", object["status"]),
+            Some(object) => anyhow::bail!("{id} is still there: {}", object.summary()),
             None => Ok(()),
         });
     }

@@ -94,6 +94,12 @@ impl Object {
         self.condition("Ready")["message"].as_str().unwrap_or_default()
     }
 
+    /// The gist of the status, for the message of a failure.
+    pub fn summary(&self) -> String {
+        let stale = if self.is_observed() { "" } else { "(of an earlier spec) " };
+        format!("{stale}{}: {}", self.reason(), self.message())
+    }
+
     pub fn name(&self) -> &str {
         self["metadata"]["name"].as_str().unwrap_or_default()
     }

@@ -130,7 +130,9 @@ impl Drop for Process {
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let stdout = String::from_utf8(output.stdout)?;
-    ensure!(output.status.success(), "{command:?} failed:\n{stdout}{}", String::from_utf8_lossy(&output.stderr));
+    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).collect();
+    let (line, stderr) = (words.join(OsStr::new(" ")), String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.success(), "{} failed:\n{stdout}{stderr}", line.display());
     Ok(stdout)
 }
 

@@ -1,13 +1,14 @@
 //! What the chart renders, and what its ServiceAccount may do.
 
+use anyhow::Context;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 use sluice_e2e::namespace::Namespace;
 use sluice_e2e::object::Kind;
 use sluice_e2e::process::output;
-use sluice_e2e::repository;
 use sluice_e2e::sandbox::{Sandbox, install_chart};
 use sluice_e2e::tools::{HELM_3, HELM_4, Tool};
+use sluice_e2e::{eventually, repository};
 
 pub fn render(helm: Tool, arguments: &[&str]) -> Vec<Value> {
     let mut helm = helm.command().unwrap();
@@ -37,7 +38,7 @@ fn both_helms_render_the_same_objects_with_the_generated_crds_kept() {
 }
 
 #[test]
-fn the_pod_is_fit_for_a_restricted_namespace() {
+fn the_pod_is_fit_for_a_restricted_namespace_and_its_arguments_parse() {
     let namespace = Namespace::create(&Sandbox::shared().control_plane, "restricted");
     namespace.kubectl(&["label", "namespace", "restricted", "pod-security.kubernetes.io/enforce=restricted"]);
     namespace.kubectl(&["create", "serviceaccount", "sluice"]);
@@ -49,6 +50,8 @@ fn the_pod_is_fit_for_a_restricted_namespace() {
 
     let container = &pod["containers"][0];
     assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
+    let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
+    output(std::process::Command::new(sluice_e2e::operator::binary()).args(arguments).arg("--help")).unwrap();
 }
 
 #[test]
@@ -62,7 +65,9 @@ fn the_service_account_has_no_more_than_it_needs() {
         kubectl.args(["auth", "can-i", "--as=system:serviceaccount:narrow:sluice"]).args(request.split(' '));
         output(&mut kubectl).is_ok()
     };
-    assert!(may("watch secrets") && may("update leases/sluice"));
+    eventually(|| {
+        (may("watch secrets") && may("update leases/sluice")).then_some(()).context("a permission is missing")
+    });
     for request in ["get secrets --namespace=default", "create secrets", "delete workloadgroups", "update leases/other"]
     {
         assert!(!may(request), "it may {request}");

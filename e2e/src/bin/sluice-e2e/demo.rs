@@ -136,8 +136,7 @@ fn show_readiness(namespace: &Namespace) -> Result<()> {
     poll(PATIENCE, || {
         let objects = namespace.objects();
         for object in objects.iter().filter(|object| object.is_observed()) {
-            let state =
-                if object.is_ready() { "Ready".into() } else { format!("{}: {}", object.reason(), object.message()) };
+            let state = if object.is_ready() { "Ready".into() } else { object.summary() };
             let line = format!("   {:<15} {:<18} {state}", object["kind"].as_str().unwrap_or_default(), object.name());
             if shown.insert(line.clone()) {
                 println!("{line}");

@@ -1,0 +1,93 @@
+//! Text stays text, and Sluice never locks itself out.
+
+use serde_json::json;
+use sluice_e2e::{World, group, policy, routing, rule};
+
+use crate::NOTHING;
+
+#[test]
+fn a_pattern_reaches_the_engine_as_typed() {
+    let world = World::start();
+    world.engine.sql("CREATE WORKLOAD GROUP bystander PROPERTIES ('max_concurrency'='1')");
+    let patterns = [
+        r"select \* from\s+\w+ ",
+        r"it's ''quoted'' \'\' and \\",
+        r#"x"y`z \% \_ \b"#,
+        r"(a'); DROP WORKLOAD GROUP bystander; -- ",
+        r"(a\'); DROP WORKLOAD GROUP bystander; -- ",
+        "(?<=日本語)\n(é)\\1\t",
+    ];
+    for pattern in patterns {
+        world.install(rule("guard"), &format!("sql: {}", json!(pattern)));
+        assert_eq!(world.engine.rule("guard").unwrap()["Sql"], pattern);
+    }
+    world.assert_quiet();
+    assert!(world.engine.group("bystander").is_some());
+}
+
+#[test]
+fn an_escaped_pattern_blocks_what_it_says_and_no_more() {
+    let world = World::start();
+    world.engine.add_user("ann");
+    world.apply(rule("guard"), r"sql: 'sleep\(\d\d\)'");
+    world.install(routing("ann"), "user: ann, blockRuleRefs: [{name: guard}]");
+    let ann = world.engine.sign_in("ann");
+    ann.query("SELECT sleep(0) FROM numbers('number'='1')").unwrap();
+    let refusal = ann.query("SELECT sleep(00) FROM numbers('number'='1')").unwrap_err();
+    assert!(format!("{refusal:#}").contains("sql block rule: guard"), "{refusal:#}");
+}
+
+#[test]
+fn keywords_wildcards_and_other_alphabets_are_plain_names() {
+    let world = World::start();
+    world.engine.add_user("j.doe-x");
+    let before = world.engine.state();
+    let names = [("keyword", "default"), ("under", "bi_a"), ("dash", "bi-a"), ("upper", "BI-A"), ("greek", "ομάδα")];
+    for (resource, name) in names {
+        world.apply(group(resource), &format!("name: {name}"));
+    }
+    world.apply(rule("select"), "partitionNum: 1");
+    world.apply(routing("doe"), "user: j.doe-x, defaultGroupRef: {name: greek}, groupRefs: [{name: keyword}]");
+    world.all_ready();
+    names.iter().for_each(|(_, name)| assert!(world.engine.group(name).is_some(), "{name}"));
+    world.kubectl(&["delete", "ar,wg,sbr", "--all", "--timeout=60s"]);
+    world.engine.assert_state(&before);
+}
+
+#[test]
+fn what_would_block_the_operator_is_refused() {
+    let world = World::start();
+    world.install(rule("bound"), "sql: information_schema");
+    world.install(group("closed"), "maxConcurrency: 0");
+    let writes = world.writes_during(|| {
+        for (id, spec) in [
+            (rule("reads"), "global: true, sql: '(?i)select'"),
+            (routing("self"), "user: sluice, blockRuleRefs: [{name: bound}]"),
+            (routing("self"), "user: sluice, maxUserConnections: 1"),
+            (
+                policy("all"),
+                "allQueries: true, action: CancelQuery, conditions: [{metric: QueryTime, operator: '>=', value: 0s}]",
+            ),
+        ] {
+            world.apply(id, spec);
+            assert!(world.reports(id, "SelfLockout", &[]).is("Stalled"));
+        }
+    });
+    assert_eq!(writes, NOTHING);
+}
+
+#[test]
+fn a_rule_widened_by_hand_to_block_every_query_is_still_repaired_and_removed() {
+    let world = World::start();
+    let guard = rule("guard");
+    world.install(guard, "sql: cross join");
+    world.engine.sql("ALTER SQL_BLOCK_RULE guard PROPERTIES ('sql'='.*', 'global'='true')");
+    world.event(guard, "DriftRepaired", &["cross join"]);
+
+    world.operator().signal("STOP").unwrap();
+    world.engine.sql("ALTER SQL_BLOCK_RULE guard PROPERTIES ('sql'='.*', 'global'='true')");
+    world.delete(guard);
+    world.operator().signal("CONT").unwrap();
+    world.gone(guard);
+    assert_eq!(world.engine.rule("guard"), None);
+}

@@ -130,6 +130,12 @@ spec:
                   rule: "[has(self.dorisCluster), has(self.dorisDisaggregatedCluster), has(self.selector)].exists_one(set, set)"
                 - message: selector and container go together
                   rule: has(self.selector) == has(self.container)
+              cpuMode:
+                description: "Doris 2.1 and 3.x: Soft applies the groups' cpuShare, Hard their cpuHardLimit. Hard waits until every group has one."
+                enum:
+                - Soft
+                - Hard
+                type: string
               credentialsSecretRef:
                 description: A Secret with the keys `username` and `password`. The account needs ADMIN_PRIV.
                 properties:
@@ -188,6 +194,7 @@ spec:
                 description: The engine expected at the endpoint. Detected if unset.
                 enum:
                 - Doris
+                - SelectDB
                 - StarRocks
                 type: string
               grants:

@@ -76,6 +76,19 @@ spec:
                 format: int32
                 minimum: 1.0
                 type: integer
+              cpuHardLimit:
+                description: "Doris 2.1 and 3.x: the most CPU on each backend, while the CPU mode is Hard. The groups of a tag may have 100% in all."
+                maxLength: 4
+                maximum: 100.0
+                minimum: 1.0
+                pattern: ^(100|[1-9][0-9]?)%$
+                x-kubernetes-int-or-string: true
+              cpuShare:
+                description: "Before Doris 4: the group's weight when CPU is short, while the CPU mode is Soft."
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                type: integer
               cpuWeight:
                 description: "StarRocks: a relative share of CPU, up to a backend's number of cores, which is also the default."
                 format: int32
@@ -89,6 +102,9 @@ spec:
                 - Delete
                 - Retain
                 type: string
+              enableMemoryOvercommit:
+                description: "Before Doris 4: whether the group may exceed memoryLimit while the backend has memory to spare."
+                type: boolean
               exclusiveCpuCores:
                 description: "StarRocks: cores of each backend that are reserved for the group, and the only ones that it uses."
                 format: int32
@@ -143,6 +159,13 @@ spec:
                 minimum: 1.0
                 pattern: ^(100|[1-9][0-9]?)%$
                 x-kubernetes-int-or-string: true
+              memoryLimit:
+                description: "Before Doris 4: the group's memory on each backend. The groups of a tag may have 100% in all, and normal starts with 30%."
+                maxLength: 8
+                maximum: 100.0
+                minimum: 1.0
+                pattern: ^(100(\.0{1,4})?|[1-9][0-9]?(\.[0-9]{1,4})?|0\.0{0,3}[1-9][0-9]{0,3})%$
+                x-kubernetes-int-or-string: true
               memoryLowWatermark:
                 description: The share of the group's memory at which queries begin to spill.
                 maxLength: 4
@@ -183,7 +206,9 @@ spec:
                 pattern: ^\pL[\pL0-9_-]{0,63}$
                 type: string
               queueTimeout:
-                description: How long a query may wait. Unset, it waits until its query time-out.
+                description: >-
+                  How long a query may wait. Unset, it waits until its query time-out; on Doris
+                  2.0 and 3.0.0, not at all.
                 maxLength: 32
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
@@ -231,6 +256,28 @@ spec:
                 minimum: 1.0
                 pattern: ^(100|[1-9][0-9]?)%$
                 x-kubernetes-int-or-string: true
+              spillThresholdHighWatermark:
+                description: "Doris 2.1.7 and 3.0.0: the share of the group's memory at which every query spills that can."
+                maxLength: 4
+                maximum: 100.0
+                minimum: 1.0
+                pattern: ^(100|[1-9][0-9]?)%$
+                x-kubernetes-int-or-string: true
+              spillThresholdLowWatermark:
+                description: "Doris 2.1.7 and 3.0.0: the share of the group's memory at which large queries begin to spill."
+                maxLength: 4
+                maximum: 100.0
+                minimum: -1.0
+                pattern: ^(100|[1-9][0-9]?)%$
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be positive, or -1 for none
+                  rule: type(self) == string || self != 0
+              tag:
+                description: "Doris 2.1 and 3.x: the group exists only on backends with this workload group tag."
+                maxLength: 256
+                pattern: ^[a-zA-Z][a-zA-Z0-9_-]{0,63}(,[a-zA-Z][a-zA-Z0-9_-]{0,63})*$
+                type: string
               type:
                 description: "StarRocks: the group's type, which the engine cannot change later. Defaults to normal."
                 enum:
@@ -248,6 +295,8 @@ spec:
               rule: "!has(self.minMemoryPercent) || !has(self.maxMemoryPercent) || (type(self.minMemoryPercent) == string ? int(self.minMemoryPercent.replace('%', '')) : self.minMemoryPercent) <= (type(self.maxMemoryPercent) == string ? int(self.maxMemoryPercent.replace('%', '')) : self.maxMemoryPercent)"
             - message: memoryLowWatermark must not exceed memoryHighWatermark
               rule: "!has(self.memoryLowWatermark) || !has(self.memoryHighWatermark) || (type(self.memoryLowWatermark) == string ? int(self.memoryLowWatermark.replace('%', '')) : self.memoryLowWatermark) <= (type(self.memoryHighWatermark) == string ? int(self.memoryHighWatermark.replace('%', '')) : self.memoryHighWatermark)"
+            - message: spillThresholdLowWatermark must not exceed spillThresholdHighWatermark
+              rule: "!has(self.spillThresholdLowWatermark) || !has(self.spillThresholdHighWatermark) || (type(self.spillThresholdLowWatermark) == string ? int(self.spillThresholdLowWatermark.replace('%', '')) : self.spillThresholdLowWatermark) <= (type(self.spillThresholdHighWatermark) == string ? int(self.spillThresholdHighWatermark.replace('%', '')) : self.spillThresholdHighWatermark)"
             - message: set both minRemoteScanThreadNum and maxRemoteScanThreadNum, or neither
               rule: >-
                 (has(self.minRemoteScanThreadNum) && self.minRemoteScanThreadNum > 0) ==

@@ -10,7 +10,7 @@ use super::{Reference, fields::cel};
 pub const CPU_ENFORCED: &str = "CpuEnforced";
 
 /// The fields of a group that Doris enforces through a cgroup.
-pub const CPU_FIELDS: [&str; 3] = ["minCpuPercent", "maxCpuPercent", "cpuShare"];
+pub const CPU_FIELDS: [&str; 4] = ["minCpuPercent", "maxCpuPercent", "cpuShare", "cpuHardLimit"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -73,6 +73,14 @@ pub struct ClusterSettings {
     /// StarRocks: queries wait while a backend uses more thousandths of its CPU than this. 0 is no limit.
     #[schemars(range(min = 0, max = 1000))]
     pub query_queue_cpu_used_permille_limit: Option<i32>,
+    /// Doris 2.1 and 3.x: Soft applies the groups' cpuShare, Hard their cpuHardLimit. Hard waits until every group has one.
+    pub cpu_mode: Option<CpuMode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum CpuMode {
+    Soft,
+    Hard,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -111,6 +119,7 @@ pub struct Tls {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Product {
     Doris,
+    SelectDB,
     StarRocks,
 }
 

@@ -92,6 +92,28 @@ field_type! {
 }
 
 field_type! {
+    /// `30`, `"30%"` or `"12.5%"`, above 0.
+    FractionalPercent(Value) {
+        "x-kubernetes-int-or-string": true, "minimum": 1, "maximum": 100,
+        "maxLength": 8, "pattern": r"^(100(\.0{1,4})?|[1-9][0-9]?(\.[0-9]{1,4})?|0\.0{0,3}[1-9][0-9]{0,3})%$",
+    }
+}
+
+field_type! {
+    /// `30` or `"30%"`, from 1; or -1 for none.
+    OptionalPercent(Value) {
+        "x-kubernetes-int-or-string": true, "minimum": -1, "maximum": 100,
+        "maxLength": 4, "pattern": "^(100|[1-9][0-9]?)%$",
+        "x-kubernetes-validations": [cel("type(self) == string || self != 0", "must be positive, or -1 for none")],
+    }
+}
+
+field_type! {
+    /// One name, or several with commas between them.
+    Tags(String) {"type": "string", "maxLength": 256, "pattern": "^[a-zA-Z][a-zA-Z0-9_-]{0,63}(,[a-zA-Z][a-zA-Z0-9_-]{0,63})*$"}
+}
+
+field_type! {
     /// A positive Kubernetes quantity of bytes, or -1 for no limit.
     Bytes(Value) {
         "x-kubernetes-int-or-string": true, "minimum": -1, "maxLength": 32, "pattern": QUANTITY,

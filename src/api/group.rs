@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Bytes, ComputeGroup, Duration, EngineName, Limit, Percent, PositivePercent, Status, Tenure, fields::cel};
+use super::{
+    Bytes, ComputeGroup, Duration, EngineName, FractionalPercent, Limit, OptionalPercent, Percent, PositivePercent,
+    Status, Tags, Tenure, fields::cel,
+};
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "sluice.dev", version = "v1alpha1", kind = "WorkloadGroup", namespaced, status = "Status")]
@@ -17,6 +20,7 @@ use super::{Bytes, ComputeGroup, Duration, EngineName, Limit, Percent, PositiveP
     ordered("minCpuPercent", "maxCpuPercent"),
     ordered("minMemoryPercent", "maxMemoryPercent"),
     ordered("memoryLowWatermark", "memoryHighWatermark"),
+    ordered("spillThresholdLowWatermark", "spillThresholdHighWatermark"),
     cel(
         "(has(self.minRemoteScanThreadNum) && self.minRemoteScanThreadNum > 0) == \
          (has(self.maxRemoteScanThreadNum) && self.maxRemoteScanThreadNum > 0)",
@@ -65,7 +69,7 @@ pub struct GroupProperties {
     /// Queries that may wait on each frontend. Unset or 0, a query that finds no slot is rejected.
     #[schemars(range(min = 0, max = i32::MAX))]
     pub max_queue_size: Option<i32>,
-    /// How long a query may wait. Unset, it waits until its query time-out.
+    /// How long a query may wait. Unset, it waits until its query time-out; on Doris 2.0 and 3.0.0, not at all.
     pub queue_timeout: Option<Duration>,
     /// CPU reserved on each backend. The groups of a compute group may reserve 100% in all.
     pub min_cpu_percent: Option<Percent>,
@@ -91,6 +95,21 @@ pub struct GroupProperties {
     pub read_bytes_per_second: Option<Bytes>,
     /// Bytes read per second from remote storage on each backend.
     pub remote_read_bytes_per_second: Option<Bytes>,
+    /// Before Doris 4: the group's weight when CPU is short, while the CPU mode is Soft.
+    #[schemars(range(min = 1, max = i32::MAX))]
+    pub cpu_share: Option<i32>,
+    /// Doris 2.1 and 3.x: the most CPU on each backend, while the CPU mode is Hard. The groups of a tag may have 100% in all.
+    pub cpu_hard_limit: Option<PositivePercent>,
+    /// Before Doris 4: the group's memory on each backend. The groups of a tag may have 100% in all, and normal starts with 30%.
+    pub memory_limit: Option<FractionalPercent>,
+    /// Before Doris 4: whether the group may exceed memoryLimit while the backend has memory to spare.
+    pub enable_memory_overcommit: Option<bool>,
+    /// Doris 2.1.7 and 3.0.0: the share of the group's memory at which large queries begin to spill.
+    pub spill_threshold_low_watermark: Option<OptionalPercent>,
+    /// Doris 2.1.7 and 3.0.0: the share of the group's memory at which every query spills that can.
+    pub spill_threshold_high_watermark: Option<PositivePercent>,
+    /// Doris 2.1 and 3.x: the group exists only on backends with this workload group tag.
+    pub tag: Option<Tags>,
     /// StarRocks: a relative share of CPU, up to a backend's number of cores, which is also the default.
     #[schemars(range(min = 1))]
     pub cpu_weight: Option<i32>,

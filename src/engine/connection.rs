@@ -108,11 +108,14 @@ impl Connection {
             return Reason::BackendUnavailable
                 .because("no backend is alive to answer; start one, and this goes on by itself");
         }
-        let (reason, remedy) = match says(&["is set for user", "has related policy"]) {
-            true => (Reason::InUse, "remove that use, and this goes on by itself"),
-            false => {
-                (Reason::EngineRejected, "change the spec or the engine to suit; Sluice tries again at each resync")
-            }
+        let (reason, remedy) = if says(&["is set for user", "has related policy"]) {
+            (Reason::InUse, "remove that use, and this goes on by itself")
+        } else if says(&["sql match regex sql block rule", "sql match hash sql block rule"]) {
+            (Reason::SelfLockout, "narrow, disable or drop that rule, and this goes on by itself")
+        } else if says(&["workloadgroup is disabled"]) {
+            (Reason::SwitchedOff, "this goes on by itself once it is enabled")
+        } else {
+            (Reason::EngineRejected, "change the spec or the engine to suit; Sluice tries again at each resync")
         };
         reason.because(format!("the engine refused `{}`: {said}; {remedy}", shorten(sql, 200)))
     }

@@ -49,14 +49,17 @@ pub async fn connect(target: &Target) -> Result<Box<dyn Engine>, Problem> {
     // Vendors rename their builds, so a family is known by the statement that it understands.
     let refusal = match unless_outage(connection.query(doris::PROBE).await)? {
         Ok(groups) => return Ok(Box::new(doris::Frontend::new(connection, target, version, &groups).await?)),
+        Err(refusal) if refusal.reason == Reason::SelfLockout => return Err(refusal),
         Err(refusal) => refusal,
     };
     Err(Reason::Unsupported.because(format!("Sluice does not know the engine that reports {version:?}: {refusal}")))
 }
 
-/// By SHOW, since a SELECT may need a backend or a place in a queue.
+/// A SELECT may need a backend or a place in a queue.
+const VERSION: &str = "SHOW VARIABLES LIKE 'version_comment'";
+
 async fn version(connection: &mut connection::Connection) -> Result<String, Problem> {
-    let table = connection.query("SHOW VARIABLES LIKE 'version_comment'").await?;
+    let table = connection.query(VERSION).await?;
     Ok(table.select(["Value"])?.next().map(|[version]| version.to_owned()).unwrap_or_default())
 }
 

@@ -9,8 +9,11 @@ use crate::{
 const KIN: &[&[&str]] = &[
     &["minCpuPercent", "cpuShare", "cpuWeight", "cpuCoreLimit"],
     &["maxCpuPercent", "cpuHardLimit", "exclusiveCpuCores", "maxCpuCores"],
-    &["memoryLowWatermark", "spillMemLimitThreshold"],
+    &["memoryLowWatermark", "spillThresholdLowWatermark", "spillMemLimitThreshold"],
     &["maxMemoryPercent", "memoryLimit"],
+    &["minMemoryPercent", "memoryLimit"],
+    &["enableMemoryOvercommit", "minMemoryPercent"],
+    &["memoryHighWatermark", "spillThresholdHighWatermark"],
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +61,8 @@ impl Property {
         match value {
             Value::Millis(millis) if self.unit == Unit::Seconds => (millis / 1000).to_string(),
             Value::Millis(millis) => millis.to_string(),
+            // No limit is `-1`, never `-1%`.
+            Value::Percent(parts) if *parts < 0 => "-1".into(),
             Value::Text(text) => text.to_string(),
             Value::Names(names) => names.iter().map(|name| &**name).collect::<Vec<_>>().join(","),
             _ => value.to_string(),
@@ -89,20 +94,24 @@ impl Properties {
 
     /// The same, with the remedy for each field whose counterpart is not among its [`KIN`].
     pub fn declared_or(&self, fields: &Fields, engine: &str, remedies: &[(&str, &str)]) -> Result<Settings, Problem> {
-        let setting = |(field, json): (&String, _)| {
-            let lacking = || {
-                let given = remedies.iter().find(|(known, _)| known == field);
-                let remedy = given.map_or_else(|| self.remedy(field), |(_, remedy)| (*remedy).into());
-                Reason::Unsupported.because(format!("{engine} cannot honour spec.{field}; {remedy}"))
-            };
-            let property = self.get(field).ok_or_else(lacking)?;
+        let lacking = fields.keys().filter(|field| self.get(field).is_none()).map(|field| {
+            let given = remedies.iter().find(|(known, _)| known == field);
+            let remedy = given.map_or_else(|| self.remedy(field), |(_, remedy)| (*remedy).into());
+            format!("{engine} cannot honour spec.{field}; {remedy}")
+        });
+        let lacking: Vec<String> = lacking.collect();
+        if !lacking.is_empty() {
+            return Err(Reason::Unsupported.because(lacking.join(". ")));
+        }
+        let setting = |(property, json): (&Property, _)| {
+            let field = property.field;
             let value = property
                 .unit
                 .parse(json)
                 .map_err(|error| Reason::InvalidSpec.because(format!("spec.{field}: {error}")))?;
             Ok((property.field, value))
         };
-        fields.iter().map(setting).collect()
+        fields.iter().filter_map(|(field, json)| self.get(field).zip(Some(json))).map(setting).collect()
     }
 
     fn remedy(&self, lacking: &str) -> String {

@@ -30,3 +30,26 @@ pub fn assignments<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> St
     let pairs = pairs.into_iter().map(|(key, value)| format!("{}={}", literal(key), literal(&value)));
     pairs.collect::<Vec<_>>().join(", ")
 }
+
+/// The same statement with a backslash before each character of a literal that stays as it is behind one. With `names`,
+/// identifiers become such literals too. It takes only what this module has quoted.
+pub fn disguised(statement: &str, names: bool) -> String {
+    let (mut text, mut closing, mut characters) = (String::new(), None, statement.chars());
+    while let Some(character) = characters.next() {
+        match (closing, character) {
+            // A doubled quote closes a literal and opens the next, which copies it.
+            (None, '\'' | '`') if names || character == '\'' => {
+                closing = Some(character);
+                text.push('\'');
+            }
+            (Some(quote), _) if character == quote => {
+                closing = None;
+                text.push('\'');
+            }
+            (Some(_), '\\') => text.extend([character].into_iter().chain(characters.next())),
+            (Some(_), ' '..='~') if !"bnrtZ0_%".contains(character) => text.extend(['\\', character]),
+            _ => text.push(character),
+        }
+    }
+    text
+}

@@ -1,6 +1,6 @@
 //! All that the planner knows of an engine. Each engine implements this with pure functions.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use super::{Desired, Fields, Group, Id, Problem, Rule, Settings, Slot, Snapshot};
 
@@ -38,6 +38,16 @@ pub trait Dialect: fmt::Debug + Send + Sync {
     /// Whether editing an object can change what the routings that refer to it want.
     fn edits_reach_accounts(&self) -> bool {
         false
+    }
+
+    /// Whether the slot can still show after its removal, because the engine does not tell it from what is inherited.
+    fn may_linger(&self, _: &Slot) -> bool {
+        false
+    }
+
+    /// The time after which dropping a group with these settings harms no query, if the engine bounds that.
+    fn longest_drain(&self, _group: &Settings) -> Option<Duration> {
+        None
     }
 }
 

@@ -108,6 +108,8 @@ impl Planner<'_, '_> {
             || matches!(self.ledger.circumstances.attempts.get(&(slot.clone(), None)), Some(Attempt::Accepted(_)));
         if self.world.unknown(slot).is_some() && !dropped() {
             change.from = Some(Default::default());
+        } else if self.snapshot.dialect.may_linger(slot) && dropped() {
+            change.from = None;
         }
         if matches!(slot, Slot::Rule(_)) && change.is_moot() {
             // An engine may keep a rule only in the accounts that it binds.
@@ -143,7 +145,9 @@ impl Planner<'_, '_> {
 
     fn drained(&mut self, slot: &Slot) -> Result<(), Problem> {
         let circumstances = self.ledger.circumstances;
-        let timeout = Value::Millis(circumstances.drain_timeout.as_millis().try_into().unwrap_or(i64::MAX));
+        let bound = self.world.slots.get(slot).and_then(|group| self.snapshot.dialect.longest_drain(group));
+        let longest = bound.map_or(circumstances.drain_timeout, |bound| bound.min(circumstances.drain_timeout));
+        let timeout = Value::Millis(longest.as_millis().try_into().unwrap_or(i64::MAX));
         let waiting = Reason::Draining.because(format!("{slot} is dropped once its queries end, or after {timeout}"));
         let Some(usage) = &self.world.usage else { return Err(waiting) };
         usage.jobs.as_ref().map_err(Problem::clone)?;
@@ -151,7 +155,7 @@ impl Planner<'_, '_> {
             return Ok(());
         }
         let since = circumstances.draining_since.get(slot).unwrap_or(&circumstances.now);
-        if since.checked_add(circumstances.drain_timeout).unwrap_or(Timestamp::MAX) <= circumstances.now {
+        if since.checked_add(longest).unwrap_or(Timestamp::MAX) <= circumstances.now {
             return Ok(());
         }
         self.plan.draining.push(slot.clone());

@@ -9,7 +9,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value as Json, json};
 use sluice_operator::{
     api::{Kind, Object, Reason},
-    engine::doris::Doris,
+    engine::doris::{Doris, Release},
     model::{Desired, Dialect, Grantee, Id, Login, Problem, Resource, Role, Settings, Slot, Snapshot, Usage, Value},
     plan::{Attempt, Circumstances, Outcome, Plan, Purpose, Step, plan},
 };
@@ -65,7 +65,7 @@ fn login(user: &str) -> Login {
 }
 
 pub fn doris() -> Doris {
-    Doris::new("sluice", None, |_| true)
+    Doris::new(Release::V4, "sluice", None, |_| true)
 }
 
 impl Rig {

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Doris, NORMAL, routing::RULE_LIST};
+use super::{Doris, NORMAL, release::Trait::HidesRoleGrants, routing::RULE_LIST};
 use crate::{
     api::Reason,
-    engine::{connection::Connection, sql},
+    engine::{
+        connection::{Connection, Table},
+        sql,
+    },
     model::{
         Accounts, DEFAULT_GROUP, Dependent, Grantee, Login, Name, Privileges, Problem, Role, Settings, Slot, Snapshot,
         User,
@@ -15,7 +18,33 @@ use crate::{
 /// Names the hidden role that holds an identity's direct grants. Nothing else tells those from inherited ones.
 const OWN_ROLE: &str = "default_role_rbac_";
 
-const PRIVILEGES: [&str; 3] = ["GlobalPrivs", "WorkloadGroupPrivs", "ComputeGroupPrivs"];
+const ROLES: &str = "SHOW ROLES";
+const ALL_GRANTS: &str = "SHOW ALL GRANTS";
+const ALL_PROPERTIES: &str = "SHOW ALL PROPERTIES";
+
+fn grants_of(login: &Login) -> String {
+    format!("SHOW GRANTS FOR {}", sql::login(login))
+}
+
+fn properties_of(login: &Login) -> String {
+    format!("SHOW PROPERTY FOR {}", sql::literal(&login.user))
+}
+
+/// Every kind of statement in this file.
+pub(super) fn reads(login: &Login) -> [String; 5] {
+    [ROLES.into(), ALL_GRANTS.into(), ALL_PROPERTIES.into(), grants_of(login), properties_of(login)]
+}
+
+/// The cells that [`read_privileges`] takes. Earlier releases lack some.
+fn privileges(table: &Table) -> impl Iterator<Item = [&str; 3]> {
+    let columns = ["GlobalPrivs", "WorkloadGroupPrivs", "ComputeGroupPrivs"];
+    table.records().map(move |cell| columns.map(|column| cell(column).unwrap_or_default()))
+}
+
+/// 2.0 puts this before the names of users and roles.
+fn bare(name: &str) -> &str {
+    name.strip_prefix("default_cluster:").unwrap_or(name)
+}
 
 /// A user's properties that are not at their default, and the list of rules as typed.
 struct UserProperties(Settings, String);
@@ -27,13 +56,14 @@ impl Doris {
         snapshot: &mut Snapshot,
     ) -> Result<Accounts, Problem> {
         let mut accounts = Accounts::default();
-        let roles = connection.query("SHOW ROLES").await?;
-        for ([name, members], privileges) in roles.select(["Name", "Users"])?.zip(roles.select(PRIVILEGES)?) {
+        let roles = connection.query(ROLES).await?;
+        let merged = self.release.has(HidesRoleGrants);
+        for ([name, members], privileges) in roles.select(["Name", "Users"])?.zip(privileges(&roles)) {
             let members = members.split(", ").filter_map(read_login);
             if name.starts_with(OWN_ROLE) {
                 // One without a member is the trace of a grant to an unknown user.
-                members.for_each(|login| add_login(login, privileges, &mut accounts, snapshot));
-            } else if let Ok(name) = name.parse::<Name>() {
+                members.filter(|_| !merged).for_each(|login| add_login(login, privileges, &mut accounts, snapshot));
+            } else if let Ok(name) = bare(name).parse::<Name>() {
                 let members: Vec<Login> = members.collect();
                 for Login { user, host } in &members {
                     accounts.users.entry(user.clone()).or_default().roles.push((host.clone(), name.clone()));
@@ -43,8 +73,16 @@ impl Doris {
             }
         }
         drop(roles);
+        if merged {
+            let grants = connection.query(ALL_GRANTS).await?;
+            for ([identity], privileges) in grants.select(["UserIdentity"])?.zip(privileges(&grants)) {
+                if let Some(login) = read_login(identity) {
+                    add_login(login, privileges, &mut accounts, snapshot);
+                }
+            }
+        }
 
-        let properties = connection.query("SHOW ALL PROPERTIES").await?;
+        let properties = connection.query(ALL_PROPERTIES).await?;
         // Most users have the same properties as many others.
         let mut parsed = HashMap::new();
         for [user, json] in properties.select(["User", "Properties"])? {
@@ -54,7 +92,7 @@ impl Doris {
                 let cells: BTreeMap<String, String> = serde_json::from_str(json).map_err(unreadable)?;
                 parsed.insert(json, self.read_properties(|key| cells.get(key).map(String::as_str)));
             }
-            add_properties(user, &parsed[json], &mut accounts, snapshot);
+            add_properties(bare(user), &parsed[json], &mut accounts, snapshot);
         }
         Ok(accounts)
     }
@@ -68,19 +106,22 @@ impl Doris {
     ) -> Result<Option<Accounts>, Problem> {
         let mut accounts = Accounts::default();
         for login in logins {
-            let grants = match connection.query(&format!("SHOW GRANTS FOR {}", sql::login(login))).await {
+            let grants = match connection.query(&grants_of(login)).await {
                 Ok(grants) => grants,
                 // The name may still exist with another host, and have properties that a claim must restore.
-                Err(problem) if problem.reason == Reason::EngineRejected => return Ok(None),
+                // Or a text rule matches the name, which the bulk reads do not hold.
+                Err(problem) if matches!(problem.reason, Reason::EngineRejected | Reason::SelfLockout) => {
+                    return Ok(None);
+                }
                 Err(problem) => return Err(problem),
             };
-            for ([roles], privileges) in grants.select(["Roles"])?.zip(grants.select(PRIVILEGES)?) {
+            for ([roles], privileges) in grants.select(["Roles"])?.zip(privileges(&grants)) {
                 if roles.split(',').any(|role| !role.is_empty() && !role.starts_with(OWN_ROLE)) {
                     return Ok(None);
                 }
                 add_login(login.clone(), privileges, &mut accounts, snapshot);
             }
-            let properties = connection.query(&format!("SHOW PROPERTY FOR {}", sql::literal(&login.user))).await?;
+            let properties = connection.query(&properties_of(login)).await?;
             let cells: Vec<[&str; 2]> = properties.select(["Key", "Value"])?.collect();
             let properties =
                 self.read_properties(|key| cells.iter().find(|[known, _]| *known == key).map(|[_, value]| *value));
@@ -101,7 +142,7 @@ impl Doris {
 /// `'ann'@'%'`, or `'ann'@['example.org']` for a domain.
 pub(super) fn read_login(text: &str) -> Option<Login> {
     let (user, host) = text.strip_prefix('\'')?.rsplit_once("'@")?;
-    Some(Login { user: user.parse().ok()?, host: host.replace('\'', "").parse().ok()? })
+    Some(Login { user: bare(user).parse().ok()?, host: host.replace('\'', "").parse().ok()? })
 }
 
 fn add_login(login: Login, privileges: [&str; 3], accounts: &mut Accounts, snapshot: &mut Snapshot) {

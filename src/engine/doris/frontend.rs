@@ -4,21 +4,36 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Config, Doris, accounts::read_login, groups, policies, rules};
+use super::{
+    Config, Doris, Release,
+    accounts::read_login,
+    config::{self, Survey},
+    groups, policies,
+    release::Trait::*,
+    rules,
+};
 use crate::{
-    api::{ClusterFacts, Reason},
+    api::{ClusterFacts, Product, Reason},
     engine::{
         Engine, Extent, Target,
         connection::{Connection, Table},
-        is_outage,
+        is_outage, sql,
     },
-    model::{Accounts, Dialect, Login, Name, Problem, Snapshot, Statement, Usage},
+    model::{Accounts, Dialect, Expectation, Login, Name, Problem, Snapshot, Statement, Usage},
 };
 
-/// Reads on a follower wait for the master, no queue or cache stands in the way, and backslashes are escapes.
-const SESSION: &str = "SET enable_strong_consistency_read = true, bypass_workload_group = true, \
-    show_user_default_role = true, forward_to_master = true, workload_group = 'normal', sql_mode = '', \
-    enable_sql_cache = false, query_timeout = 8";
+pub(super) const OWN_GRANTS: &str = "SHOW GRANTS";
+pub(super) const CLOUD_KEYS: [&str; 2] = ["cloud_unique_id", "deploy_mode"];
+
+/// Reads on a follower wait for the master, no queue, cache or rule stands in the way, and backslashes are escapes.
+pub(super) fn session(release: Release) -> String {
+    let bypass = if release.has(FirstGroups) { "" } else { ", bypass_workload_group = true" };
+    let exempt = if release.has(ExemptSessions) { ", internal_session = true" } else { "" };
+    format!(
+        "SET enable_strong_consistency_read = true, show_user_default_role = true, forward_to_master = true, \
+         workload_group = 'normal', sql_mode = '', enable_sql_cache = false, query_timeout = 8{bypass}{exempt}"
+    )
+}
 
 /// Two bulk reads cost about as much as reading one account in this many by itself.
 const BULK_RATIO: usize = 24;
@@ -31,6 +46,10 @@ pub struct Frontend {
     facts: ClusterFacts,
     /// How many users the last bulk read found.
     users: usize,
+    survey: Survey,
+    /// Whether the dialect's settings have been read, and none has been set since.
+    surveyed: bool,
+    product: Option<Product>,
 }
 
 impl Frontend {
@@ -40,24 +59,28 @@ impl Frontend {
         version: String,
         groups: &Table,
     ) -> Result<Self, Problem> {
-        if groups.position("min_cpu_percent").is_none() {
-            return Err(Reason::Unsupported.because(format!("the engine reports {version:?}; Sluice needs Doris 4.x")));
-        }
-        connection.query(SESSION).await?;
+        let unknown = || format!("the engine reports {version:?}, and shows workload groups as no known release does");
+        let release = Release::detect(groups, &version, target.product);
+        let release = release.ok_or_else(|| Reason::Unsupported.because(unknown()))?;
+        connection.query(&session(release)).await?;
 
         // Without ADMIN, reads come back short with no error.
-        let grants = connection.query("SHOW GRANTS").await?;
+        let grants = connection.query(OWN_GRANTS).await?;
         let [identity, privileges] = grants.select(["UserIdentity", "GlobalPrivs"])?.next().unwrap_or_default();
         if !privileges.contains("Admin_priv") {
+            let identity = read_login(identity).map_or(identity.into(), |login| sql::login(&login));
             let remedy = format!("run GRANT ADMIN_PRIV ON *.*.* TO {identity}");
             return Err(Reason::PrivilegeMissing.because(format!("user {} lacks ADMIN_PRIV; {remedy}", target.user)));
         }
 
-        let frontends = connection.query("SHOW FRONTENDS").await?;
+        let frontends = connection.query(config::FRONTENDS).await?;
         let [name, cluster_id] = frontends.select(["Name", "ClusterId"])?.min().unwrap_or_default();
-        let is_cloud = !setting(&mut connection, "cloud_unique_id").await?.is_empty()
-            || setting(&mut connection, "deploy_mode").await? == "cloud";
-        let dialect = Doris { grants: target.grants, ..Doris::new(&target.user, is_cloud.then(Vec::new), |_| true) };
+        // Before 4.x, cloud mode makes no difference to groups.
+        let keys = CLOUD_KEYS.into_iter().filter(|_| release.has(ComputeGroups));
+        let mode = config::values(&mut connection, keys.collect()).await?;
+        let [id, deployment] = CLOUD_KEYS.map(|key| mode.get(key).map_or("", String::as_str));
+        let cloud = (!id.is_empty() || deployment == "cloud").then(Vec::new);
+        let dialect = Doris { grants: target.grants, ..Doris::new(release, &target.user, cloud, |_| true) };
         // A cluster id can be configured, so two clusters may share one. A frontend's name is random.
         let fingerprint = Some(format!("{cluster_id}/{name}"));
         Ok(Self {
@@ -67,25 +90,32 @@ impl Frontend {
             cluster_id: cluster_id.into(),
             connection,
             users: 0,
+            survey: Survey::new(target),
+            surveyed: false,
+            product: target.product,
         })
     }
 
-    async fn config(&mut self) -> Result<Config, Problem> {
-        let table = self.connection.query("ADMIN SHOW FRONTEND CONFIG LIKE '%workload%'").await?;
-        let mut config = Config {
-            queue_on: setting(&mut self.connection, "enable_query_queue").await? != "false",
-            ..Config::default()
-        };
-        for [key, value] in table.select(["Key", "Value"])? {
-            match (key.trim_start_matches("experimental_"), value.parse()) {
-                ("enable_workload_group", _) => config.groups_on = value != "false",
-                ("workload_group_max_num", Ok(most)) => config.max_groups = most,
-                ("workload_max_policy_num", Ok(most)) => config.max_policies = most,
-                ("workload_max_condition_num_in_policy", Ok(most)) => config.max_conditions = most,
-                _ => {}
-            }
+    /// In a rolling upgrade the master changes release while the connection to another frontend lives on.
+    fn check_release(&self, groups: &Table) -> Result<(), Problem> {
+        let version = self.facts.version.as_deref().unwrap_or_default();
+        if Release::detect(groups, version, self.product) == Some(self.dialect.release) {
+            return Ok(());
         }
-        Ok(config)
+        Err(Reason::ClusterUnreachable.because("the engine has changed its release; Sluice connects again"))
+    }
+
+    /// Learns the settings, and the columns that this very patch has.
+    async fn renew_dialect(&mut self, groups: &Table, rules: &Table) -> Result<(), Problem> {
+        let release = self.dialect.release;
+        let shows =
+            |column: &str| release.has(FirstGroups) || groups.position(column).or(rules.position(column)).is_some();
+        let lacks_normal = groups.select(["Name"])?.all(|[name]| name != super::NORMAL);
+        let config = Config { lacks_normal, ..self.survey.read(&mut self.connection, release).await? };
+        let cloud = self.compute_groups().await?;
+        let doris = Doris::new(release, &self.dialect.own_user, cloud, shows);
+        (self.dialect, self.surveyed) = (Arc::new(Doris { config, grants: self.dialect.grants, ..doris }), true);
+        Ok(())
     }
 
     async fn compute_groups(&mut self) -> Result<Option<Vec<Name>>, Problem> {
@@ -114,13 +144,6 @@ impl Frontend {
     }
 }
 
-/// One frontend setting, or nothing. An experimental one is listed with a prefix.
-async fn setting(connection: &mut Connection, key: &'static str) -> Result<String, Problem> {
-    let table = connection.query(&format!("ADMIN SHOW FRONTEND CONFIG LIKE '%{key}'")).await?;
-    let row = table.select(["Key", "Value"])?.find(|[known, _]| known.trim_start_matches("experimental_") == key);
-    Ok(row.map(|[_, value]| value.into()).unwrap_or_default())
-}
-
 #[async_trait]
 impl Engine for Frontend {
     fn facts(&self) -> ClusterFacts {
@@ -132,31 +155,28 @@ impl Engine for Frontend {
         snapshot.complete = *extent == Extent::Everything;
         snapshot.accounts = Arc::new(self.accounts(extent, &mut snapshot).await?);
         let groups = self.connection.query(groups::SHOW).await?;
+        self.check_release(&groups)?;
         let policies = match extent {
+            _ if self.dialect.release.has(FirstGroups) => Ok(None),
             Extent::Only { objects: false, .. } => {
                 Err(Reason::DependencyNotReady.because("policies have not been read"))
             }
-            _ => self.connection.query(policies::SELECT).await,
+            _ => self.connection.query(policies::SELECT).await.map(Some),
         };
         match policies {
-            Ok(table) => policies::read(&table, &mut snapshot)?,
+            Ok(Some(table)) => policies::read(&table, &mut snapshot)?,
+            Ok(None) => {}
             Err(problem) if is_outage(&problem) => return Err(problem),
             Err(problem) => snapshot.policies_unknown = Some(problem),
         }
         // Last, because it fails without ADMIN and so vouches for the reads before it.
         let rules = self.connection.query(rules::SHOW).await?;
 
-        if snapshot.complete {
-            let shows = |column: &str| groups.position(column).or(rules.position(column)).is_some();
-            let (config, cloud) = (self.config().await?, self.compute_groups().await?);
-            self.dialect = Arc::new(Doris {
-                config,
-                grants: self.dialect.grants,
-                ..Doris::new(&self.dialect.own_user, cloud, shows)
-            });
+        if snapshot.complete || !self.surveyed {
+            self.renew_dialect(&groups, &rules).await?;
             snapshot.dialect = self.dialect.clone();
         }
-        self.dialect.read_groups(&groups, &mut snapshot)?;
+        snapshot.slots.extend(self.dialect.read_groups(&groups)?.into_iter().chain(self.dialect.cpu_mode()));
         self.dialect.read_rules(&rules, &mut snapshot)?;
         Ok(snapshot)
     }
@@ -166,6 +186,23 @@ impl Engine for Frontend {
     }
 
     async fn run(&mut self, statement: &Statement) -> Result<(), Problem> {
-        self.connection.run(statement).await
+        self.surveyed &= !statement.text.starts_with("ADMIN SET");
+        let problem = match self.connection.run(statement).await {
+            Ok(()) => return Ok(()),
+            Err(problem) => problem,
+        };
+        match self.dialect.disguised(&statement.text) {
+            // What a rule has blocked has had no effect.
+            Some(text) if problem.reason == Reason::SelfLockout => {
+                let only_if = statement.only_if.clone().map(|read| Expectation {
+                    query: self.dialect.disguised(&read.query).unwrap_or(read.query),
+                    ..read
+                });
+                self.connection.run(&Statement { text, only_if }).await
+            }
+            // The grant was inherited, which not every release shows.
+            _ if statement.text.starts_with("REVOKE") && problem.message.contains("does not exist in role") => Ok(()),
+            _ => Err(problem),
+        }
     }
 }

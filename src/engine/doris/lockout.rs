@@ -1,24 +1,16 @@
-//! Refuses what would cut Sluice off from the engine. In 4.x a text rule or a policy reaches only its SELECTs.
+//! Refuses what would cut Sluice off from the engine. A policy reaches only its SELECTs, and so does a text rule in
+//! 4.x. Before that, a text rule sees every statement, and one that matches DROP blocks its own removal.
 
 use fancy_regex::Regex;
 use md5::{Digest, Md5};
 
-use super::{NORMAL, policies, usage};
+use super::{Doris, NORMAL};
 use crate::{
     api::{Metric, Operator, Reason},
-    model::{Clause, Name, Problem, Settings},
+    model::{Clause, Name, Problem, Settings, Snapshot},
 };
 
-/// Every SELECT that Sluice sends.
-fn own_queries() -> Vec<String> {
-    [policies::SELECT, usage::ACTIVE, usage::VIEW_DATABASES]
-        .map(String::from)
-        .into_iter()
-        .chain([usage::views_in("db")])
-        .collect()
-}
-
-/// The most that one of those is taken to use.
+/// The most that one of Sluice's queries is taken to use.
 fn own_peak(metric: Metric) -> i64 {
     match metric {
         Metric::QueryTime => 500,
@@ -32,31 +24,41 @@ fn own_peak(metric: Metric) -> i64 {
 const FEWEST_CONNECTIONS: i64 = 8;
 const SHORTEST_TIMEOUT_MS: i64 = 5000;
 
-/// The first text in which a Java regex finds something, as far as a Rust engine can tell. The engine has the last word.
-pub(super) fn search<'a>(pattern: &str, texts: &[&'a str]) -> Option<&'a str> {
+/// Whether a Java regex finds something in a text, as far as a Rust engine can tell. The engine has the last word.
+pub(super) fn finder(pattern: &str) -> impl Fn(&str) -> bool + use<> {
     let mut pieces = pattern.split(r"\Q");
     let mut translated = pieces.next().unwrap_or_default().to_owned();
     for (quoted, rest) in pieces.map(|piece| piece.split_once(r"\E").unwrap_or((piece, ""))) {
         translated.extend([&fancy_regex::escape(quoted), rest]);
     }
-    let regex = Regex::new(&translated).ok()?;
-    texts.iter().copied().find(|text| regex.is_match(text).unwrap_or(false))
+    let regex = Regex::new(&translated).ok();
+    move |text| regex.as_ref().is_some_and(|regex| regex.is_match(text).unwrap_or(false))
 }
 
-/// For a rule that binds Sluice's account.
-pub(super) fn check_rule(name: &Name, rule: &Settings) -> Result<(), Problem> {
-    let queries = own_queries();
-    let queries: Vec<&str> = queries.iter().map(String::as_str).collect();
-    let by_regex = || search(rule.text("sql")?, &queries);
-    let by_hash = || {
-        let hash = rule.text("sqlHash")?;
-        queries.iter().copied().find(|query| format!("{:x}", Md5::digest(query)) == hash)
-    };
-    match rule.is("enabled").then(|| by_regex().or_else(by_hash)).flatten() {
-        Some(query) => Err(Reason::SelfLockout.because(format!(
-            "rule {name} would block Sluice's own `{query}`; narrow it, or bind it only to other accounts"
-        ))),
-        None => Ok(()),
+/// Whether a rule blocks a statement of an account that it binds.
+pub(super) fn blocks(rule: &Settings) -> impl Fn(&str) -> bool {
+    let finds = rule.text("sql").map(finder);
+    move |text| {
+        let by_hash = rule.text("sqlHash").is_some_and(|hash| format!("{:x}", Md5::digest(text)) == hash);
+        rule.is("enabled") && (by_hash || finds.as_ref().is_some_and(|finds| finds(text)))
+    }
+}
+
+impl Doris {
+    /// For a rule that binds Sluice's account.
+    pub(super) fn check_rule(&self, name: &Name, rule: &Settings, snapshot: &Snapshot) -> Result<(), Problem> {
+        if rule.text("sql").or(rule.text("sqlHash")).is_none() {
+            return Ok(());
+        }
+        let blocks = blocks(rule);
+        let inescapable = |text: &String| blocks(text) && self.disguised(text).is_none_or(|other| blocks(&other));
+        let read = self.exposed_reads().into_iter().find(|text| blocks(text));
+        match read.or_else(|| self.exposed_writes(name, rule, snapshot).into_iter().find(inescapable)) {
+            Some(statement) => Err(Reason::SelfLockout.because(format!(
+                "rule {name} would block Sluice's own `{statement}`; narrow it, or bind it only to other accounts"
+            ))),
+            None => Ok(()),
+        }
     }
 }
 

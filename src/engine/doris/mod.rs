@@ -1,16 +1,24 @@
-//! Apache Doris. [`Doris`] is the pure dialect, with a module for each kind; [`Frontend`] reads and runs.
+//! Apache Doris and SelectDB. [`Doris`] is the pure dialect, with a module for each kind; [`Frontend`] reads and runs.
 
 mod accounts;
+mod config;
 mod frontend;
+mod group_properties;
 mod groups;
 mod lockout;
 mod policies;
+mod release;
+mod repertoire;
 mod routing;
 mod rules;
+mod switches;
 mod usage;
 
-pub use self::frontend::Frontend;
-use super::property::Properties;
+use std::time::Duration;
+
+use self::release::Trait::*;
+pub use self::{config::Config, frontend::Frontend, release::Release};
+use super::property::{Properties, Property};
 use crate::{
     api::Grants,
     model::{
@@ -28,6 +36,7 @@ const NORMAL: &str = "normal";
 /// One cluster's version, mode and limits.
 #[derive(Clone, Debug)]
 pub struct Doris {
+    pub release: Release,
     /// The account that Sluice logs in with.
     pub own_user: String,
     pub grants: Grants,
@@ -39,33 +48,16 @@ pub struct Doris {
     account_properties: Properties,
 }
 
-/// The frontend settings that bear on workloads.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Config {
-    pub groups_on: bool,
-    pub queue_on: bool,
-    pub max_groups: i64,
-    pub max_policies: i64,
-    pub max_conditions: i64,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self { groups_on: true, queue_on: true, max_groups: 15, max_policies: 25, max_conditions: 5 }
-    }
-}
-
 impl Doris {
     /// The dialect of an engine whose SHOW replies have the columns that `shows` accepts.
-    pub fn new(own_user: &str, cloud: Option<Vec<Name>>, shows: impl Fn(&str) -> bool) -> Self {
-        let shown = |table: &[super::property::Property]| {
-            Properties(table.iter().filter(|it| shows(it.column)).copied().collect())
-        };
+    pub fn new(release: Release, own_user: &str, cloud: Option<Vec<Name>>, shows: impl Fn(&str) -> bool) -> Self {
+        let shown = |table| Properties(release.rows::<Property>(table).filter(|it| shows(it.column)).collect());
         Self {
+            release,
             own_user: own_user.into(),
             grants: Grants::Managed,
             config: Config::default(),
-            group_properties: shown(groups::PROPERTIES),
+            group_properties: shown(group_properties::PROPERTIES),
             rule_properties: shown(rules::PROPERTIES),
             account_properties: routing::properties(cloud.is_some()),
             cloud,
@@ -78,6 +70,7 @@ impl Doris {
 
     /// The slot of a group's copy in a compute group.
     fn copy(&self, name: &Name, compute_group: Option<&Name>) -> Slot {
+        let compute_group = compute_group.filter(|_| self.release.has(ComputeGroups));
         let compute_group = compute_group.filter(|it| ***it != *self.default_compute_group()).cloned();
         Slot::Group { name: name.clone(), compute_group }
     }
@@ -90,12 +83,12 @@ impl Doris {
 
 impl Dialect for Doris {
     fn name(&self) -> &'static str {
-        "doris-4"
+        self.release.name()
     }
 
     fn wants(&self, desired: &Desired, referents: &Referents, snapshot: &Snapshot) -> Result<Wants, Problem> {
         match desired {
-            Desired::Cluster(fields) => Properties::default().declared(fields, self.name()).map(|_| Wants::default()),
+            Desired::Cluster(fields) => self.cluster_wants(fields, snapshot),
             Desired::Group(group) => self.group_wants(group, snapshot),
             Desired::Rule(rule) => self.rule_wants(rule, snapshot),
             Desired::Routing(routing) => self.routing_wants(routing, referents, snapshot),
@@ -109,19 +102,21 @@ impl Dialect for Doris {
 
     fn restored(&self, slot: &Slot, found: Option<&Fields>, snapshot: &Snapshot) -> Option<Settings> {
         match slot {
-            Slot::Group { .. } if self.is_built_in(slot) => {
+            Slot::Group { name, .. } if self.is_built_in(slot) => {
                 let found = found.map(|found| self.group_properties.remembered(found)).unwrap_or_default();
-                snapshot.slots.get(slot).map(|_| self.group_properties.defaults().overlaid(&found))
+                let kept = self.irreversible(name, snapshot.slots.get(slot)?);
+                Some(self.group_defaults(name).overlaid(&kept).overlaid(&found))
             }
             Slot::Grant { .. } if self.grants == Grants::External => snapshot.slots.get(slot).cloned(),
             Slot::Property { user, field } => self.restored_property(user, field, found?, snapshot),
+            Slot::Setting(_) => self.restored_cpu_mode(found),
             _ => None,
         }
     }
 
-    fn charges(&self, slot: &Slot, _: &Settings) -> Vec<Charge> {
+    fn charges(&self, slot: &Slot, settings: &Settings) -> Vec<Charge> {
         match slot {
-            Slot::Group { compute_group, .. } => self.group_charges(compute_group.as_deref()),
+            Slot::Group { compute_group, .. } => self.group_charges(compute_group.as_deref(), settings),
             Slot::Policy(_) => {
                 vec![Charge { pool: "the number of policies".into(), field: None, limit: self.config.max_policies }]
             }
@@ -139,28 +134,39 @@ impl Dialect for Doris {
     }
 
     fn render(&self, change: &Change, snapshot: &Snapshot) -> Vec<Statement> {
-        let statement = match &change.slot {
-            Slot::Group { name, compute_group } => self.render_group(name, compute_group.as_deref(), change).into(),
-            Slot::Rule(name) => self.render_rule(name, change).into(),
-            Slot::Policy(name) => self.render_policy(name, change).into(),
-            Slot::Grant { grantee, group } => routing::render_grant(grantee, group, change.to.is_some()).into(),
-            Slot::Property { user, field } => self.render_property(user, field, change.to.as_ref()).into(),
-            Slot::Binding { user, rule } => routing::render_binding(user, rule, change.to.is_some(), snapshot),
-            _ => return Vec::new(),
+        let texts = match &change.slot {
+            Slot::Group { name, compute_group } => self.render_group(name, compute_group.as_deref(), change),
+            Slot::Rule(name) => self.render_rule(name, change),
+            Slot::Policy(name) => vec![self.render_policy(name, change)],
+            Slot::Grant { grantee, group } => vec![routing::render_grant(grantee, group, change.to.is_some())],
+            Slot::Property { user, field } => vec![self.render_property(user, field, change.to.as_ref())],
+            Slot::Binding { user, rule } => {
+                return vec![self.render_binding(user, rule, change.to.is_some(), snapshot)];
+            }
+            Slot::Setting(_) => vec![switches::render_cpu_mode(change.to.as_ref())],
+            _ => Vec::new(),
         };
-        vec![statement]
+        texts.into_iter().map(Statement::from).collect()
     }
 
     fn disruption(&self, change: &Change) -> Option<&'static str> {
         let timeout = |settings: &Option<Settings>| settings.as_ref()?.number("queryTimeout").filter(|it| *it > 0);
-        match (&change.slot, timeout(&change.to)) {
-            (Slot::Group { .. }, _) if change.from.is_some() && change.to.is_some() => {
-                Some("resets the group's queue: running and waiting queries are no longer counted")
-            }
-            (_, Some(new)) if timeout(&change.from).is_none_or(|old| new < old) => {
-                Some("ends queries that have already run for longer")
-            }
-            _ => None,
+        let alters_group = matches!(change.slot, Slot::Group { .. }) && change.from.is_some() && change.to.is_some();
+        let shortens = timeout(&change.to).is_some_and(|new| timeout(&change.from).is_none_or(|old| new < old));
+        if alters_group && self.release.has(AlterResetsQueue) {
+            Some("resets the group's queue: running and waiting queries are no longer counted")
+        } else if alters_group && self.release.has(FirstGroups) {
+            Some("resets the group's queue on every frontend but the master")
+        } else {
+            (shortens && self.release.has(LiveTimeouts)).then_some("ends queries that have already run for longer")
         }
+    }
+
+    fn may_linger(&self, slot: &Slot) -> bool {
+        matches!(slot, Slot::Grant { .. }) && self.release.has(HidesRoleGrants)
+    }
+
+    fn longest_drain(&self, group: &Settings) -> Option<Duration> {
+        self.longest_wait(group)
     }
 }

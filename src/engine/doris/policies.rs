@@ -3,7 +3,10 @@
 
 use std::sync::Arc;
 
-use super::{Doris, lockout};
+use super::{
+    Doris, lockout,
+    release::{ONLY_4, Releases, SINCE_2_1, SINCE_2_1_7, Trait::*},
+};
 use crate::{
     api::{Metric, Operator, Reason},
     engine::{
@@ -13,24 +16,28 @@ use crate::{
     },
     model::{
         Change, Clause, Dependent, Dialect, GROUP, Name, Policy, Problem, Referents, Settings, Slot, Snapshot, Unit,
-        Value, Want, Wants,
+        Value, Want, Wants, list,
     },
 };
 
 pub(super) const SELECT: &str =
     "SELECT NAME, `CONDITION`, `ACTION`, PRIORITY, ENABLED, WORKLOAD_GROUP FROM information_schema.workload_policy";
 
-const CLAUSES: &str = "clauses";
+pub(super) const CLAUSES: &str = "clauses";
 const COMPUTE_GROUP: &str = "computeGroup";
 
-const METRICS: [(Metric, &str); 6] = [
-    (Metric::QueryTime, "query_time"),
-    (Metric::BeScanRows, "be_scan_rows"),
-    (Metric::BeScanBytes, "be_scan_bytes"),
-    (Metric::BeScanBytesFromRemoteStorage, "be_scan_bytes_from_remote_storage"),
-    (Metric::QueryBeMemoryBytes, "query_be_memory_bytes"),
-    (Metric::Username, "username"),
+const METRICS: &[(Releases, (Metric, &str))] = &[
+    (SINCE_2_1, (Metric::QueryTime, "query_time")),
+    (SINCE_2_1, (Metric::BeScanRows, "be_scan_rows")),
+    (SINCE_2_1, (Metric::BeScanBytes, "be_scan_bytes")),
+    (ONLY_4, (Metric::BeScanBytesFromRemoteStorage, "be_scan_bytes_from_remote_storage")),
+    (SINCE_2_1_7, (Metric::QueryBeMemoryBytes, "query_be_memory_bytes")),
+    (SINCE_2_1, (Metric::Username, "username")),
 ];
+
+fn metric_words() -> impl Iterator<Item = (Metric, &'static str)> {
+    METRICS.iter().map(|(_, row)| *row)
+}
 
 fn properties() -> Properties {
     Properties(vec![
@@ -48,11 +55,36 @@ fn clauses(settings: &Settings) -> Option<&[Clause]> {
 }
 
 impl Doris {
+    pub(super) fn metrics(&self) -> impl Iterator<Item = Metric> {
+        self.release.rows(METRICS).map(|(metric, _)| metric)
+    }
+
+    fn check_clauses(&self, clauses: &[Clause]) -> Result<(), Problem> {
+        let lacking = clauses.iter().find_map(|clause| match clause {
+            Clause::Threshold(metric, ..) => self.metrics().all(|known| known != *metric).then_some(metric),
+            _ => None,
+        });
+        let by_user = clauses.contains(&Clause::Cancel) && clauses.iter().any(|it| matches!(it, Clause::User(_)));
+        let refusal = match lacking {
+            _ if self.release.has(FirstGroups) => {
+                "has no workload policies; use an AccountRouting's queryTimeout or a SqlBlockRule instead".into()
+            }
+            Some(metric) => {
+                let known = self.metrics().filter(|it| *it != Metric::Username).map(|it| format!("{it:?}"));
+                format!("cannot honour the metric {metric:?} in spec.conditions; use one of {}", list(known))
+            }
+            None if by_user && !self.release.has(CancelsByUser) => {
+                "cannot honour the metric Username with CancelQuery; route that user to a group, and use spec.groupRef"
+                    .into()
+            }
+            None => return Ok(()),
+        };
+        Err(Reason::Unsupported.because(format!("{} {refusal}", self.name())))
+    }
+
     /// One policy for each copy of the group. The first has the plain name, the others their compute group as a suffix.
     pub(super) fn policy_wants(&self, policy: &Policy, referents: &Referents) -> Result<Wants, Problem> {
-        if policy.clauses.iter().any(|clause| matches!(clause, Clause::Threshold(Metric::CpuTime, ..))) {
-            return Err(Reason::Unsupported.because(format!("{} has no metric CpuTime; use QueryTime", self.name())));
-        }
+        self.check_clauses(&policy.clauses)?;
         let conditions = policy.clauses.iter().filter(|clause| is_condition(clause)).count();
         if conditions as i64 > self.config.max_conditions {
             return Err(Reason::BudgetExceeded.because(format!(
@@ -146,7 +178,7 @@ fn is_condition(clause: &Clause) -> bool {
 fn render_clause(clause: &Clause) -> String {
     match clause {
         Clause::Threshold(metric, operator, value) => {
-            let word = METRICS.iter().find(|(known, _)| known == metric).map_or("", |(_, word)| word);
+            let word = metric_words().find(|(known, _)| known == metric).map_or("", |(_, word)| word);
             format!("{word} {} {}", operator.symbol(), value.number().unwrap_or_default())
         }
         Clause::User(user) => format!("username = {}", sql::literal(user)),
@@ -167,8 +199,7 @@ fn read_clauses(text: &str) -> Value {
             }
             ["username", "=", user] => Clause::User(user.parse().ok()?),
             [metric, operator, number] => {
-                let (metric, _) =
-                    METRICS.into_iter().find(|(known, word)| *word == metric && *known != Metric::Username)?;
+                let (metric, _) = metric_words().find(|(known, word)| *word == metric && *known != Metric::Username)?;
                 let operator = Operator::ALL.into_iter().find(|known| known.symbol() == operator)?;
                 let value = if metric.unit() == Unit::Millis { Value::Millis } else { Value::Count };
                 Clause::Threshold(metric, operator, value(number.parse().ok()?))

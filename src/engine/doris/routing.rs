@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Doris, NORMAL, lockout};
+use super::{Doris, NORMAL, lockout, release::Trait::*};
 use crate::{
     api::{Grants, Reason},
     engine::{
@@ -57,13 +57,20 @@ impl Doris {
         if users.iter().any(|user| ***user == *self.own_user) {
             lockout::check_account(&self.own_user, &declared)?;
             for rule in routing.rules.iter().map(|id| referents.rule(id)) {
-                lockout::check_rule(&rule.name, &self.rule_want(rule)?.target().unwrap_or_default())?;
+                self.check_rule(&rule.name, &self.rule_want(rule)?.target().unwrap_or_default(), snapshot)?;
             }
         }
 
         let default = routing.default_group.as_ref().map(|id| referents.group(id));
         let groups = routing.groups.iter().map(|id| referents.group(id)).chain(default);
         let mut slots: Vec<Want> = groups.filter_map(|group| self.grant(account, group, snapshot)).collect();
+        let grants_to_role = |want: &Want| matches!(want.slot, Slot::Grant { grantee: Grantee::Role(_), .. });
+        if self.release.has(HidesRoleGrants) && slots.iter().any(grants_to_role) {
+            return Err(Reason::Unsupported.because(format!(
+                "{engine} does not show a role's grants, so it cannot honour spec.defaultGroupRef or spec.groupRefs \
+                 with spec.role; route each user instead, or set grants: External in the EngineCluster"
+            )));
+        }
         if let Some(group) = default {
             declared = declared.with(DEFAULT_GROUP, Value::text(&group.name));
         }
@@ -126,6 +133,9 @@ impl Doris {
 
     /// The compute groups that a user's queries can reach, if given these tags. `None` is the default one.
     pub fn reach(&self, user: &User, tags: Option<&Value>, snapshot: &Snapshot) -> Vec<Option<Name>> {
+        if !self.release.has(ComputeGroups) {
+            return vec![None];
+        }
         // Just those that have a backend have a `normal`.
         let with_backends = snapshot.groups().filter_map(|(slot, _)| match slot {
             Slot::Group { name, compute_group } if **name == *NORMAL => Some(compute_group.clone()),
@@ -167,6 +177,32 @@ impl Doris {
         let default = || self.account_properties.defaults().filter(|known, _| known == field);
         set_property(user, self.account_properties.write(&to.cloned().unwrap_or_else(default)))
     }
+
+    /// The property is the whole list, so the other entries are written back as they were typed.
+    pub(super) fn render_binding(&self, user: &User, rule: &Name, bound: bool, snapshot: &Snapshot) -> Statement {
+        let typed = snapshot.accounts.users.get(user).map_or("", |account| &account.rule_list);
+        let list = |rules: &BTreeSet<&Name>| {
+            let entries = || typed.split(',').filter(|_| !typed.is_empty());
+            let kept =
+                entries().filter(|entry| entry.trim().parse().ok().is_none_or(|name: Name| rules.contains(&name)));
+            let added = rules.iter().map(|name| &***name).filter(|name| !entries().any(|entry| entry.trim() == *name));
+            kept.chain(added).collect::<Vec<_>>().join(",")
+        };
+        let before: BTreeSet<&Name> = snapshot.rules_of(user).collect();
+        // Before 4.x a list that still names a dropped rule cannot be written back.
+        let acceptable = |name: &Name| snapshot.has_rule(name) || !self.release.has(ChecksRuleLists);
+        let after = before
+            .iter()
+            .copied()
+            .filter(|name| *name != rule && acceptable(name))
+            .chain(bound.then_some(rule))
+            .collect();
+        let query = format!("SHOW PROPERTY FOR {} LIKE {}", sql::literal(user), sql::literal(RULE_LIST));
+        Statement {
+            text: set_property(user, vec![(RULE_LIST, list(&after))]),
+            only_if: Some(Expectation { query, column: "Value", value: list(&before) }),
+        }
+    }
 }
 
 fn set_property(user: &User, pairs: Vec<(&str, String)>) -> String {
@@ -176,22 +212,4 @@ fn set_property(user: &User, pairs: Vec<(&str, String)>) -> String {
 pub(super) fn render_grant(grantee: &Grantee, group: &Name, granted: bool) -> String {
     let (verb, preposition) = if granted { ("GRANT", "TO") } else { ("REVOKE", "FROM") };
     format!("{verb} USAGE_PRIV ON WORKLOAD GROUP {} {preposition} {}", sql::literal(group), sql::grantee(grantee))
-}
-
-/// The property is the whole list, so the other entries are written back as they were typed.
-pub(super) fn render_binding(user: &User, rule: &Name, bound: bool, snapshot: &Snapshot) -> Statement {
-    let typed = snapshot.accounts.users.get(user).map_or("", |account| &account.rule_list);
-    let list = |rules: &BTreeSet<&Name>| {
-        let entries = || typed.split(',').filter(|_| !typed.is_empty());
-        let kept = entries().filter(|entry| entry.trim().parse().ok().is_none_or(|name: Name| rules.contains(&name)));
-        let added = rules.iter().map(|name| &***name).filter(|name| !entries().any(|entry| entry.trim() == *name));
-        kept.chain(added).collect::<Vec<_>>().join(",")
-    };
-    let before: BTreeSet<&Name> = snapshot.rules_of(user).collect();
-    let after = before.iter().copied().filter(|name| *name != rule).chain(bound.then_some(rule)).collect();
-    let query = format!("SHOW PROPERTY FOR {} LIKE {}", sql::literal(user), sql::literal(RULE_LIST));
-    Statement {
-        text: set_property(user, vec![(RULE_LIST, list(&after))]),
-        only_if: Some(Expectation { query, column: "Value", value: list(&before) }),
-    }
 }

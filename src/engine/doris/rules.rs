@@ -1,6 +1,9 @@
 //! SQL block rules. A rule is a regex, a hash or scan limits, and ALTER cannot turn one into another.
 
-use super::{Doris, lockout};
+use super::{
+    Doris, lockout,
+    release::{ALL, ONLY_4, Releases, Trait::*},
+};
 use crate::{
     engine::{
         connection::Table,
@@ -12,15 +15,19 @@ use crate::{
 
 pub(super) const SHOW: &str = "SHOW SQL_BLOCK_RULE";
 
-pub(super) const PROPERTIES: &[Property] = &[
-    property("sql", "sql", Text, "").shown_as("Sql"),
-    property("sqlHash", "sqlHash", Text, "").shown_as("SqlHash"),
-    property("partitionNum", "partition_num", Count, "0").shown_as("PartitionNum"),
-    property("tabletNum", "tablet_num", Count, "0").shown_as("TabletNum"),
-    property("cardinality", "cardinality", Count, "0").shown_as("Cardinality"),
-    property("requirePartitionFilter", "require_partition_filter", Flag, "false").shown_as("RequirePartitionFilter"),
-    property("global", "global", Flag, "false").shown_as("Global"),
-    property("enabled", "enable", Flag, "true").shown_as("Enable"),
+pub(super) const PROPERTIES: &[(Releases, Property)] = &[
+    (ALL, property("sql", "sql", Text, "").shown_as("Sql")),
+    (ALL, property("sqlHash", "sqlHash", Text, "").shown_as("SqlHash")),
+    (ALL, property("partitionNum", "partition_num", Count, "0").shown_as("PartitionNum")),
+    (ALL, property("tabletNum", "tablet_num", Count, "0").shown_as("TabletNum")),
+    (ALL, property("cardinality", "cardinality", Count, "0").shown_as("Cardinality")),
+    (
+        ONLY_4,
+        property("requirePartitionFilter", "require_partition_filter", Flag, "false")
+            .shown_as("RequirePartitionFilter"),
+    ),
+    (ALL, property("global", "global", Flag, "false").shown_as("Global")),
+    (ALL, property("enabled", "enable", Flag, "true").shown_as("Enable")),
 ];
 
 const KINDS: [&[&str]; 3] =
@@ -35,8 +42,11 @@ fn kind(rule: &Settings) -> &'static [&'static str] {
 impl Doris {
     pub(super) fn rule_want(&self, rule: &Rule) -> Result<Want, Problem> {
         let declared = self.rule_properties.declared(&rule.fields, self.name())?;
+        // SHOW does not tell that a frontend has lost the pattern, so it is sent again whenever one has restarted.
+        let forgettable = self.release.has(ForgetsPatterns) && declared.text("sql").is_some();
         Ok(Want {
             defaults: self.rule_properties.defaults(),
+            unseen: forgettable.then(|| ("frontendStarts", Value::text(&self.config.starts))).into_iter().collect(),
             ..Want::new(Slot::Rule(rule.name.clone()), Some(declared))
         })
     }
@@ -46,20 +56,30 @@ impl Doris {
         let target = want.target().unwrap_or_default();
         let binds_us = self.own_user.parse().is_ok_and(|own| snapshot.rules_of(&own).any(|name| *name == rule.name));
         if binds_us || target.is("global") {
-            lockout::check_rule(&rule.name, &target)?;
+            self.check_rule(&rule.name, &target, snapshot)?;
         }
         Ok(Wants { slots: vec![want], ..Wants::default() })
     }
 
-    pub(super) fn render_rule(&self, name: &Name, change: &Change) -> String {
+    pub(super) fn render_rule(&self, name: &Name, change: &Change) -> Vec<String> {
         let name = sql::identifier(name);
-        let Some(to) = &change.to else { return format!("DROP SQL_BLOCK_RULE IF EXISTS {name}") };
+        let statement = |verb, settings: &Settings| {
+            let properties = sql::assignments(self.rule_properties.write(settings));
+            format!("{verb} SQL_BLOCK_RULE {name} PROPERTIES ({properties})")
+        };
+        let Some(to) = &change.to else {
+            let drop = format!("DROP SQL_BLOCK_RULE IF EXISTS {name}");
+            // A rule that was widened by hand may block its own removal.
+            let rule = change.from.as_ref().filter(|rule| self.release.has(RulesSeeEverything) && rule.is("global"));
+            let resists = rule.is_some_and(|rule| lockout::blocks(rule)(&drop));
+            let disable = resists.then(|| statement("ALTER", &Settings::default().with("enabled", Value::Flag(false))));
+            return disable.into_iter().chain([drop]).collect();
+        };
         // Other kinds' keys are refused even when empty. The rest is always sent whole: before July 2025, an ALTER
         // that left the regex out lost it.
         let sent =
             to.filter(|field, _| kind(to).contains(&field) || !KINDS.iter().any(|fields| fields.contains(&field)));
-        let verb = if change.from.is_some() { "ALTER" } else { "CREATE" };
-        format!("{verb} SQL_BLOCK_RULE {name} PROPERTIES ({})", sql::assignments(self.rule_properties.write(&sent)))
+        vec![statement(if change.from.is_some() { "ALTER" } else { "CREATE" }, &sent)]
     }
 
     pub(super) fn read_rules(&self, table: &Table, snapshot: &mut Snapshot) -> Result<(), Problem> {
@@ -78,7 +98,7 @@ pub(super) fn stand_ins(name: &Name, from: &Settings, to: &Settings, snapshot: &
         return None;
     }
     // Doris refuses a rule whose regex matches its name.
-    let allowed = |name: &Name| to.text("sql").is_none_or(|pattern| lockout::search(pattern, &[name]).is_none());
+    let allowed = |name: &Name| to.text("sql").is_none_or(|pattern| !lockout::finder(pattern)(name));
     let names = ["next", "0"].into_iter().filter_map(|suffix| name.suffixed(suffix).ok());
     let Some(stand_in) = names.into_iter().find(allowed).filter(|_| to.get("enabled") != Some(&Value::Flag(false)))
     else {

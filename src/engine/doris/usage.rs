@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Doris, groups};
+use super::{Doris, groups, release::Trait::FirstGroups};
 use crate::{
     api::Reason,
-    engine::{connection::Connection, sql, unless_outage},
+    engine::{
+        connection::{Connection, Table},
+        sql, unless_outage,
+    },
     model::{Dependent, Problem, Slot, Usage},
 };
 
@@ -16,26 +19,55 @@ pub(super) fn views_in(database: &str) -> String {
     format!("SELECT Name, MvProperties FROM mv_infos('database'={})", sql::literal(database))
 }
 
+const LOAD_DATABASES: &str = "SHOW PROC '/routine_loads'";
+const LOADS: &str = "SHOW ROUTINE LOAD";
+
+fn enter(database: &str) -> String {
+    format!("USE {}", sql::identifier(database))
+}
+
+fn show_proc(path: &str) -> String {
+    format!("SHOW PROC {}", sql::literal(path))
+}
+
+fn definition(database: &str, view: &str) -> String {
+    format!("SHOW CREATE MATERIALIZED VIEW {}.{}", sql::identifier(database), sql::identifier(view))
+}
+
+/// Every kind of statement in this file that is no SELECT.
+pub(super) fn shows(name: &str) -> [String; 5] {
+    [LOAD_DATABASES.into(), LOADS.into(), enter(name), show_proc("/dbs"), definition(name, name)]
+}
+
 impl Doris {
     pub(super) async fn read_usage(&self, connection: &mut Connection) -> Result<Usage, Problem> {
-        let busy = unless_outage(self.busy_groups(connection).await)?.ok();
-        let jobs = async { Ok([routine_loads(connection).await?, views(connection).await?].concat()) };
-        Ok(Usage { jobs: unless_outage(jobs.await)?, busy })
+        if self.release.has(FirstGroups) {
+            // No job can name a group, and no query shows.
+            return Ok(Usage { jobs: Ok(Vec::new()), busy: None });
+        }
+        let active = unless_outage(active_groups(connection).await)?.ok();
+        let groups = connection.query(groups::SHOW).await?;
+        let jobs = async { Ok([routine_loads(connection, &groups).await?, views(connection).await?].concat()) };
+        let jobs = unless_outage(jobs.await)?;
+        Ok(Usage { jobs, busy: active.map(|active| self.busy_groups(&groups, &active)).transpose()? })
     }
 
     /// SHOW forgets queries at each ALTER and knows one frontend, so `active_queries` decides as well.
-    async fn busy_groups(&self, connection: &mut Connection) -> Result<Vec<Slot>, Problem> {
-        let active: BTreeSet<String> = match connection.query(ACTIVE).await {
-            Ok(table) => table.select(["WORKLOAD_GROUP_ID"])?.map(|[id]| id.into()).collect(),
-            // Without a backend nothing runs.
-            Err(problem) if problem.reason == Reason::BackendUnavailable => BTreeSet::new(),
-            Err(problem) => return Err(problem),
-        };
-        let table = connection.query(groups::SHOW).await?;
-        let rows = table.select(["Id", "Name", "compute_group", "running_query_num", "waiting_query_num"])?;
+    fn busy_groups(&self, groups: &Table, active: &BTreeSet<String>) -> Result<Vec<Slot>, Problem> {
+        let rows = groups.select(["Id", "running_query_num", "waiting_query_num"])?.zip(groups.records());
         let busy =
-            rows.filter(|[id, _, _, running, waiting]| active.contains(*id) || *running != "0" || *waiting != "0");
-        Ok(busy.filter_map(|[_, name, compute_group, ..]| self.group_slot(name, compute_group)).collect())
+            rows.filter(|([id, running, waiting], _)| active.contains(*id) || *running != "0" || *waiting != "0");
+        Ok(busy.filter_map(|(_, cell)| self.group_slot(cell)).collect())
+    }
+}
+
+/// The ids of the groups that have a query.
+async fn active_groups(connection: &mut Connection) -> Result<BTreeSet<String>, Problem> {
+    match connection.query(ACTIVE).await {
+        Ok(table) => Ok(table.select(["WORKLOAD_GROUP_ID"])?.map(|[id]| id.into()).collect()),
+        // Without a backend nothing runs.
+        Err(problem) if problem.reason == Reason::BackendUnavailable => Ok(BTreeSet::new()),
+        Err(problem) => Err(problem),
     }
 }
 
@@ -50,17 +82,21 @@ fn job(description: String, properties: &str) -> Option<Dependent> {
     Some(Dependent { description, group: Some(group.into()), rules: Vec::new() })
 }
 
-async fn routine_loads(connection: &mut Connection) -> Result<Vec<Dependent>, Problem> {
+async fn routine_loads(connection: &mut Connection, groups: &Table) -> Result<Vec<Dependent>, Problem> {
     let mut jobs = Vec::new();
-    for database in databases(connection, "SHOW PROC '/routine_loads'", "DbName").await? {
+    for database in databases(connection, LOAD_DATABASES, "DbName").await? {
         // The history also names databases that have been dropped.
-        if unless_outage(connection.query(&format!("USE {}", sql::identifier(&database))).await)?.is_ok() {
-            let loads = connection.query("SHOW ROUTINE LOAD").await?;
+        if unless_outage(connection.query(&enter(&database)).await)?.is_ok() {
+            let loads = connection.query(LOADS).await?;
             let loads = loads.select(["Name", "JobProperties"])?;
             jobs.extend(
                 loads.filter_map(|[name, properties]| job(format!("routine load {database}.{name}"), properties)),
             );
         }
+    }
+    // Before 4.x a load holds its group's id.
+    for [id, name] in groups.select(["Id", "Name"])? {
+        jobs.iter_mut().filter(|job| job.group.as_deref() == Some(id)).for_each(|job| job.group = Some(name.into()));
     }
     Ok(jobs)
 }
@@ -84,14 +120,13 @@ async fn views(connection: &mut Connection) -> Result<Vec<Dependent>, Problem> {
 /// Takes a statement for each database and each view, but no backend.
 async fn views_one_by_one(connection: &mut Connection) -> Result<Vec<Dependent>, Problem> {
     let mut jobs = Vec::new();
-    let all = connection.query("SHOW PROC '/dbs'").await?;
+    let all = connection.query(&show_proc("/dbs")).await?;
     for [id, database] in all.select(["DbId", "DbName"])?.collect::<Vec<_>>() {
-        let tables = connection.query(&format!("SHOW PROC {}", sql::literal(&format!("/dbs/{id}")))).await?;
+        let tables = connection.query(&show_proc(&format!("/dbs/{id}"))).await?;
         let views: Vec<_> =
             tables.select(["TableName", "Type"])?.filter(|[_, kind]| *kind == "MATERIALIZED_VIEW").collect();
         for [name, _] in views {
-            let show = format!("SHOW CREATE MATERIALIZED VIEW {}.{}", sql::identifier(database), sql::identifier(name));
-            let ddl = connection.query(&show).await?;
+            let ddl = connection.query(&definition(database, name)).await?;
             let ddl = ddl.select(["Create Materialized View"])?;
             jobs.extend(ddl.filter_map(|[ddl]| {
                 job(format!("materialized view {database}.{name}"), ddl.split_once("PROPERTIES")?.1)

@@ -1,0 +1,128 @@
+//! The releases, and what sets them apart. The rest of this module asks for a [`Trait`] or has a table with a row for
+//! each property, so a further release is a variant, its place in these sets, and a line in [`Release::detect`].
+
+use self::Release::{SelectDb, V2_0, V2_1, V3_0, V3_1, V4};
+use crate::{api::Product, engine::connection::Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    V4,
+    /// Also 2.1 and 3.0 from the patch that renamed the watermarks.
+    V3_1,
+    /// 3.0.0, which branched off before 2.1.7 and lacks some of what that has.
+    V3_0,
+    V2_1,
+    V2_0,
+    /// ApsaraDB for SelectDB while it answers like 2.0.
+    SelectDb,
+}
+
+pub(super) type Releases = &'static [Release];
+
+pub(super) const ALL: Releases = &[V4, V3_1, V3_0, V2_1, V2_0, SelectDb];
+pub(super) const ONLY_4: Releases = &[V4];
+pub(super) const BEFORE_4: Releases = &[V3_1, V3_0, V2_1, V2_0, SelectDb];
+pub(super) const FROM_2_1_TO_3_1: Releases = &[V3_1, V3_0, V2_1];
+pub(super) const SINCE_2_1: Releases = &[V4, V3_1, V3_0, V2_1];
+pub(super) const SINCE_2_1_7: Releases = &[V4, V3_1, V2_1];
+pub(super) const EARLY: Releases = &[V3_0, V2_1];
+pub(super) const LATE: Releases = &[V3_1];
+pub(super) const LIKE_2_0: Releases = &[V2_0, SelectDb];
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Trait {
+    /// A group has a copy in each compute group, and sums and counts go by those.
+    ComputeGroups,
+    /// Any ALTER gives a group a new, empty queue on every frontend.
+    AlterResetsQueue,
+    /// An account's time-outs are read live. Elsewhere they are copied at login, and a session can SET over them.
+    LiveTimeouts,
+    /// A policy may cancel the queries of a user name. Early 4.x refuses that itself.
+    CancelsByUser,
+    /// The groups of 2.0: shown as Item and Value, off by default, with no cap on their number and no counts of queries.
+    /// Every SELECT queues.
+    FirstGroups,
+    /// Each limit of the queue is twice what was set.
+    DoublesQueue,
+    /// Only the vendor can change a frontend setting.
+    Hosted,
+    /// A `queue_timeout` of 0 does not wait at all.
+    ImpatientQueue,
+    /// Either `cpu_share` or `cpu_hard_limit` applies, as a frontend setting says.
+    CpuMode,
+    /// Groups depend on an engine that a variable can switch off.
+    PipelineSwitch,
+    /// A tag may be a list, each name of which has its own sums. `normal` may have none.
+    TagLists,
+    /// Text rules see nearly every statement, not only queries.
+    RulesSeeEverything,
+    /// A name may be a literal, whose escapes are resolved like those of a value.
+    DecodesNames,
+    /// `internal_session` exempts a session from block rules.
+    ExemptSessions,
+    /// A frontend that restarts lists its regex rules, and no longer applies them.
+    ForgetsPatterns,
+    /// A user's list of rules may name only rules that exist.
+    ChecksRuleLists,
+    /// SHOW ROLES has no column for groups, so a role's grants show only merged into those of its members.
+    HidesRoleGrants,
+}
+
+impl Release {
+    pub const ALL: Releases = ALL;
+
+    /// By the columns of `SHOW WORKLOAD GROUPS`, since vendors and source builds number versions as they like.
+    pub(super) fn detect(groups: &Table, version: &str, product: Option<Product>) -> Option<Self> {
+        let shows = |column| groups.position(column).is_some();
+        let is_selectdb = product.map_or(version.to_lowercase().contains("selectdb"), |it| it == Product::SelectDB);
+        let signs = [
+            (V4, shows("min_cpu_percent")),
+            (V3_1, shows("cpu_share") && shows("memory_low_watermark")),
+            (V2_1, shows("cpu_share") && shows("read_bytes_per_second")),
+            (V3_0, shows("cpu_share")),
+            (SelectDb, shows("Item") && is_selectdb),
+            (V2_0, shows("Item")),
+        ];
+        signs.into_iter().find(|(_, seen)| *seen).map(|(release, _)| release)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            V4 => "doris-4",
+            V3_1 => "doris-3.1",
+            V3_0 => "doris-3.0",
+            V2_1 => "doris-2.1",
+            V2_0 => "doris-2.0",
+            SelectDb => "selectdb",
+        }
+    }
+
+    pub(super) fn is_in(self, releases: Releases) -> bool {
+        releases.contains(&self)
+    }
+
+    pub(super) fn has(self, wanted: Trait) -> bool {
+        use Trait::*;
+        self.is_in(match wanted {
+            ComputeGroups | AlterResetsQueue | LiveTimeouts | CancelsByUser => ONLY_4,
+            FirstGroups => LIKE_2_0,
+            DoublesQueue | Hosted => &[SelectDb],
+            CpuMode => FROM_2_1_TO_3_1,
+            TagLists => LATE,
+            ExemptSessions => EARLY,
+            PipelineSwitch | DecodesNames => &[V3_0, V2_1, V2_0, SelectDb],
+            RulesSeeEverything | ChecksRuleLists => BEFORE_4,
+            ImpatientQueue | ForgetsPatterns | HidesRoleGrants => &[V3_0, V2_0, SelectDb],
+        })
+    }
+
+    /// The rows of a table that this release has.
+    pub(super) fn rows<T: Copy>(self, table: &'static [(Releases, T)]) -> impl Iterator<Item = T> {
+        table.iter().filter(move |(releases, _)| self.is_in(releases)).map(|(_, row)| *row)
+    }
+
+    /// What the queue's limits are multiplied by.
+    pub fn queue_factor(self) -> i64 {
+        if self.has(Trait::DoublesQueue) { 2 } else { 1 }
+    }
+}

@@ -1,0 +1,81 @@
+//! Every kind of statement that Sluice sends and a text rule can see, and how a write gets past a rule that matches
+//! only a name or a value in it.
+
+use super::{Doris, accounts, config, frontend, groups, policies, release::Trait::*, rules, usage};
+use crate::{
+    api::{Metric, Operator},
+    engine::{self, sql},
+    model::{Change, Clause, Dialect, Grantee, Login, Name, Settings, Slot, Snapshot, Value},
+};
+
+/// Stands for any name. A rule that matches only some names is met by [`Doris::disguised`].
+const SAMPLE: &str = "a";
+
+fn sample<T: std::str::FromStr<Err = String>>() -> T {
+    SAMPLE.parse().expect("a letter is a valid name")
+}
+
+impl Doris {
+    pub(super) fn exposed_reads(&self) -> Vec<String> {
+        let mut reads = Vec::new();
+        if !self.release.has(FirstGroups) {
+            reads.extend([policies::SELECT, usage::ACTIVE, usage::VIEW_DATABASES].map(String::from));
+            reads.push(usage::views_in(SAMPLE));
+        }
+        if self.release.has(RulesSeeEverything) {
+            let session = [engine::VERSION, frontend::OWN_GRANTS, &frontend::session(self.release)].map(String::from);
+            let objects = [groups::SHOW, rules::SHOW, config::FRONTENDS, config::PIPELINE, config::OWN_ANSWERS];
+            reads.extend(session.into_iter().chain(objects.map(String::from)));
+            reads.extend(config::patterns(self.release).chain(frontend::CLOUD_KEYS).map(config::show));
+            reads.extend(accounts::reads(&Login { user: sample(), host: sample() }));
+            reads.extend(usage::shows(SAMPLE).into_iter().filter(|_| !self.release.has(FirstGroups)));
+        }
+        reads
+    }
+
+    /// Samples of each kind, and the very statements for the rule in question and for dropping any other.
+    pub(super) fn exposed_writes(&self, name: &Name, rule: &Settings, snapshot: &Snapshot) -> Vec<String> {
+        if !self.release.has(RulesSeeEverything) {
+            return Vec::new();
+        }
+        let (none, one) = (Settings::default(), |field, value| Settings::default().with(field, value));
+        let threshold = |metric| Clause::Threshold(metric, Operator::Above, Value::Count(1));
+        let clauses = self.metrics().filter(|metric| *metric != Metric::Username).map(threshold);
+        let clauses = clauses.chain([Clause::User(sample()), Clause::Cancel, Clause::Set(sample(), sample())]);
+        let policy = one(policies::CLAUSES, Value::Clauses(clauses.collect())).with("priority", Value::Count(1));
+        let login = Grantee::Login(Login { user: sample(), host: sample() });
+        let mut samples = vec![
+            (Slot::Rule(name.clone()), rule.clone()),
+            (self.copy(&sample(), None), one("maxQueueSize", Value::Count(1))),
+            (Slot::Grant { grantee: login, group: sample() }, none.clone()),
+            (Slot::Grant { grantee: Grantee::Role(sample()), group: sample() }, none.clone()),
+            (Slot::Binding { user: sample(), rule: sample() }, none.clone()),
+        ];
+        samples.extend((!self.release.has(FirstGroups)).then(|| (Slot::Policy(sample()), policy)));
+        samples.extend(self.cpu_mode());
+
+        let lives = samples.into_iter().flat_map(|(slot, to)| {
+            let stages = [(None, Some(to.clone())), (Some(none.clone()), Some(to)), (Some(none.clone()), None)];
+            stages.map(|(from, to)| (slot.clone(), from, to))
+        });
+        // A rule's name cannot be a literal, and so cannot be disguised.
+        let others = snapshot.slots.keys().take_while(|slot| slot.object().is_some());
+        let others = others.filter(|slot| matches!(slot, Slot::Rule(_))).map(|slot| (slot.clone(), None, None));
+        let changes = lives.chain(others).map(|(slot, from, to)| Change {
+            slot,
+            from,
+            to,
+            unseen: none.clone(),
+            unseen_differs: false,
+        });
+        changes.flat_map(|change| self.render(&change, snapshot)).map(|statement| statement.text).collect()
+    }
+
+    /// Another spelling of a statement, if the engine reads it as the same. Above all, it lets a rule be altered although
+    /// its pattern finds itself, with no gap in protection.
+    pub(super) fn disguised(&self, statement: &str) -> Option<String> {
+        let is_of_a_rule = statement.contains(" SQL_BLOCK_RULE ");
+        let possible = self.release.has(if is_of_a_rule { RulesSeeEverything } else { DecodesNames });
+        possible.then(|| sql::disguised(statement, !is_of_a_rule))
+    }
+}

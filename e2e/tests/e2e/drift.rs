@@ -1,7 +1,10 @@
 //! What is changed by hand is put back, with an Event that says what it was.
 
+use anyhow::Context;
 use engine_sim::Options;
-use sluice_e2e::{World, group, policy, routing, rule};
+use sluice_e2e::engine::Engine;
+use sluice_e2e::world::ACCOUNT;
+use sluice_e2e::{World, eventually, group, policy, routing, rule};
 
 use crate::runbook;
 
@@ -64,8 +67,8 @@ fn an_engine_that_comes_back_empty_is_filled_again() {
     let Some(world) = World::simulated(Options::default()) else { return };
     world.install(group("adhoc"), "maxConcurrency: 1");
     world.engine.simulator().replace_cluster().unwrap();
-    let engine = sluice_e2e::engine::Engine::attach(&world.engine.address, "root", "").unwrap();
-    engine.add_administrator(sluice_e2e::world::ACCOUNT);
-    sluice_e2e::eventually(|| anyhow::Context::context(engine.group("adhoc"), "the group is not back"));
+    let engine = Engine::attach(&world.engine.address, "root", "").unwrap();
+    engine.add_administrator(ACCOUNT);
+    eventually(|| engine.group("adhoc").context("the group is not back"));
     world.all_ready();
 }

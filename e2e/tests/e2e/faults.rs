@@ -2,7 +2,9 @@
 
 use anyhow::{Context, ensure};
 use engine_sim::Options;
-use sluice_e2e::{Fault, WAREHOUSE, World, eventually, group, policy, routing, rule};
+use sluice_e2e::engine::Engine;
+use sluice_e2e::world::{ACCOUNT, connection};
+use sluice_e2e::{Fault, WAREHOUSE, World, cluster, eventually, group, policy, routing, rule};
 
 use crate::{CANCEL_SLOW, NOTHING};
 
@@ -184,11 +186,11 @@ fn a_crash_at_any_step_of_a_replacement_leaves_nothing_behind() {
 #[test]
 fn a_dead_cluster_does_not_hold_up_another() {
     let Some(world) = World::simulated(Options::default()) else { return };
-    let other = sluice_e2e::engine::Engine::simulate(Options::default()).unwrap();
-    other.add_administrator(sluice_e2e::world::ACCOUNT);
+    let other = Engine::simulate(Options::default()).unwrap();
+    other.add_administrator(ACCOUNT);
     world.engine.simulator().hang(0);
     world.apply(group("stuck"), "");
-    world.install(sluice_e2e::cluster("other"), &sluice_e2e::world::connection(&other));
+    world.install(cluster("other"), &connection(&other));
     world.install(group("adhoc"), "clusterRef: {name: other}");
     assert!(other.group("adhoc").is_some() && other.group("stuck").is_none());
 }

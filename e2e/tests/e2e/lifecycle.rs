@@ -5,7 +5,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::Value;
 use sluice_e2e::namespace::Namespace;
 use sluice_e2e::operator::Operator;
-use sluice_e2e::sandbox::install_chart;
+use sluice_e2e::sandbox::{Sandbox, install_chart};
 use sluice_e2e::{Fault, RUNTIME, WAREHOUSE, World, eventually, group};
 
 use crate::NOTHING;
@@ -85,7 +85,7 @@ fn a_dead_engine_does_not_fail_the_probes() {
 
 #[test]
 fn an_operator_that_may_not_list_its_resources_is_alive_but_not_ready() {
-    let control_plane = &sluice_e2e::sandbox::Sandbox::shared().control_plane;
+    let control_plane = &Sandbox::shared().control_plane;
     let namespace = Namespace::create(control_plane, "powerless");
     namespace.kubectl(&["create", "serviceaccount", "nobody"]);
     let kubeconfig = control_plane.service_account("powerless", "nobody").unwrap();

@@ -1,5 +1,6 @@
 //! Black-box tests of the operator. They are one program, so that they share one control plane.
 
+mod benchmark;
 mod chart;
 mod compute_groups;
 mod deletion;

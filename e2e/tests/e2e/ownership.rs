@@ -1,8 +1,10 @@
 //! Sluice changes only what it has claimed.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use serde_json::json;
-use sluice_e2e::namespace::manifest;
+use sluice_e2e::namespace::{Namespace, manifest};
 use sluice_e2e::process::Scratch;
 use sluice_e2e::world::connection;
 use sluice_e2e::{Fault, World, cluster, eventually, group, policy, routing, rule};
@@ -191,5 +193,30 @@ fn a_second_cluster_for_the_same_engine_may_only_observe() {
     world.reports(cluster("twin"), "Conflict", &["warehouse"]);
     world.install(cluster("twin"), &format!("{}, mode: Observe", connection(&world.engine)));
     world.reports(group("adhoc"), "Observing", &[]);
+    assert_eq!(world.engine.proxy.writes(), NOTHING);
+}
+
+#[test]
+fn between_rivals_of_which_none_holds_the_oldest_wins() {
+    let mut world = World::idle();
+    world.connect("");
+    world.apply(group("the-elder"), "name: adhoc, maxConcurrency: 1");
+    // A creation time has whole seconds.
+    std::thread::sleep(Duration::from_secs(1));
+    world.apply(group("a-rival"), "name: adhoc, maxConcurrency: 2");
+    world.start_operator();
+    world.reports(group("a-rival"), "Conflict", &["the-elder"]);
+    world.ready(group("the-elder"));
+    assert_eq!(world.engine.group("adhoc").unwrap()["max_concurrency"], "1");
+}
+
+#[test]
+fn another_namespace_cannot_use_the_cluster() {
+    let mut world = World::start();
+    let neighbour = Namespace::create(world.control_plane, "neighbour");
+    world.start_operator_with(&["--leader-elect=false", "--watch-namespaces=neighbour"]);
+    neighbour.apply(group("adhoc"), "");
+    neighbour.reports(group("adhoc"), "ClusterNotFound", &["warehouse"]);
+    world.resync();
     assert_eq!(world.engine.proxy.writes(), NOTHING);
 }

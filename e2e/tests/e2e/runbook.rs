@@ -1,6 +1,6 @@
 //! The example that the README leads with, driven by kubectl.
 
-use sluice_e2e::{WAREHOUSE, World, group};
+use sluice_e2e::{WAREHOUSE, World, group, routing};
 
 use crate::{NOTHING, assert_order};
 
@@ -128,7 +128,7 @@ fn a_new_object_costs_a_claim_and_a_status_and_shares_one_connection() {
 
     users.iter().for_each(|user| world.engine.add_user(user));
     for user in &users {
-        world.apply(sluice_e2e::routing(user), &format!("user: {user}, defaultGroupRef: {{name: adhoc}}"));
+        world.apply(routing(user), &format!("user: {user}, defaultGroupRef: {{name: adhoc}}"));
     }
     world.all_ready();
     world.resync();

@@ -136,15 +136,18 @@ fn show_readiness(namespace: &Namespace) -> Result<()> {
     poll(PATIENCE, || {
         let objects = namespace.objects();
         for object in objects.iter().filter(|object| object.is_observed()) {
-            let state = if object.is_ready() { "Ready".into() } else { object.summary() };
+            let state = if object.is_ready() { "Ready" } else { object.reason() };
             let line = format!("   {:<15} {:<18} {state}", object["kind"].as_str().unwrap_or_default(), object.name());
             if shown.insert(line.clone()) {
                 println!("{line}");
             }
         }
-        ensure!(objects.iter().all(|object| object.is_ready()), "not every resource became Ready");
+        let unready = objects.iter().filter(|object| !object.is_ready());
+        let causes: Vec<_> = unready.map(|object| format!("{} is {}", object.name(), object.summary())).collect();
+        ensure!(causes.is_empty(), "{}", causes.join("\n"));
         Ok(())
     })
+    .context("not every resource became Ready")
 }
 
 fn show_queries(engine: &Engine, password: &str) -> Result<()> {

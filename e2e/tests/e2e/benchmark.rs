@@ -1,0 +1,18 @@
+//! The benchmark runs, at a size that says nothing about speed.
+
+use std::process::Command;
+
+use sluice_e2e::operator::binary;
+use sluice_e2e::process::output;
+
+#[test]
+fn reports_its_counts() {
+    binary();
+    let mut targets = Command::new(env!("CARGO_BIN_EXE_sluice-e2e"));
+    // In a process of its own it could not wait for its turn at a real frontend.
+    targets.env_remove("SLUICE_E2E_ENGINE").args(["targets", "--count=5", "--runs=1", "--rest=1"]);
+    let table = output(&mut targets).unwrap();
+    for line in ["| Created, until all Ready", "Events included | 2 |", "Restart: writes but the Lease | 0 |"] {
+        assert!(table.contains(line), "{table}");
+    }
+}

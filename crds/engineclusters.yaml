@@ -252,6 +252,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be from 1s to 24h
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
+              sampleInterval:
+                description: How often to sample the queues for the metrics. Defaults to 2s.
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be from 100ms to 1h
+                  rule: duration(self) >= duration('100ms') && duration(self) <= duration('1h')
               tls:
                 description: Present to require TLS; `{}` trusts the public roots.
                 properties:

@@ -155,7 +155,13 @@ impl Engine {
     /// Starts a query that holds a slot of a group, or waits for one, until it is dropped.
     #[track_caller]
     pub fn hold_slot(&self, user: &str, group: &str) -> LongQuery<'_> {
-        let session = self.sign_in(user);
+        self.hold_slot_at(&self.address, user, group)
+    }
+
+    /// The same through the frontend at `address`.
+    #[track_caller]
+    pub fn hold_slot_at(&self, address: &str, user: &str, group: &str) -> LongQuery<'_> {
+        let session = Session::connect(address, user, PASSWORD).or_fail();
         session.query(&format!("SET workload_group = '{group}'")).or_fail();
         let before = self.queries_of(user);
         let thread = thread::spawn(move || session.query("SELECT sleep(120) FROM numbers('number'='1')").map(drop));

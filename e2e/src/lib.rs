@@ -14,6 +14,7 @@ pub mod operator;
 pub mod process;
 pub mod proxy;
 pub mod sandbox;
+pub mod scrape;
 pub mod sql;
 pub mod tools;
 pub mod wait;

@@ -6,7 +6,10 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::operator::{self, LeaseOptions, Options};
+use crate::{
+    operator::{self, LeaseOptions, Options},
+    telemetry::counting_client,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +68,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("stopping");
     };
-    let client = kube::Client::try_default().await.context("cannot find a Kubernetes cluster; set KUBECONFIG")?;
+    let config = kube::Config::infer().await.context("cannot find a Kubernetes cluster; set KUBECONFIG")?;
+    let client = counting_client(config)?;
     let lease = LeaseOptions { name: args.lease_name, namespace: args.lease_namespace, duration: args.lease_duration };
     let options = Options {
         metrics_addr: args.metrics_addr,

@@ -6,6 +6,7 @@
 pub mod connection;
 pub mod doris;
 mod property;
+mod roster;
 mod sql;
 mod target;
 
@@ -14,7 +15,7 @@ use async_trait::async_trait;
 pub use self::target::{Detour, Target, secret_names};
 use crate::{
     api::{ClusterFacts, Reason},
-    model::{Login, Problem, Snapshot, Statement, Usage},
+    model::{Detail, Login, Problem, Sample, Snapshot, Statement, Usage},
 };
 
 #[async_trait]
@@ -29,6 +30,16 @@ pub trait Engine: Send {
 
     /// Sends one statement. If its expectation no longer holds it sends nothing, and the next read shows that.
     async fn run(&mut self, statement: &Statement) -> Result<(), Problem>;
+
+    /// A sampler for this engine, which makes connections of its own to `target`.
+    fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler>;
+}
+
+/// Reads an engine's load. It writes nothing and takes no place in a queue.
+#[async_trait]
+pub trait Sampler: Send {
+    /// Ends within seconds whatever the engine does. What could not be read is unknown, and named among the gaps.
+    async fn sample(&mut self) -> Sample;
 }
 
 /// How much to read. Groups and rules are cheap, and always read.

@@ -10,6 +10,7 @@ mod dialect;
 mod name;
 mod problem;
 mod resource;
+mod sample;
 mod slot;
 mod snapshot;
 mod value;
@@ -21,6 +22,7 @@ pub use dialect::{Change, Charge, Dialect, Expectation, Referents, Statement, Wa
 pub use name::{Grantee, Host, Login, Name, User, Word};
 pub use problem::{Problem, list};
 pub use resource::{Id, Resource, paused_until};
+pub use sample::{Consumption, Detail, GroupSample, Load, RunningQuery, Sample};
 pub use slot::{DEFAULT_GROUP, GROUP, PARTITION_LIMIT, Slot};
 pub use snapshot::{Account, Accounts, Dependent, Privileges, Role, Snapshot, Usage};
 pub use value::{Field, Fields, Settings, Unit, Value, duration};

@@ -20,6 +20,7 @@ use crate::{
     api::{self, ClusterFacts, EngineClusterSpec, Mode, Reason},
     model::{Id, Problem, Snapshot, User},
     plan::{Attempt, Circumstances, Outcome, Plan},
+    telemetry::{DriftRepairs, METERS, SAMPLE_INTERVAL, Sampling},
 };
 
 const RESYNC: Duration = Duration::from_secs(10);
@@ -34,6 +35,8 @@ pub(super) struct Task {
     pub id: Id,
     wake: Arc<Notify>,
     pub link: Link,
+    pub sampling: Sampling,
+    drift_repairs: DriftRepairs,
     pub facts: Option<ClusterFacts>,
     pub enforcement: Enforcement,
     circumstances: Circumstances,
@@ -55,6 +58,8 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
     let span = tracing::info_span!("cluster", namespace = %id.namespace, name = %id.name);
     let (link, facts, circumstances, own, entangled, offline, give_up, look_at) = Default::default();
     let mut task = Task {
+        sampling: context.telemetry.sampling(&id),
+        drift_repairs: DriftRepairs::new(id.clone()),
         context,
         id,
         wake,
@@ -85,6 +90,8 @@ impl Task {
         let Some(spec) = self.spec(&mut cluster).await.transpose() else { return };
         let now = Instant::now();
         let resync = interval(spec.as_ref().ok().and_then(|spec| spec.resync_interval.as_ref()), RESYNC);
+        let sample_interval =
+            interval(spec.as_ref().ok().and_then(|spec| spec.sample_interval.as_ref()), SAMPLE_INTERVAL);
         if self.resync_at <= now {
             self.resync_at = now + resync;
             self.circumstances.attempts.clear();
@@ -120,6 +127,13 @@ impl Task {
             let writes = spec.is_ok_and(|spec| spec.mode == Mode::Apply);
             self.reconcile(changes, aimed.err(), writes).await;
         }
+        // Without its privilege the account would be shown only some groups, and no error.
+        let short_sighted = self.offline.as_ref().is_some_and(|(it, _)| it.reason == Reason::PrivilegeMissing);
+        self.sampling.follow(
+            self.link.target.as_ref().filter(|_| !short_sighted),
+            self.link.connected(),
+            sample_interval,
+        );
         if let Some(cluster) = cluster {
             self.report(&cluster).await;
         }
@@ -175,6 +189,7 @@ impl Task {
     }
 
     async fn reconcile(&mut self, mut changes: Changes, mut offline: Option<Problem>, writes: bool) {
+        let _timer = METERS.pass_seconds.start_timer();
         let (context, mut repairs, mut reconnected) = (self.context.clone(), Vec::new(), self.link.will_connect());
         loop {
             self.circumstances.attempts.retain(|_, attempt| matches!(attempt, Attempt::Refused { .. }));
@@ -239,6 +254,7 @@ impl Task {
         }
         for (entry, repair) in repairs {
             tracing::info!(resource = %entry.id(), "repaired drift: {repair}");
+            self.drift_repairs.add(entry.id().kind, 1);
             context
                 .kubernetes
                 .event(&entry, "Warning", "DriftRepaired", &format!("Repaired on finding that {repair}"))

@@ -21,6 +21,7 @@ use super::{
 use crate::{
     api::{self, Object},
     model::Claim,
+    telemetry::METERS,
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -48,7 +49,10 @@ async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T,
         Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => Err(Failure::Outdated),
         Ok(Err(kube::Error::Api(status))) => Err(Failure::Api(status.message)),
         Ok(Err(error)) => Err(Failure::Api(error.to_string())),
-        Err(_) => Err(Failure::Api("the API server did not answer in time".into())),
+        Err(_) => {
+            METERS.api_reply(None);
+            Err(Failure::Api("the API server did not answer in time".into()))
+        }
     }
 }
 

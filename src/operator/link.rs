@@ -90,6 +90,10 @@ impl Link {
             .ok_or_else(|| problem.unwrap_or_else(|| Reason::ClusterUnreachable.because("not connected yet")))
     }
 
+    pub fn connected(&self) -> Option<&dyn Engine> {
+        self.engine.as_deref()
+    }
+
     /// Gives the connection up, so that the next call makes a new one at once.
     pub fn disconnect(&mut self) {
         self.engine = None;

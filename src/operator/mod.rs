@@ -3,6 +3,7 @@
 //! Only the leader watches and writes. It starts from a fresh list, and so never acts on a standby's stale view.
 
 mod backends;
+mod census;
 mod cluster;
 mod entry;
 mod kubernetes;
@@ -43,12 +44,13 @@ struct Context {
     kubernetes: Kubernetes,
     store: Arc<Store>,
     mandate: Arc<Mandate>,
+    telemetry: Arc<Telemetry>,
     backend_namespaces: Vec<String>,
 }
 
 /// Runs until `stop` ends, then lets the write in flight finish and hands the Lease over.
 pub async fn run(client: kube::Client, options: Options, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-    let telemetry = Arc::new(Telemetry::new()?);
+    let telemetry = Arc::new(Telemetry::default());
     let listener = tokio::net::TcpListener::bind(options.metrics_addr).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.metrics_addr))?;
     tokio::spawn(telemetry.clone().serve(listener));
@@ -96,7 +98,7 @@ async fn lead(
     namespaces: &[String],
     backend_namespaces: &[String],
     mandate: &Arc<Mandate>,
-    telemetry: &Telemetry,
+    telemetry: &Arc<Telemetry>,
 ) -> anyhow::Error {
     let (store, mut new_clusters) = Store::new();
     let kubernetes = Kubernetes::new(client.clone(), store.clone(), mandate.clone());
@@ -104,8 +106,10 @@ async fn lead(
         kubernetes,
         store: store.clone(),
         mandate: mandate.clone(),
+        telemetry: telemetry.clone(),
         backend_namespaces: backend_namespaces.into(),
     });
+    telemetry.lead(Arc::<Store>::downgrade(&store));
     let mut tasks = JoinSet::new();
     // A plan made from half the resources would take the others' claims for absent.
     watch::start(client, namespaces, &store, &mut tasks).await;

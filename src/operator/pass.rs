@@ -11,6 +11,7 @@ use crate::{
     engine::{self, Engine, Extent},
     model::{Desired, Grantee, Problem, Snapshot},
     plan::{Attempt, Circumstances, Plan, Purpose, Step, plan},
+    telemetry::METERS,
 };
 
 /// How many requests one cluster has at the API server at once.
@@ -212,6 +213,7 @@ impl Pass<'_> {
     async fn send(&self, engine: &mut dyn Engine, entry: &Entry, step: &Step) -> Result<(), Problem> {
         for statement in &step.statements {
             let _permit = self.context.mandate.permit().await;
+            let _timer = METERS.statement_seconds.start_timer();
             engine.run(statement).await?;
             tracing::info!(resource = %entry.id(), sql = statement.text, "sent");
         }

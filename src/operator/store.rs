@@ -193,6 +193,10 @@ impl Store {
         entries.into_iter().filter(|entry| !entry.is_gone()).cloned().collect()
     }
 
+    pub fn everything(&self) -> Vec<Arc<Entry>> {
+        self.lock().values().flat_map(|members| members.entries.values()).cloned().collect()
+    }
+
     /// The latest version of an EngineCluster.
     pub fn cluster(&self, cluster: &Id) -> Option<Arc<Entry>> {
         self.lock().get(cluster)?.entries.get(cluster).filter(|entry| !entry.is_gone()).cloned()

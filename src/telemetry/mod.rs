@@ -1,33 +1,92 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! `/metrics`, `/healthz` and `/readyz`. A scrape reads only memory, so it never waits for an engine.
+//!
+//! Only the leader samples and watches, so a standby has no series about clusters, and sums are not doubled.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+mod meters;
+mod page;
+mod sampling;
+mod series;
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, LazyLock, Mutex, MutexGuard, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
-use axum::{Router, extract::State, http::StatusCode, routing::get};
-use prometheus::{IntGauge, Opts, Registry, TextEncoder};
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+    routing::get,
+};
+use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
 
+use self::page::{Labels, Page};
+pub use self::{
+    meters::{DriftRepairs, METERS, counting_client},
+    sampling::{Latest, Reading, SAMPLE_INTERVAL, Sampling},
+    series::Census,
+};
+use crate::model::Id;
+
+/// The leader's watch cache.
+pub trait Inventory: Send + Sync {
+    fn census(&self) -> BTreeMap<Id, Census>;
+}
+
+#[derive(Default)]
 pub struct Telemetry {
-    registry: Registry,
     ready: AtomicBool,
+    sources: Mutex<Sources>,
+}
+
+#[derive(Default)]
+struct Sources {
+    inventory: Option<Weak<dyn Inventory>>,
+    samples: BTreeMap<Id, Latest>,
 }
 
 impl Telemetry {
-    pub fn new() -> prometheus::Result<Self> {
-        let registry = Registry::new();
-        let build =
-            Opts::new("sluice_build_info", "The version of Sluice").const_label("version", env!("CARGO_PKG_VERSION"));
-        let build = IntGauge::with_opts(build)?;
-        build.set(1);
-        registry.register(Box::new(build))?;
-        Ok(Self { registry, ready: AtomicBool::new(false) })
-    }
-
     /// The process is ready once it leads with full caches, or has seen that another leads.
     pub fn set_ready(&self) {
         self.ready.store(true, Ordering::Relaxed);
+    }
+
+    /// The process counts as the leader for as long as this inventory exists.
+    pub fn lead(&self, inventory: Weak<dyn Inventory>) {
+        self.sources().inventory = Some(inventory);
+    }
+
+    /// A cluster's samples are exported for as long as the result exists.
+    pub fn sampling(&self, cluster: &Id) -> Sampling {
+        let (sampling, samples) = (Sampling::default(), &mut self.sources().samples);
+        samples.insert(cluster.clone(), sampling.subscribe());
+        sampling
+    }
+
+    fn sources(&self) -> MutexGuard<'_, Sources> {
+        let mut sources = self.sources.lock().expect("no holder panics");
+        sources.samples.retain(|_, latest| latest.has_changed().is_ok());
+        sources
+    }
+
+    fn render(&self) -> prometheus::Result<String> {
+        let Sources { inventory, samples } = &*self.sources();
+        let inventory = inventory.as_ref().and_then(Weak::upgrade);
+        let census = inventory.as_ref().map(|inventory| inventory.census()).unwrap_or_default();
+        let readings: Vec<_> = samples.iter().filter_map(|(id, it)| Some((id.clone(), it.borrow().clone()?))).collect();
+
+        LazyLock::force(&METERS);
+        let mut page = Page { text: TextEncoder::new().encode_to_string(&prometheus::gather())? };
+        let leads = (&Labels::default(), Some(u8::from(inventory.is_some()).into()));
+        page.metric("sluice_leader", "1 on the replica that reconciles and samples", [leads].into_iter());
+        series::of_resources(&mut page, &census);
+        series::of_samples(&mut page, &readings, &census);
+        Ok(page.text)
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) -> std::io::Result<()> {
@@ -44,6 +103,7 @@ async fn ready(State(telemetry): State<Arc<Telemetry>>) -> (StatusCode, &'static
     }
 }
 
-async fn metrics(State(telemetry): State<Arc<Telemetry>>) -> Result<String, StatusCode> {
-    TextEncoder::new().encode_to_string(&telemetry.registry.gather()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+async fn metrics(State(telemetry): State<Arc<Telemetry>>) -> Result<impl IntoResponse, StatusCode> {
+    let text = telemetry.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text))
 }

@@ -44,6 +44,8 @@ pub enum Health {
 pub struct Frontend {
     pub address: SocketAddr,
     pub health: Health,
+    /// False once it has been dropped from the cluster.
+    pub member: bool,
     pub started: Timestamp,
     /// The configuration file, and what has been set since the start.
     pub config: Values,
@@ -93,8 +95,13 @@ impl Session {
 impl Cluster {
     pub fn new(options: &Options, addresses: &[SocketAddr]) -> Self {
         let config: Values = options.config.iter().cloned().collect();
-        let frontend =
-            |&address| Frontend { address, health: Health::Up, started: Timestamp::now(), config: config.clone() };
+        let frontend = |&address| Frontend {
+            address,
+            health: Health::Up,
+            member: true,
+            started: Timestamp::now(),
+            config: config.clone(),
+        };
         let mut cluster = Self {
             id: (RandomState::new().hash_one(()) >> 33) as u32,
             engine: options.engine,

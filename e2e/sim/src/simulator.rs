@@ -147,6 +147,11 @@ impl Simulator {
         self.frontends().try_for_each(|frontend| self.restart(frontend))
     }
 
+    /// Takes a frontend off Doris's `SHOW FRONTENDS`, or puts it back.
+    pub fn set_member(&self, frontend: usize, member: bool) {
+        self.shared.lock().cluster.frontends[frontend].member = member;
+    }
+
     /// Kills or revives every backend.
     pub fn set_backends_alive(&self, alive: bool) {
         self.shared.lock().cluster.backends.iter_mut().for_each(|backend| backend.alive = alive);

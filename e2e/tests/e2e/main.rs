@@ -8,6 +8,7 @@ mod demo;
 mod drift;
 mod faults;
 mod lifecycle;
+mod metrics;
 mod observe;
 mod ordering;
 mod ownership;

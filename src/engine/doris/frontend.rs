@@ -11,15 +11,16 @@ use super::{
     groups, policies,
     release::Trait::*,
     rules,
+    sampler::DorisSampler,
 };
 use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
-        Engine, Extent, Target,
+        Engine, Extent, Sampler, Target,
         connection::{Connection, Table},
         is_outage, sql,
     },
-    model::{Accounts, Dialect, Expectation, Login, Name, Problem, Snapshot, Statement, Usage},
+    model::{Accounts, Detail, Dialect, Expectation, Login, Name, Problem, Snapshot, Statement, Usage},
 };
 
 pub(super) const OWN_GRANTS: &str = "SHOW GRANTS";
@@ -204,5 +205,9 @@ impl Engine for Frontend {
             _ if statement.text.starts_with("REVOKE") && problem.message.contains("does not exist in role") => Ok(()),
             _ => Err(problem),
         }
+    }
+
+    fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {
+        Box::new(DorisSampler::new(self.dialect.clone(), target, detail))
     }
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod config;
+mod counts;
 mod frontend;
 mod group_properties;
 mod groups;
@@ -11,6 +12,7 @@ mod release;
 mod repertoire;
 mod routing;
 mod rules;
+mod sampler;
 mod switches;
 mod usage;
 

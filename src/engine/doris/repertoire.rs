@@ -1,7 +1,7 @@
 //! Every kind of statement that Sluice sends and a text rule can see, and how a write gets past a rule that matches
 //! only a name or a value in it.
 
-use super::{Doris, accounts, config, frontend, groups, policies, release::Trait::*, rules, usage};
+use super::{Doris, accounts, config, frontend, groups, policies, release::Trait::*, rules, sampler, usage};
 use crate::{
     api::{Metric, Operator},
     engine::{self, sql},
@@ -21,6 +21,7 @@ impl Doris {
         if !self.release.has(FirstGroups) {
             reads.extend([policies::SELECT, usage::ACTIVE, usage::VIEW_DATABASES].map(String::from));
             reads.push(usage::views_in(SAMPLE));
+            reads.extend(sampler::selects());
         }
         if self.release.has(RulesSeeEverything) {
             let session = [engine::VERSION, frontend::OWN_GRANTS, &frontend::session(self.release)].map(String::from);

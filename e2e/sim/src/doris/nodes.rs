@@ -28,7 +28,7 @@ pub fn show_frontends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let all = "Name,Host,EditLogPort,HttpPort,QueryPort,RpcPort,ArrowFlightSqlPort,Role,IsMaster,ClusterId,Join,Alive,\
         ReplayedJournalId,LastStartTime,LastHeartbeat,IsHelper,ErrMsg,Version,CurrentConnected,LiveSince";
     let columns = columns(cx, all, &["ArrowFlightSqlPort", "LastStartTime"], &["LiveSince"]);
-    let frontends = cx.cluster.frontends.iter().enumerate();
+    let frontends = cx.cluster.frontends.iter().enumerate().filter(|(_, frontend)| frontend.member);
     let rows = Rows::by_column(&columns, frontends, |&(index, frontend), column| match column {
         "Name" => format!("fe_{}_{index}", cx.cluster.id),
         "Host" => frontend.address.ip().to_string(),

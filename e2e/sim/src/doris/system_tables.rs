@@ -93,7 +93,8 @@ fn active_queries(cx: &Context, text: &str) -> Result<Rows> {
             "QUERY_TIME_MS" => query.started.map_or("-1".into(), |started| started.elapsed().as_millis().to_string()),
             "WORKLOAD_GROUP_ID" => query.group.as_ref().map_or(-1, |(id, _)| *id).to_string(),
             "DATABASE" => query.database.clone(),
-            "FRONTEND_INSTANCE" => cx.cluster.frontends[query.frontend].address.ip().to_string(),
+            // A frontend gives the name that it looks up for its address, which SHOW FRONTENDS does not show.
+            "FRONTEND_INSTANCE" => format!("fe-{}.localhost", query.frontend),
             "QUEUE_START_TIME" => time(query.ticket.map(|_| query.arrived)),
             "QUEUE_END_TIME" => time(query.ticket.and(query.started)),
             "QUERY_STATUS" if query.ticket.is_none() => return (!is_3_0).then(String::new),

@@ -1,0 +1,45 @@
+//! An operator's `/metrics`. A selector is a name and some of its labels, as in `sluice_group_slots group=adhoc`.
+
+use anyhow::ensure;
+
+use crate::operator::Operator;
+use crate::wait::{OrFail, eventually};
+
+pub struct Scrape(pub String);
+
+impl Scrape {
+    /// The values of the series that match.
+    pub fn values(&self, selector: &str) -> Vec<f64> {
+        let mut words = selector.split(' ');
+        let name = words.next();
+        let labels: Vec<_> = words.map(|label| format!(",{}\"", label.replacen('=', "=\"", 1))).collect();
+        let value = |line: &str| {
+            let (series, value) = line.rsplit_once(' ')?;
+            let series = series.replacen('{', ",", 1);
+            let matches = series.split(',').next() == name && labels.iter().all(|label| series.contains(label));
+            value.parse().ok().filter(|_| matches)
+        };
+        self.0.lines().filter_map(value).collect()
+    }
+}
+
+impl Operator {
+    #[track_caller]
+    pub fn scrape(&self) -> Scrape {
+        Scrape(self.get("/metrics").or_fail())
+    }
+
+    /// Waits for one scrape in which each selector has exactly these values, and returns it.
+    #[track_caller]
+    pub fn exports(&self, expected: &[(&str, &[u32])]) -> Scrape {
+        eventually(|| {
+            let scrape = self.scrape();
+            for (selector, wanted) in expected {
+                let values = scrape.values(selector);
+                let equal = values.iter().copied().eq(wanted.iter().copied().map(f64::from));
+                ensure!(equal, "{selector} is {values:?}, not {wanted:?}, in\n{}", scrape.0);
+            }
+            Ok(scrape)
+        })
+    }
+}

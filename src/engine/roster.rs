@@ -1,0 +1,187 @@
+//! A sampler's connections, one to each frontend, which follow the frontends as they come and go.
+//!
+//! A frontend that is down holds up one sample only: after that it is dialled in the background.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, timeout},
+};
+
+use super::{
+    Target,
+    connection::{Connection, Table},
+    is_outage,
+};
+use crate::{api::Reason, model::Problem};
+
+const LIST: &str = "SHOW FRONTENDS";
+const DEADLINE: Duration = Duration::from_secs(2);
+/// For the connections of the first sample, which may be a command's only one and go through tunnels.
+const FIRST_PATIENCE: Duration = Duration::from_secs(10);
+/// For a connection to a frontend that was down last time.
+const SHORT_PATIENCE: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
+pub struct Roster {
+    /// The endpoint, which is used only while no frontend's own line is open.
+    entrance: Line,
+    members: BTreeMap<Arc<str>, Member>,
+    /// The statements that failed when they were last sent.
+    rests: BTreeMap<String, Rest>,
+}
+
+pub struct Member {
+    line: Line,
+    /// What the cluster thinks of it, which lags by some seconds.
+    pub listed_alive: bool,
+    /// The name by which the engine's tables call it, once a sampler has found that out.
+    pub alias: Option<String>,
+}
+
+struct Line {
+    target: Target,
+    set_up: Arc<str>,
+    patience: Duration,
+    opening: Option<JoinHandle<Result<Connection, Problem>>>,
+    connection: Option<Connection>,
+}
+
+struct Rest {
+    problem: Problem,
+    length: Duration,
+    until: Instant,
+}
+
+impl Line {
+    fn new(target: Target, set_up: Arc<str>, patience: Duration) -> Self {
+        Self { target, set_up, patience, opening: None, connection: None }
+    }
+
+    async fn ask(&mut self, sql: &str) -> Result<Table, Problem> {
+        loop {
+            let (mut connection, is_new) = match self.connection.take() {
+                Some(connection) => (connection, false),
+                None => (self.open().await.inspect_err(|_| self.patience = SHORT_PATIENCE)?, true),
+            };
+            self.patience = DEADLINE;
+            let reply = timeout(DEADLINE, connection.query(sql)).await.map_err(|_| self.silence())?;
+            self.connection = (!reply.as_ref().is_err_and(is_outage)).then_some(connection);
+            // An idle connection that was closed is no news until a new one fails too.
+            if self.connection.is_some() || is_new {
+                return reply;
+            }
+        }
+    }
+
+    async fn open(&mut self) -> Result<Connection, Problem> {
+        let opening = self.opening.get_or_insert_with(|| {
+            let (target, set_up) = (self.target.clone(), self.set_up.clone());
+            tokio::spawn(async move {
+                let mut connection = Connection::open(&target).await?;
+                connection.query(&set_up).await?;
+                Ok(connection)
+            })
+        });
+        let opened = timeout(self.patience, opening).await.map_err(|_| self.silence())?;
+        self.opening = None;
+        opened.unwrap_or_else(|error| Err(Reason::ClusterUnreachable.because(error.to_string())))
+    }
+
+    fn silence(&self) -> Problem {
+        let Target { host, port, .. } = &self.target;
+        Reason::ClusterUnreachable.because(format!("the frontend at {host}:{port} gave no answer in time"))
+    }
+}
+
+impl Member {
+    pub fn host(&self) -> &str {
+        &self.line.target.host
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.line.connection.is_some()
+    }
+
+    pub async fn ask(&mut self, sql: &str) -> Result<Table, Problem> {
+        self.line.ask(sql).await
+    }
+}
+
+impl Roster {
+    /// `set_up` is sent first on each connection.
+    pub fn new(target: &Target, set_up: &str) -> Self {
+        let (members, rests) = Default::default();
+        Self { entrance: Line::new(target.clone(), set_up.into(), FIRST_PATIENCE), members, rests }
+    }
+
+    /// By `HOST:PORT`.
+    pub fn members(&mut self) -> &mut BTreeMap<Arc<str>, Member> {
+        &mut self.members
+    }
+
+    /// Brings the members up to date. After a failure they stay as they were.
+    pub async fn follow(&mut self) -> Result<(), Problem> {
+        let by_entrance = !self.members.values().any(Member::is_connected);
+        let table = if by_entrance { self.entrance.ask(LIST).await? } else { self.ask_any(LIST).await? };
+        let rows = table.select(["Host", "QueryPort", "Alive"])?.zip(table.records());
+        let mut known = std::mem::take(&mut self.members);
+        let patience = if known.is_empty() { FIRST_PATIENCE } else { DEADLINE };
+        for ([host, port, alive], cell) in rows {
+            let address: Arc<str> = format!("{host}:{port}").into();
+            let mut member = known.remove(&address).unwrap_or_else(|| {
+                // A frontend that has never started is listed with port 0, where nothing answers.
+                let target = self.entrance.target.at(host, port.parse().unwrap_or_default());
+                let line = Line::new(target, self.entrance.set_up.clone(), patience);
+                Member { line, listed_alive: false, alias: None }
+            });
+            member.listed_alive = alive == "true";
+            // This spares a connection, and serves a frontend that cannot be reached by its own address.
+            if by_entrance && cell("CurrentConnected") == Some("Yes") {
+                (member.line.connection, member.line.opening) = (self.entrance.connection.take(), None);
+            }
+            self.members.insert(address, member);
+        }
+        self.entrance.connection.take_if(|_| !by_entrance);
+        Ok(())
+    }
+
+    /// Asks all members at once. Each reply is reduced as it arrives, so that few tables are in memory together.
+    pub async fn ask_each<T>(
+        &mut self,
+        sql: &str,
+        reduce: impl Fn(&Table) -> Result<T, Problem>,
+    ) -> BTreeMap<Arc<str>, Result<T, Problem>> {
+        let was_down = |member: &Member| member.line.patience == SHORT_PATIENCE;
+        let down_before = self.members.values().filter(|member| was_down(member)).count();
+        let reduce = &reduce;
+        let replies = self.members.iter_mut().map(|(address, member)| async move {
+            (address.clone(), member.ask(sql).await.and_then(|table| reduce(&table)))
+        });
+        let replies = join_all(replies).await;
+        if self.members.values().filter(|member| was_down(member)).count() < down_before {
+            self.rests.clear();
+        }
+        replies.into_iter().collect()
+    }
+
+    /// Asks one member whose line is open.
+    ///
+    /// A statement that keeps failing is sent ever more rarely, until a frontend returns: one that waits for a hung
+    /// frontend ties up a thread of the engine for minutes each time.
+    pub async fn ask_any(&mut self, sql: &str) -> Result<Table, Problem> {
+        if let Some(rest) = self.rests.get(sql).filter(|rest| rest.until > Instant::now()) {
+            return Err(rest.problem.clone());
+        }
+        let member = self.members.values_mut().find(|member| member.is_connected());
+        let reply = member.ok_or_else(|| Reason::ClusterUnreachable.because("no frontend answers"))?.ask(sql).await;
+        let last = self.rests.remove(sql);
+        if let Some(problem) = reply.as_ref().err().filter(|problem| problem.reason != Reason::BackendUnavailable) {
+            let length = last.map_or(Duration::ZERO, |last| (last.length * 2 + DEADLINE * 2).min(LONGEST_REST));
+            self.rests.insert(sql.into(), Rest { problem: problem.clone(), length, until: Instant::now() + length });
+        }
+        reply
+    }
+}

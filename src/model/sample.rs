@@ -1,0 +1,126 @@
+//! How loaded an engine was at one moment. A figure that the engine did not give is `None`, never 0.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+
+use super::{Problem, Slot};
+
+/// With no frontend up, it holds nothing but the frontends and the gaps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sample {
+    /// Whether each frontend, by `HOST:PORT`, answered.
+    pub frontends: BTreeMap<Arc<str>, bool>,
+    /// The counts may be too low.
+    pub partial: bool,
+    /// In the order of compute group and name.
+    pub groups: Vec<GroupSample>,
+    /// The queue that all groups share, on an engine that has one.
+    pub shared_queue: Option<Load>,
+    /// How many queries each block rule has refused, for the rules whose hits the engine counts.
+    pub rule_hits: BTreeMap<String, u64>,
+    /// The longest-running queries, longest first. Read only with [`Detail::Queries`].
+    pub queries: Option<Vec<RunningQuery>>,
+    /// Why figures are missing. For people to read, never for a label.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Detail {
+    Counts,
+    /// Also the running queries with their text, which may be large.
+    Queries,
+}
+
+/// One copy of a group.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupSample {
+    pub compute_group: String,
+    pub name: String,
+    /// By which a resource would claim it.
+    #[serde(skip)]
+    pub slot: Option<Slot>,
+    /// Of the whole cluster.
+    #[serde(flatten)]
+    pub load: Load,
+    /// Of each frontend that answered, on an engine where each has slots and a queue of its own.
+    pub frontends: BTreeMap<Arc<str>, Load>,
+    #[serde(flatten)]
+    pub consumption: Consumption,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Load {
+    pub running: Option<u64>,
+    pub waiting: Option<u64>,
+    /// Also `None` where there is no limit.
+    pub slots: Option<u64>,
+    pub queue_capacity: Option<u64>,
+    /// 0 while nothing waits.
+    pub oldest_wait_seconds: Option<f64>,
+}
+
+/// What a group's queries take of the backends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Consumption {
+    /// From 0 to 1: the mean of its shares of each backend's cores.
+    pub cpu_ratio: Option<f64>,
+    pub memory_bytes: Option<f64>,
+    pub local_scan_bytes_per_second: Option<f64>,
+    pub remote_scan_bytes_per_second: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunningQuery {
+    pub id: String,
+    pub group: Option<String>,
+    pub user: Option<String>,
+    pub seconds: f64,
+    pub sql: String,
+}
+
+impl Sample {
+    pub fn is_up(&self) -> bool {
+        self.frontends.values().any(|up| *up)
+    }
+
+    /// The figures that were read, or none of them and a gap that says why.
+    pub fn or_gap<T: Default>(&mut self, what: &str, read: Result<T, Problem>) -> T {
+        read.map_err(|problem| self.gaps.push(format!("cannot read {what}: {problem}"))).unwrap_or_default()
+    }
+
+    /// Keeps the few of these that have run longest.
+    pub fn set_queries(&mut self, mut queries: Vec<RunningQuery>) {
+        const KEPT: usize = 20;
+        queries.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        queries.truncate(KEPT);
+        self.queries = Some(queries);
+    }
+}
+
+impl GroupSample {
+    /// The highest value of a ratio on any frontend. One full frontend makes queries wait or fail, however idle the
+    /// others are.
+    pub fn fullest(&self, ratio: fn(&Load) -> Option<f64>) -> Option<f64> {
+        self.frontends.values().chain([&self.load]).filter_map(ratio).reduce(f64::max)
+    }
+}
+
+impl Load {
+    pub fn slot_saturation(&self) -> Option<f64> {
+        ratio(self.running?, self.slots?)
+    }
+
+    pub fn queue_saturation(&self) -> Option<f64> {
+        ratio(self.waiting?, self.queue_capacity?)
+    }
+}
+
+fn ratio(used: u64, room: u64) -> Option<f64> {
+    (room > 0).then(|| used as f64 / room as f64)
+}

@@ -4,6 +4,7 @@ mod crds;
 mod inject;
 pub mod reach;
 mod run;
+mod top;
 mod tunnel;
 
 use std::process::ExitCode;
@@ -22,6 +23,8 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(run::Args),
+    /// Show how full each group's slots and queue are
+    Top(top::Args),
     /// Print the CustomResourceDefinitions
     Crds(crds::Args),
     /// Print manifests with their BE container set up to enforce CPU limits
@@ -33,6 +36,7 @@ enum Command {
 pub async fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args).await,
+        Command::Top(args) => top::run(args).await,
         Command::Crds(args) => crds::run(args),
         Command::Inject(args) => inject::run(args),
     };

@@ -92,6 +92,26 @@ spec:
               requirePartitionFilter:
                 description: Refuse a scan of a partitioned table that has no filter on its partitions.
                 type: boolean
+              samples:
+                description: >-
+                  Statements to try the rule on. A rule that gets one of them wrong is not
+                  applied.
+                properties:
+                  mustMatch:
+                    description: Statements that the rule is meant to refuse.
+                    items:
+                      maxLength: 8192
+                      type: string
+                    maxItems: 32
+                    type: array
+                  mustNotMatch:
+                    description: Statements that it must let through.
+                    items:
+                      maxLength: 8192
+                      type: string
+                    maxItems: 32
+                    type: array
+                type: object
               sql:
                 description: >-
                   A Java regular expression, searched anywhere in the statement. Begin with
@@ -122,6 +142,8 @@ spec:
                 set exactly one of sql, sqlHash, or scan limits (partitionNum, tabletNum,
                 cardinality, requirePartitionFilter)
               rule: "[has(self.sql), has(self.sqlHash), has(self.partitionNum) || has(self.tabletNum) || has(self.cardinality) || has(self.requirePartitionFilter) && self.requirePartitionFilter].exists_one(kind, kind)"
+            - message: samples go with sql or sqlHash, not scan limits
+              rule: "!has(self.samples) || has(self.sql) || has(self.sqlHash)"
           status:
             default:
               observedGeneration: -1

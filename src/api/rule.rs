@@ -15,7 +15,7 @@ use super::{EngineName, Status, Tenure, fields::cel};
     "[has(self.sql), has(self.sqlHash), has(self.partitionNum) || has(self.tabletNum) || has(self.cardinality) || \
      has(self.requirePartitionFilter) && self.requirePartitionFilter].exists_one(kind, kind)",
     "set exactly one of sql, sqlHash, or scan limits (partitionNum, tabletNum, cardinality, requirePartitionFilter)",
-)]))]
+), cel("!has(self.samples) || has(self.sql) || has(self.sqlHash)", "samples go with sql or sqlHash, not scan limits")]))]
 pub struct SqlBlockRuleSpec {
     #[serde(flatten)]
     pub tenure: Tenure,
@@ -24,6 +24,22 @@ pub struct SqlBlockRuleSpec {
     pub name: Option<EngineName>,
     #[serde(flatten)]
     pub properties: RuleProperties,
+    /// Statements to try the rule on. A rule that gets one of them wrong is not applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub samples: Option<Samples>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Samples {
+    /// Statements that the rule is meant to refuse.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 8192)))]
+    pub must_match: Vec<String>,
+    /// Statements that it must let through.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 8192)))]
+    pub must_not_match: Vec<String>,
 }
 
 // Each field has a row in the property table of every engine that honours it.

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::manifests::{self, Source};
 use crate::backend::mutation;
 
 #[derive(clap::Args)]
@@ -20,12 +21,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let text = match args.file.to_str() {
-        Some("-") => io::read_to_string(io::stdin()),
-        _ => std::fs::read_to_string(&args.file),
-    };
-    let text = text.with_context(|| format!("cannot read {}", args.file.display()))?;
-    let injected = inject(&text, &args.container).with_context(|| args.file.display().to_string())?;
+    let source = Source::read(&args.file)?;
+    // The limits hold for the file as a whole.
+    source.documents()?;
+    let injected = inject(&source.text, &args.container).context(source.name)?;
     io::stdout().write_all(injected.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -34,10 +33,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn inject(text: &str, container: &str) -> Result<String> {
     let (mut output, mut found) = (String::new(), 0);
     let mut line = 1;
-    for document in documents(text.trim_start_matches('\u{feff}')) {
+    for document in documents(text) {
         let about = || format!("the document at line {line}");
-        // As Kubernetes reads it, where `defaultMode: 0644` is octal.
-        let options = serde_saphyr::options! { legacy_octal_numbers: true };
+        let options = manifests::options(text.len());
         let before: Value = serde_saphyr::from_str_with_options(document, options).with_context(about)?;
         let mut after = before.clone();
         found += provision(&mut after, container).with_context(about)?;
@@ -113,7 +111,7 @@ mod tests {
     #[test]
     fn a_list_in_json_is_searched() {
         let pod = r#"{"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "be", "command": ["x"]}]}}"#;
-        let list = format!("\u{feff}{{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [{pod}, {pod}]}}");
+        let list = format!("{{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [{pod}, {pod}]}}");
         assert_eq!(inject(&list, "be").unwrap().matches("privileged: true").count(), 2);
     }
 

@@ -5,10 +5,14 @@
 
 pub mod connection;
 pub mod doris;
+mod java;
+pub mod offline;
 mod property;
 mod roster;
 mod sql;
 mod target;
+
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
@@ -27,6 +31,9 @@ pub trait Engine: Send {
 
     /// What still uses each group, which only a drop needs to know.
     async fn usage(&mut self) -> Result<Usage, Problem>;
+
+    /// The global variables and settings that [`Guide::explain`](crate::model::Guide::explain) goes by.
+    async fn defaults(&mut self) -> Result<BTreeMap<String, String>, Problem>;
 
     /// Sends one statement. If its expectation no longer holds it sends nothing, and the next read shows that.
     async fn run(&mut self, statement: &Statement) -> Result<(), Problem>;

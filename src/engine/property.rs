@@ -131,6 +131,15 @@ impl Properties {
         self.0.iter().filter_map(|property| Some((property.field, property.read(cell(property.column)?)))).collect()
     }
 
+    /// The fields of a spec that would lead to these settings.
+    pub fn exported(&self, settings: &Settings) -> Fields {
+        let field = |property: &Property| {
+            let value = settings.get(property.field)?;
+            Some((property.field.into(), property.unit.to_json(value)))
+        };
+        self.0.iter().filter_map(field).collect()
+    }
+
     /// Keys and values, in the table's order.
     pub fn write(&self, settings: &Settings) -> Vec<(&'static str, String)> {
         self.0

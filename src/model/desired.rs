@@ -29,6 +29,7 @@ pub struct Group {
 pub struct Rule {
     pub name: Name,
     pub fields: Fields,
+    pub samples: api::Samples,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +42,8 @@ pub struct Routing {
     pub groups: Vec<Id>,
     pub rules: Vec<Id>,
     pub fields: Fields,
+    /// Takes the account as it is found, so that a default group which it can use already needs no further grant.
+    pub adopt: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +63,14 @@ pub enum Clause {
     User(User),
     Cancel,
     Set(Word, Word),
+}
+
+impl Routing {
+    /// Asks for nothing yet.
+    pub fn adopting(account: Grantee) -> Self {
+        let (classifiers, default_group, groups, rules, fields) = Default::default();
+        Self { account: Some(account), classifiers, default_group, groups, rules, fields, adopt: true }
+    }
 }
 
 impl Metric {
@@ -97,7 +108,11 @@ impl Desired {
                 let compute_groups = sorted(places.collect::<Result<_, _>>()?);
                 Self::Group(Group { name: name(&spec.name)?, compute_groups, fields: fields(&spec.properties) })
             }
-            Spec::Rule(spec) => Self::Rule(Rule { name: name(&spec.name)?, fields: fields(&spec.properties) }),
+            Spec::Rule(spec) => Self::Rule(Rule {
+                name: name(&spec.name)?,
+                fields: fields(&spec.properties),
+                samples: spec.samples.clone().unwrap_or_default(),
+            }),
             Spec::Routing(spec) => Self::Routing(Routing {
                 account: account(spec)?,
                 classifiers: classifiers(spec)?,
@@ -105,6 +120,7 @@ impl Desired {
                 groups: spec.group_refs.iter().map(group).collect(),
                 rules: spec.block_rule_refs.iter().map(|rule| id.sibling(Kind::SqlBlockRule, &rule.name)).collect(),
                 fields: fields(&spec.properties),
+                adopt: spec.tenure.adopt == Some(true),
             }),
             Spec::Policy(spec) if spec.group_ref.is_some() == (spec.all_queries == Some(true)) => {
                 return Err("set either spec.groupRef or spec.allQueries: true".into());
@@ -126,6 +142,16 @@ impl Desired {
                 routing.default_group.iter().chain(&routing.groups).chain(&routing.rules).collect()
             }
             Self::Policy(policy) => policy.group.iter().collect(),
+        }
+    }
+
+    /// Its name in the engine, unless it is no object there.
+    pub fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Group(Group { name, .. }) | Self::Rule(Rule { name, .. }) | Self::Policy(Policy { name, .. }) => {
+                Some(name)
+            }
+            Self::Cluster(_) | Self::Routing(_) => None,
         }
     }
 

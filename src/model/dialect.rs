@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use super::{Desired, Fields, Group, Id, Problem, Rule, Settings, Slot, Snapshot};
+use super::{Desired, Fields, Group, Guide, Id, Problem, Rule, Settings, Slot, Snapshot};
 
-pub trait Dialect: fmt::Debug + Send + Sync {
+pub trait Dialect: Guide + fmt::Debug + Send + Sync {
     /// Such as `doris-4`.
     fn name(&self) -> &'static str;
 

@@ -20,6 +20,11 @@ impl Id {
         Self { kind: object.kind, namespace: text(&object.metadata.namespace), name: text(&object.metadata.name) }
     }
 
+    /// Stands for a resource that has no name or namespace yet.
+    pub fn label(kind: Kind, label: &str) -> Self {
+        Self { kind, namespace: Arc::default(), name: label.into() }
+    }
+
     /// Another resource of the same namespace.
     pub fn sibling(&self, kind: Kind, name: &str) -> Self {
         Self { kind, namespace: self.namespace.clone(), name: name.into() }

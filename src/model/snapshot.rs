@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{DEFAULT_GROUP, Dialect, Grantee, Host, Login, Name, Problem, Settings, Slot, User, Value};
+use super::{Change, DEFAULT_GROUP, Dialect, Grantee, Host, Login, Name, Problem, Settings, Slot, User, Value, list};
+use crate::api::Reason;
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -46,6 +47,7 @@ pub struct Role {
 /// What a grantee may use, beyond the groups that it has a [`Slot::Grant`] for.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Privileges {
+    pub administrator: bool,
     pub every_group: bool,
     pub every_compute_group: bool,
     pub compute_groups: Vec<Name>,
@@ -97,6 +99,11 @@ impl Snapshot {
             Some(settings) => self.slots.insert(slot.clone(), settings),
             None => self.slots.remove(slot),
         };
+    }
+
+    /// Plays a change. Settings that it does not name stay.
+    pub fn apply(&mut self, Change { slot, from, to, .. }: &Change) {
+        self.put(slot, to.as_ref().map(|to| from.clone().unwrap_or_default().overlaid(to)));
     }
 
     /// Every copy of every group.
@@ -160,6 +167,18 @@ impl Accounts {
             Grantee::Login(login) => self.logins_of(&login.user).find(|known| known == login).map(|it| vec![it]),
             Grantee::Role(role) => self.roles.get(role).map(|role| role.members.clone()),
         }
+    }
+
+    /// The identity that a person means: the one with this host, or else the only one, or else the one for any host.
+    pub fn identity(&self, user: &User, host: Option<&Host>) -> Result<Login, Problem> {
+        let logins: Vec<Login> = self.logins_of(user).collect();
+        let meant = |login: &&Login| host.map_or(logins.len() == 1 || *login.host == *"%", |host| login.host == *host);
+        logins.iter().find(meant).cloned().ok_or_else(|| {
+            Reason::AccountNotFound.because(match logins.is_empty() {
+                true => format!("user {user} does not exist"),
+                false => format!("choose a host of user {user}: {}", list(logins.iter().map(|login| &login.host))),
+            })
+        })
     }
 
     /// Every identity with this user name.

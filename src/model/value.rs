@@ -116,6 +116,16 @@ impl Unit {
         value.ok_or_else(|| format!("{json} is not {}", self.expected()))
     }
 
+    /// As a person would write the value in a spec.
+    pub fn to_json(self, value: &Value) -> Json {
+        let Some(bytes) = value.number().filter(|bytes| self == Self::Bytes && *bytes > 0) else {
+            return value.to_json();
+        };
+        let powers = [("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)];
+        let whole = powers.into_iter().find(|(_, bits)| bytes.trailing_zeros() >= *bits);
+        whole.map_or_else(|| json!(bytes), |(suffix, bits)| json!(format!("{}{suffix}", bytes >> bits)))
+    }
+
     fn expected(self) -> &'static str {
         match self {
             Self::Count => "a whole number that fits 64 bits",

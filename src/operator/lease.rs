@@ -120,6 +120,8 @@ impl Election {
         }
         let now = MicroTime(Timestamp::now());
         lease.metadata.name = Some(self.name.clone());
+        let [label, value] = super::LEASE_LABEL.map(String::from);
+        lease.metadata.labels.get_or_insert_default().insert(label, value);
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(self.duration.as_secs_f64().ceil() as i32),

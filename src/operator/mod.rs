@@ -25,6 +25,9 @@ use tokio::task::JoinSet;
 use self::{kubernetes::Kubernetes, lease::Election, mandate::Mandate, store::Store};
 use crate::{backend::webhook, telemetry::Telemetry};
 
+/// The key and value by which `sluice release` finds an operator's Lease.
+pub const LEASE_LABEL: [&str; 2] = ["app.kubernetes.io/name", "sluice"];
+
 pub struct Options {
     pub metrics_addr: SocketAddr,
     /// Empty means all.

@@ -19,6 +19,7 @@ mod ledger;
 mod ownership;
 mod pursue;
 mod release;
+mod samples;
 mod sharing;
 
 use std::{

@@ -54,6 +54,7 @@ impl Ledger<'_> {
             referents.0.insert(id, self.referent(at, id)?);
         }
         let mut wants = snapshot.dialect.wants(desired, &referents, snapshot)?;
+        super::samples::check(desired, &*snapshot.dialect)?;
         wants.slots.sort_by(|a, b| a.slot.cmp(&b.slot));
         wants.slots.dedup_by(|a, b| a.slot == b.slot);
         (self.entries[at].caveat, self.entries[at].remarks) = (wants.caveat, wants.notes);

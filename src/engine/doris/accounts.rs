@@ -167,6 +167,7 @@ fn read_privileges(
     }
     let admin = global.contains("Admin_priv");
     Privileges {
+        administrator: admin,
         every_group: admin || usable(groups).any(|name| name == "%"),
         every_compute_group: admin || usable(compute_groups).any(|name| name == "%"),
         compute_groups: usable(compute_groups).filter_map(|name| name.parse().ok()).collect(),

@@ -1,6 +1,6 @@
 //! A session with a Doris frontend: set-up, detection, and the reads that make a snapshot.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 
@@ -184,6 +184,10 @@ impl Engine for Frontend {
 
     async fn usage(&mut self) -> Result<Usage, Problem> {
         self.dialect.read_usage(&mut self.connection).await
+    }
+
+    async fn defaults(&mut self) -> Result<BTreeMap<String, String>, Problem> {
+        super::explanation::defaults(&mut self.connection).await
     }
 
     async fn run(&mut self, statement: &Statement) -> Result<(), Problem> {

@@ -1,12 +1,12 @@
 //! Refuses what would cut Sluice off from the engine. A policy reaches only its SELECTs, and so does a text rule in
 //! 4.x. Before that, a text rule sees every statement, and one that matches DROP blocks its own removal.
 
-use fancy_regex::Regex;
 use md5::{Digest, Md5};
 
 use super::{Doris, NORMAL};
 use crate::{
     api::{Metric, Operator, Reason},
+    engine::java,
     model::{Clause, Name, Problem, Settings, Snapshot},
 };
 
@@ -24,23 +24,12 @@ fn own_peak(metric: Metric) -> i64 {
 const FEWEST_CONNECTIONS: i64 = 8;
 const SHORTEST_TIMEOUT_MS: i64 = 5000;
 
-/// Whether a Java regex finds something in a text, as far as a Rust engine can tell. The engine has the last word.
-pub(super) fn finder(pattern: &str) -> impl Fn(&str) -> bool + use<> {
-    let mut pieces = pattern.split(r"\Q");
-    let mut translated = pieces.next().unwrap_or_default().to_owned();
-    for (quoted, rest) in pieces.map(|piece| piece.split_once(r"\E").unwrap_or((piece, ""))) {
-        translated.extend([&fancy_regex::escape(quoted), rest]);
-    }
-    let regex = Regex::new(&translated).ok();
-    move |text| regex.as_ref().is_some_and(|regex| regex.is_match(text).unwrap_or(false))
-}
-
 /// Whether a rule blocks a statement of an account that it binds.
 pub(super) fn blocks(rule: &Settings) -> impl Fn(&str) -> bool {
-    let finds = rule.text("sql").map(finder);
     move |text| {
         let by_hash = rule.text("sqlHash").is_some_and(|hash| format!("{:x}", Md5::digest(text)) == hash);
-        rule.is("enabled") && (by_hash || finds.as_ref().is_some_and(|finds| finds(text)))
+        rule.is("enabled")
+            && (by_hash || rule.text("sql").is_some_and(|pattern| java::finds(pattern, text) == Ok(true)))
     }
 }
 

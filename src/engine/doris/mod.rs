@@ -1,11 +1,15 @@
 //! Apache Doris and SelectDB. [`Doris`] is the pure dialect, with a module for each kind; [`Frontend`] reads and runs.
 
 mod accounts;
+mod advice;
 mod config;
 mod counts;
+mod explanation;
+mod export;
 mod frontend;
 mod group_properties;
 mod groups;
+mod guide;
 mod lockout;
 mod policies;
 mod release;
@@ -19,7 +23,7 @@ mod usage;
 use std::time::Duration;
 
 use self::release::Trait::*;
-pub use self::{config::Config, frontend::Frontend, release::Release};
+pub use self::{config::Config, frontend::Frontend, guide::imagine, release::Release};
 use super::property::{Properties, Property};
 use crate::{
     api::Grants,

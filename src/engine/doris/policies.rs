@@ -39,7 +39,7 @@ fn metric_words() -> impl Iterator<Item = (Metric, &'static str)> {
     METRICS.iter().map(|(_, row)| *row)
 }
 
-fn properties() -> Properties {
+pub(super) fn properties() -> Properties {
     Properties(vec![
         property(GROUP, "workload_group", Unit::Text, ""),
         property("priority", "priority", Unit::Count, "0"),
@@ -47,7 +47,7 @@ fn properties() -> Properties {
     ])
 }
 
-fn clauses(settings: &Settings) -> Option<&[Clause]> {
+pub(super) fn clauses(settings: &Settings) -> Option<&[Clause]> {
     match settings.get(CLAUSES) {
         Some(Value::Clauses(clauses)) => Some(clauses),
         _ => None,

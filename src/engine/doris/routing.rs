@@ -62,7 +62,16 @@ impl Doris {
         }
 
         let default = routing.default_group.as_ref().map(|id| referents.group(id));
-        let groups = routing.groups.iter().map(|id| referents.group(id)).chain(default);
+        // An adopted user who has the default group through a role, or as an administrator, is left so.
+        let needs_grant = |grantee: &Grantee| match (grantee, default) {
+            (Grantee::Login(login), Some(group)) if routing.adopt => {
+                let direct = Slot::Grant { grantee: grantee.clone(), group: group.name.clone() };
+                snapshot.slots.contains_key(&direct) || snapshot.ways_to_use(login, &group.name).is_empty()
+            }
+            _ => true,
+        };
+        let groups = routing.groups.iter().map(|id| referents.group(id));
+        let groups = groups.chain(default.filter(|_| needs_grant(account)));
         let mut slots: Vec<Want> = groups.filter_map(|group| self.grant(account, group, snapshot)).collect();
         let grants_to_role = |want: &Want| matches!(want.slot, Slot::Grant { grantee: Grantee::Role(_), .. });
         if self.release.has(HidesRoleGrants) && slots.iter().any(grants_to_role) {
@@ -78,7 +87,7 @@ impl Doris {
         for user in users {
             // Every identity of the name gets the default, so each needs the grant.
             let others = snapshot.accounts.logins_of(user).filter(|login| !covered.contains(login));
-            let grantees = others.map(Grantee::Login).chain([account.clone()]);
+            let grantees = others.map(Grantee::Login).chain([account.clone()]).filter(needs_grant);
             let grants: Vec<Want> = grantees.filter_map(|grantee| self.grant(&grantee, default?, snapshot)).collect();
             for (field, value) in declared.iter() {
                 let needs = match field {

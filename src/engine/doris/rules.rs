@@ -7,6 +7,7 @@ use super::{
 use crate::{
     engine::{
         connection::Table,
+        java,
         property::{Property, property},
         sql,
     },
@@ -98,7 +99,7 @@ pub(super) fn stand_ins(name: &Name, from: &Settings, to: &Settings, snapshot: &
         return None;
     }
     // Doris refuses a rule whose regex matches its name.
-    let allowed = |name: &Name| to.text("sql").is_none_or(|pattern| !lockout::finder(pattern)(name));
+    let allowed = |name: &Name| to.text("sql").is_none_or(|pattern| java::finds(pattern, name) != Ok(true));
     let names = ["next", "0"].into_iter().filter_map(|suffix| name.suffixed(suffix).ok());
     let Some(stand_in) = names.into_iter().find(allowed).filter(|_| to.get("enabled") != Some(&Value::Flag(false)))
     else {

@@ -1,0 +1,78 @@
+//! Runs a CRD's CEL rules as the API server does.
+//!
+//! kube's own validator compiles a regex at each call, and has no `type()`, so the rules run in a context of ours.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock, OnceLock, RwLock},
+};
+
+use fancy_regex::Regex;
+use kube::core::cel::{
+    KubeCelExt,
+    cel::{Context, ExecutionError, Program, Value, extractors::This},
+};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+#[derive(Deserialize)]
+pub struct Rule {
+    rule: String,
+    pub message: String,
+    #[serde(skip)]
+    program: OnceLock<Option<Program>>,
+}
+
+static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| {
+    let mut context = Context::default().with_all();
+    context.add_function("matches", |This(text): This<Arc<String>>, pattern: Arc<String>| matches(&pattern, &text));
+    context.add_function("type", |value: Value| Arc::new(value.type_of().to_string()));
+    for name in ["string", "int"] {
+        context.add_variable_from_value(name, name);
+    }
+    // The library's wraps round after 24 days.
+    context.add_function("getMilliseconds", |This(value): This<Value>| match value {
+        Value::Duration(duration) => Ok(Value::Int(duration.num_milliseconds())),
+        other => Err(ExecutionError::unsupported_target_type(other)),
+    });
+    context
+});
+
+/// For the patterns of the schema, which are few.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    static COMPILED: LazyLock<RwLock<HashMap<String, Regex>>> = LazyLock::new(Default::default);
+    if let Some(regex) = COMPILED.read().expect("no holder panics").get(pattern) {
+        return regex.is_match(text).unwrap_or(false);
+    }
+    let regex = Regex::new(pattern).expect("the API server accepts the CRDs' patterns");
+    COMPILED.write().expect("no holder panics").insert(pattern.into(), regex);
+    matches(pattern, text)
+}
+
+/// The rules that a value breaks: those on a change if there is an `old` value, or else the others.
+pub fn broken<'a>(rules: &'a [Rule], value: &Json, old: Option<&Json>) -> Vec<&'a Rule> {
+    let mut rules: Vec<&Rule> = rules.iter().filter(|it| it.rule.contains("oldSelf") == old.is_some()).collect();
+    if !rules.is_empty() {
+        let mut scope = FUNCTIONS.new_inner_scope();
+        scope.add_variable_from_value("self", convert(value));
+        old.inspect(|old| scope.add_variable_from_value("oldSelf", convert(old)));
+        rules.retain(|rule| {
+            let program = rule.program.get_or_init(|| Program::compile(&rule.rule).ok());
+            program.as_ref().is_none_or(|program| program.execute(&scope) != Ok(Value::Bool(true)))
+        });
+    }
+    rules
+}
+
+fn convert(json: &Json) -> Value {
+    match json {
+        Json::Null => Value::Null,
+        Json::Bool(flag) => Value::Bool(*flag),
+        Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Value::Int),
+        Json::String(text) => text.as_str().into(),
+        Json::Array(items) => items.iter().map(convert).collect::<Vec<_>>().into(),
+        Json::Object(fields) => {
+            fields.iter().map(|(name, value)| (name.clone(), convert(value))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}

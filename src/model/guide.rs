@@ -1,0 +1,90 @@
+//! What the commands know of an engine, beyond what the planner does. Each engine implements it with pure functions.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Desired, Fields, Host, Id, Problem, Settings, Slot, Snapshot, User};
+
+pub trait Guide {
+    /// The specs that describe an engine as it is, with defaults left out. `import` plans them and drops any that
+    /// would send a statement, so this need only pass over what would spoil an otherwise good spec.
+    fn export(&self, snapshot: &Snapshot) -> Export;
+
+    /// What the engine's guides warn of, in an engine that holds just what some files declare.
+    fn advise(&self, world: &Snapshot) -> Vec<Advice>;
+
+    /// What a group with these settings holds, over so many frontends.
+    fn capacity(&self, group: &Settings, frontends: i64) -> Capacity;
+
+    /// Whether a rule with these fields matches a statement, enabled or not; or why that cannot be told from the text.
+    fn matches(&self, rule: &Fields, statement: &str) -> Result<bool, String>;
+
+    /// What would happen to a user's query.
+    fn explain(&self, question: &Question, snapshot: &Snapshot) -> Result<Explanation, Problem>;
+}
+
+#[derive(Debug, Default)]
+pub struct Export {
+    /// Each under a label such as its engine name, which references use too. `import` maps labels to resource names.
+    pub specs: Vec<(Id, Desired)>,
+    /// What no spec can say, or may say wrongly.
+    pub remarks: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Advice {
+    pub slot: Slot,
+    /// The field of the spec to point at, or empty.
+    pub field: &'static str,
+    pub message: String,
+}
+
+/// `None` is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Capacity {
+    pub running: Option<i64>,
+    pub waiting: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Question {
+    pub user: User,
+    /// Needed only if the name has several identities.
+    pub host: Option<Host>,
+    pub sql: Option<String>,
+    /// From `Engine::defaults`.
+    pub defaults: BTreeMap<String, String>,
+}
+
+/// Each text is a phrase that can stand alone on a line.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Explanation {
+    /// The identity that is meant.
+    pub account: String,
+    pub group: String,
+    /// Why it is that group.
+    pub why: String,
+    /// The copies of the group whose queue the query may meet.
+    #[serde(skip)]
+    pub copies: Vec<Slot>,
+    pub usable: bool,
+    /// Why the user may use the group, or may not.
+    pub access: String,
+    pub rules: Vec<String>,
+    pub policies: Vec<String>,
+    pub timeouts: Vec<String>,
+    /// What is settled before the query reaches the queue, and why.
+    #[serde(skip)]
+    pub settled: Option<(Fate, String)>,
+    /// How the user could get round all this.
+    pub escapes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Runs,
+    Waits,
+    Rejected,
+}

@@ -133,7 +133,7 @@ impl Table {
             partitions = sql.list(|sql| Partition::parse(sql, &mut floor))?;
         }
         let bucket_column = sql.skip_past("DISTRIBUTED BY HASH").then(|| only_column(sql)).transpose()?;
-        let buckets = if sql.skip_past("BUCKETS") { sql.number()?.parse().unwrap_or(10) } else { 10 };
+        let buckets = if sql.skip_past("BUCKETS") { sql.unsigned().unwrap_or(10) } else { 10 };
         sql.after("PROPERTIES", |sql| sql.list(|sql| sql.pair(Parser::literal)))?;
         Ok(Self { columns, rows: 0, partition_column, partitions, bucket_column, buckets })
     }

@@ -88,11 +88,6 @@ impl Setting {
             _ => None,
         }
     }
-
-    /// As `parse`, for the configuration, which takes only `true` and `false` as booleans.
-    pub fn parse_strictly(&self, text: &str) -> Option<String> {
-        self.parse(text).filter(|value| self.java_type() != "boolean" || value.eq_ignore_ascii_case(text))
-    }
 }
 
 impl Settings {

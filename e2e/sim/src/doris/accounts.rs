@@ -258,8 +258,12 @@ pub fn drop_user(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     Ok(Reply::Done)
 }
 
+fn role_name(cx: &Context, sql: &mut Parser) -> Result<String> {
+    if cx.engine.is_4() { sql.name() } else { sql.identifier() }
+}
+
 pub fn create_role(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
-    let (if_not_exists, name) = (sql.eat("IF NOT EXISTS"), sql.name()?);
+    let (if_not_exists, name) = (sql.eat("IF NOT EXISTS"), role_name(cx, sql)?);
     let comment = Some(sql.after("COMMENT", Parser::quoted)?.unwrap_or_default());
     sql.end()?;
     cx.check_role_name(&name, false, "Can not create role")?;
@@ -272,7 +276,7 @@ pub fn create_role(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 }
 
 pub fn drop_role(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
-    let (if_exists, name) = (sql.eat("IF EXISTS"), sql.name()?);
+    let (if_exists, name) = (sql.eat("IF EXISTS"), role_name(cx, sql)?);
     sql.end()?;
     cx.check_role_name(&name, false, "Can not drop role")?;
     cx.require(Privilege::Grant, "DROP ROLE")?;

@@ -64,7 +64,10 @@ pub fn set(cx: &mut Context, sql: &mut Parser, everywhere: bool) -> Result<Reply
     if key.is(ReadOnly) {
         refuse!("Config '{name}' is not mutable");
     }
-    let Some(value) = key.parse_strictly(text) else { refuse!("Failed to set config '{name}'. err: type mismatch") };
+    let is_spelled_out = |value: &String| key.java_type() != "boolean" || value.eq_ignore_ascii_case(text);
+    let Some(value) = key.parse(text).filter(is_spelled_out) else {
+        refuse!("Failed to set config '{name}'. err: type mismatch")
+    };
     if key.is(MasterOnly) {
         cx.reach_master()?;
         cx.frontend = MASTER;

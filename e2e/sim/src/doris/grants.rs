@@ -16,11 +16,16 @@ enum Grantee {
 
 /// GRANT if `adding`, and otherwise REVOKE.
 pub fn change(cx: &mut Context, sql: &mut Parser, adding: bool) -> Result<Reply> {
-    let names = sql.separated(",", |sql| sql.word().or_else(|_| sql.name()))?;
+    // Before 4.x a role must be in quotes here.
+    let role = if cx.engine.is_4() { Parser::name } else { Parser::quoted };
+    let (names, spelling) = sql.spelled(|sql| sql.separated(",", |sql| sql.word().or_else(|_| sql.name())))?;
     let object = sql.after("ON", |sql| object(cx, sql))?;
+    if object.is_none() && !cx.engine.is_4() && !spelling.starts_with(['\'', '"']) {
+        return Err(sql.unexpected());
+    }
     sql.expect(if adding { "TO" } else { "FROM" })?;
     let to_role = object.is_some() && sql.eat("ROLE");
-    let grantee = if to_role { Grantee::Role(sql.name()?) } else { Grantee::User(sql.account()?) };
+    let grantee = if to_role { Grantee::Role(role(sql)?) } else { Grantee::User(sql.account()?) };
     sql.end()?;
     if cx.config("access_controller_type") == "ranger-doris" {
         refuse!("{} is prohibited when Ranger is enabled.", if adding { "Grant" } else { "Revoke" });
@@ -104,7 +109,7 @@ fn check_grantable(cx: &Context, privileges: &Privileges, object: &Object) -> Re
         return Ok(());
     }
     let names = needed.iter().map(|privilege| privilege.name()).collect::<Vec<_>>().join(", ");
-    Err(cx.engine.once_coded(1227, format!("Access denied; you need all  [{names}] privilege(s) for this operation")))
+    Err(cx.engine.once_coded(1223, format!("Access denied; you need all  [{names}] privilege(s) for this operation")))
 }
 
 /// A grant on a group does not check the grantee, and only 4.x checks the group.
@@ -119,7 +124,7 @@ fn check_exists(cx: &Context, object: &Object, grantee: &Grantee) -> Result<()> 
         (_, Grantee::User(identity @ (user, host))) if cx.doris.accounts.account(user, host).is_none() => {
             refuse!("user {} does not exist", cx.engine.account(identity))
         }
-        (Object::Database(name) | Object::Table((name, _)), _) if built_in(name) || !cx.engine.is_4() => Ok(()),
+        (Object::Database(name) | Object::Table((name, _)), _) if built_in(name) || cx.engine.is_2_0() => Ok(()),
         (Object::Database(name) | Object::Table((name, _)), _) if database(name).is_none() => {
             refuse!("database:{name} does not exist")
         }
@@ -210,9 +215,9 @@ pub fn show(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     if identity != own {
         cx.check_user_name(&identity)?;
         cx.require(Privilege::Grant, "GRANT")?;
-        if cx.doris.accounts.account(&identity.0, &identity.1).is_none() {
-            refuse!("User: {} does not exist", cx.engine.account(&identity));
-        }
+    }
+    if cx.doris.accounts.account(&identity.0, &identity.1).is_none() {
+        refuse!("User: {} does not exist", cx.engine.account(&identity));
     }
     list_accounts(cx, [identity].into_iter())
 }

@@ -97,7 +97,8 @@ pub fn show_loads(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     }
     let columns = "Id,Name,CreateTime,PauseTime,EndTime,DbName,TableName,IsMultiTable,State,DataSourceType,\
         CurrentTaskNum,JobProperties,DataSourceProperties,CustomProperties,Statistic,Progress,Lag,\
-        ReasonOfStateChanged,ErrorLogUrls,OtherMsg,User,Comment,ComputeGroup";
+        ReasonOfStateChanged,ErrorLogUrls,OtherMsg,User,Comment";
+    let columns = &format!("{columns}{}", if cx.engine.is_4() { ",ComputeGroup" } else { "" });
     let loads = cx.doris.jobs.iter().filter(|job| job.is_live_load() && job.name.0 == cx.session.database);
     Rows::by_column(columns, loads, |job, column| job.cell(column)).into()
 }

@@ -43,6 +43,10 @@ fn run(cx: &mut Context, select: &Select, text: &str) -> Result<Reply> {
             false => refuse!("There is no scanNode Backend available."),
         }
     }
+    let scope = &cx.session.scope;
+    if reads == Reads::Data && !scope.is_empty() && !cx.cluster.live_backends().any(|it| scope.contains(&it.location)) {
+        refuse!("No available backends for compute group: MergedComputeGroup name={} ", scope.join(","));
+    }
     let (grouped, queued) = match cx.engine {
         engine if engine.is_2_0() => (cx.variable("enable_pipeline_engine") == "true", true),
         Engine::Doris3_0 => (reads > Reads::Nothing, true),
@@ -92,9 +96,8 @@ fn check_access(cx: &Context, privilege: Privilege, table: TableName) -> Result<
 
 fn scalar(cx: &Context, item: &Item, has_rows: bool) -> Result<(String, String)> {
     let value = match &item.expression {
-        Expression::Text(text) => {
-            return Ok((if cx.engine.is_4() { text } else { &item.spelling }.clone(), text.clone()));
-        }
+        Expression::Text(text) if cx.engine.is_4() => return Ok((text.clone(), text.clone())),
+        Expression::Text(text) => return Ok((format!("'{text}'"), text.clone())),
         Expression::Number(number) => number.clone(),
         Expression::Variable { name, global } => variables::select(cx, name, *global)?,
         Expression::Call(name, _) if name == "sleep" => "1".into(),
@@ -106,7 +109,8 @@ fn scalar(cx: &Context, item: &Item, has_rows: bool) -> Result<(String, String)>
         Expression::Call(..) if !has_rows => String::new(),
         _ => return Err(Error::declined(&item.spelling)),
     };
-    Ok((item.spelling.clone(), value))
+    let is_folded = !cx.engine.is_4() && matches!(item.expression, Expression::Call(..));
+    Ok((if is_folded { item.spelling.to_lowercase() } else { item.spelling.clone() }, value))
 }
 
 /// The copies of the session's group, one in each compute group that it reaches. It queues in the first.
@@ -130,14 +134,11 @@ fn groups<'a>(cx: &'a Context) -> Result<Vec<&'a Group>> {
         };
         return Ok(vec![cx.group_in(&compute, name)?]);
     }
-    let reach: Vec<_> = match cx.session.user.as_str() {
+    let reach = match cx.session.user.as_str() {
         _ if !cx.session.scope.is_empty() => cx.session.scope.clone(),
         "root" | "admin" => cx.cluster.locations().into_keys().collect(),
         _ => vec![cx.cluster.default_location().into()],
     };
-    if !cx.cluster.live_backends().any(|backend| reach.contains(&backend.location)) {
-        refuse!("No available backends for compute group: MergedComputeGroup name={} ", reach.join(","));
-    }
     let copy = |location: String| match cx.group(&location, name) {
         Some(group) => Ok(group),
         None => refuse!("Can not find workload group {name} in compute group {location}"),

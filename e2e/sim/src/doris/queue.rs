@@ -111,7 +111,8 @@ pub fn kill(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     match cx.cluster.queries.iter_mut().find(|query| query.id() == id) {
         Some(query) if is_admin || query.user == cx.session.user => query.abort(refused("cancel query by user")),
         Some(_) => refuse!("You are not owner of thread or query: {id}"),
-        None => refuse!("Unknown query id: {id}"),
+        None if cx.engine.is_4() => refuse!("Unknown query id: {id}"),
+        None => {}
     }
     Ok(Reply::Done)
 }

@@ -10,7 +10,7 @@ use crate::options::Engine::{self, Doris2_0, Doris2_1, Doris3_0, Doris3_1, Selec
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Mark::{Experimental, ReadOnly};
 use crate::settings::{Setting, Settings, Values, setting};
-use crate::sql::Parser;
+use crate::sql::{Assignment, Parser};
 
 const SQL_MODES: &str = "ANSI_QUOTES NO_BACKSLASH_ESCAPES ONLY_FULL_GROUP_BY PIPES_AS_CONCAT STRICT_TRANS_TABLES";
 
@@ -67,7 +67,7 @@ pub fn assignment(cx: &Context, name: &str, text: &str) -> Result<(String, Strin
     let value = variable.parse(text).ok_or_else(wrong_type)?;
     let is_mode = |mode: &str| SQL_MODES.split(' ').any(|known| known.eq_ignore_ascii_case(mode.trim()));
     match variable.name {
-        "query_timeout" if cx.engine.is_4() && value.parse().is_ok_and(|seconds: i32| seconds <= 0) => {
+        "query_timeout" if !cx.engine.is_2_0() && value.parse().is_ok_and(|seconds: i32| seconds <= 0) => {
             refuse!("query_timeout can not be set to {value}, it must be greater than 0")
         }
         "sql_mode" if !value.split_terminator(',').all(is_mode) => {
@@ -88,12 +88,12 @@ pub fn offset(zone: &str) -> Result<SignedDuration> {
 }
 
 pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
-    let assignments = sql.assignments()?;
+    let assignments = sql.assignments(global)?;
     sql.end()?;
-    if global {
+    if assignments.iter().any(|assignment| assignment.global) {
         cx.require(Privilege::Admin, "ADMIN")?;
     }
-    for (name, text) in assignments {
+    for Assignment { global, name, text } in assignments {
         let default = VARIABLES.get(cx.engine, &Values::new(), &name).to_owned();
         let (name, value) = assignment(cx, &name, &text.unwrap_or(default))?;
         if global {

@@ -7,7 +7,7 @@ mod select;
 
 pub use condition::{Condition, like};
 pub use lexer::{Tokens, split};
-pub use parser::Parser;
+pub use parser::{Assignment, Parser};
 pub use select::{Expression, Item, Select, Source};
 
 use crate::reply::Error;

@@ -1,5 +1,7 @@
 //! A cursor over one statement. Its handler reads the grammar, calls `end`, and only then acts.
 
+use std::str::FromStr;
+
 use super::Syntax;
 use super::lexer::{Kind, Token, Tokens};
 use crate::reply::{Error, Result};
@@ -9,6 +11,13 @@ const RESERVED: &str = "add all alter and as asc between by case column create c
     inner int into is join key keys kill left like limit load not null on or order outer partition primary range read \
     rename revoke right row rows select set show system table then to true union unique update use using values when \
     where with";
+
+pub struct Assignment {
+    pub global: bool,
+    pub name: String,
+    /// Absent for `DEFAULT`.
+    pub text: Option<String>,
+}
 
 pub struct Parser<'a> {
     pub text: &'a str,
@@ -154,6 +163,10 @@ impl<'a> Parser<'a> {
         Ok(format!("{sign}{}", self.take(Kind::Number)?.text))
     }
 
+    pub fn unsigned<T: FromStr>(&mut self) -> Result<T> {
+        self.take(Kind::Number)?.text.parse().map_err(|_| self.unexpected())
+    }
+
     /// A literal or a number.
     pub fn constant(&mut self) -> Result<String> {
         if self.is_at(Kind::Literal) { self.literal() } else { self.number() }
@@ -205,17 +218,17 @@ impl<'a> Parser<'a> {
         Ok((key, side(self)?))
     }
 
-    /// What follows SET: variables with their values, where `None` is the default. `NAMES` assigns nothing.
-    pub fn assignments(&mut self) -> Result<Vec<(String, Option<String>)>> {
+    /// What follows SET, or with `global` what follows SET GLOBAL. `NAMES` assigns nothing.
+    pub fn assignments(&mut self, mut global: bool) -> Result<Vec<Assignment>> {
         if self.partial().eat("NAMES") {
             self.value()?;
             return self.after("COLLATE", Self::value).map(|_| Vec::new());
         }
         self.separated(",", |sql| {
-            sql.one_of(&["SESSION", "@@ SESSION .", "@@"]).ok();
-            let name = sql.identifier()?;
+            let scope = sql.one_of(&["GLOBAL", "SESSION", "@@ GLOBAL .", "@@ SESSION .", "@@"]).unwrap_or_default();
+            let (global, name) = (std::mem::take(&mut global) || scope.contains("GLOBAL"), sql.identifier()?);
             sql.expect("=")?;
-            Ok((name, if sql.eat("DEFAULT") { None } else { Some(sql.value()?) }))
+            Ok(Assignment { global, name, text: if sql.eat("DEFAULT") { None } else { Some(sql.value()?) } })
         })
     }
 

@@ -64,7 +64,7 @@ impl Select {
         let filter = sql.after("WHERE", Condition::parse)?;
         let key = |sql: &mut Parser| Ok((sql.identifier()?, !sql.eat("ASC") && sql.eat("DESC")));
         let order = sql.after("ORDER BY", |sql| sql.separated(",", key))?.unwrap_or_default();
-        let limit = sql.after("LIMIT", |sql| sql.number()?.parse().map_err(|_| sql.unexpected()))?;
+        let limit = sql.after("LIMIT", Parser::unsigned)?;
         Ok(Self { hints, items, sources, filter, order, limit })
     }
 

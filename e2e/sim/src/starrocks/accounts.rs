@@ -44,6 +44,8 @@ pub struct Account {
 
 #[derive(Default)]
 pub struct Role {
+    /// Orders roles by age.
+    pub id: u64,
     comment: Option<String>,
     pub holder: Holder,
 }
@@ -192,7 +194,7 @@ pub fn create_role(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     if cx.accounts.roles.contains_key(&name) && !if_not_exists {
         invalid!("Operation CREATE ROLE failed for {name} : role already exists");
     }
-    cx.accounts.roles.entry(name).or_insert(Role { comment, ..Role::default() });
+    cx.accounts.roles.entry(name).or_insert_with(|| Role { id: cx.cluster.next_id(), comment, ..Role::default() });
     Ok(Reply::Done)
 }
 

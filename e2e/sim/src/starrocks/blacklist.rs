@@ -34,10 +34,10 @@ pub fn add(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 }
 
 pub fn delete(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
-    let ids = sql.separated(",", Parser::number)?;
+    let ids = sql.separated(",", Parser::unsigned)?;
     sql.end()?;
     cx.require("BLACKLIST")?;
-    cx.blacklist.entries.retain(|_, (id, _)| !ids.contains(&id.to_string()));
+    cx.blacklist.entries.retain(|_, (id, _)| !ids.contains(id));
     Ok(Reply::Done)
 }
 

@@ -272,7 +272,11 @@ pub fn set_default_roles(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 pub fn show(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let grantee = sql.after("FOR", grantee)?.unwrap_or_else(|| Grantee::User(cx.session.identity()));
     sql.end()?;
-    if !matches!(&grantee, Grantee::User(identity) if *identity == cx.session.identity()) {
+    let is_own = match &grantee {
+        Grantee::User(identity) => *identity == cx.session.identity(),
+        Grantee::Role(role) => cx.holder().is_some_and(|holder| holder.roles.contains(role)),
+    };
+    if !is_own {
         cx.require("GRANT")?;
     }
     let (name, member, receiver) = match &grantee {
@@ -281,7 +285,9 @@ pub fn show(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         Grantee::User(identity) => (label(identity), label(identity), format!("USER {}", label(identity))),
     };
     let holder = cx.holder_mut(&grantee)?;
-    let (roles, grants) = (Vec::from_iter(holder.roles.clone()).join("', '"), holder.grants.clone());
+    let (mut roles, grants) = (Vec::from_iter(holder.roles.clone()), holder.grants.clone());
+    roles.sort_by_key(|name| cx.accounts.roles.get(name).map(|role| role.id));
+    let roles = roles.join("', '");
     let mut lines = Vec::from_iter((!roles.is_empty()).then(|| (None, format!("GRANT '{roles}' TO {member}"))));
     for (object, held) in grants {
         let held = PRIVILEGES.into_iter().filter(|privilege| held.contains(privilege)).collect::<Vec<_>>().join(", ");

@@ -30,7 +30,7 @@ enum Change<'a> {
     Properties(Vec<(String, String)>),
     Add(Vec<Vec<Condition<'a>>>),
     /// The ids of classifiers, or all.
-    Drop(Option<Vec<String>>),
+    Drop(Option<Vec<u64>>),
 }
 
 impl Groups {
@@ -149,7 +149,7 @@ pub fn alter(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         "WITH" => Change::Properties(properties(sql)?),
         "ADD" => Change::Add(classifiers::parse(sql)?),
         "DROP ALL" => Change::Drop(None),
-        _ => Change::Drop(Some(sql.list(Parser::number)?)),
+        _ => Change::Drop(Some(sql.list(Parser::unsigned)?)),
     };
     sql.end()?;
     let is_for_views = reach(cx, &name, "ALTER")?.properties.is(MV);
@@ -165,7 +165,7 @@ pub fn alter(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         }
         Change::Drop(None) => cx.groups.get_mut(&name)?.classifiers.clear(),
         Change::Drop(Some(ids)) => {
-            let is_named = |classifier: &Classifier| ids.contains(&classifier.id.to_string());
+            let is_named = |classifier: &Classifier| ids.contains(&classifier.id);
             cx.groups.get_mut(&name)?.classifiers.retain(|classifier| !is_named(classifier));
             let others = cx.groups.by_name.values_mut().flat_map(|group| &mut group.classifiers);
             others.for_each(|classifier| classifier.unhooked |= is_named(classifier));

@@ -66,7 +66,10 @@ pub fn set_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let [(name, text)] = pairs.as_slice() else { invalid!("config parameter size is not equal to 1") };
     let key = CONFIG.find(ENGINE, name)?.filter(|key| !key.is(ReadOnly));
     let Some(key) = key else { refuse!("Config '{name}' does not exist or is not mutable") };
-    let Some(value) = key.parse_strictly(text) else { refuse!("Failed to set config '{name}'. err: type mismatch") };
+    let switch = (key.java_type() == "boolean").then(|| text.eq_ignore_ascii_case("true").to_string());
+    let Some(value) = switch.or_else(|| key.parse(text)) else {
+        refuse!("Failed to set config '{name}'. err: type mismatch")
+    };
     if persistent {
         refuse!("set persisted config failed, because current running mode is not persisted");
     }

@@ -75,7 +75,8 @@ fn scalar(cx: &Context, item: &Item) -> Result<(String, String)> {
     Ok(match &item.expression {
         Expression::Text(text) => (format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")), text.clone()),
         Expression::Number(number) => (as_typed, number.clone()),
-        Expression::Variable { name, global } => (as_typed, variables::select(cx, name, *global)?),
+        Expression::Variable { name, global: true } => (format!("@@GLOBAL.{name}"), variables::select(cx, name, true)?),
+        Expression::Variable { name, .. } => (as_typed, variables::select(cx, name, false)?),
         Expression::Call(name, _) if name == "sleep" => (as_typed, "1".into()),
         Expression::Call(name, _) if name == "version" => (as_typed, cx.variable("version").into()),
         Expression::Call(name, _) if name == "current_version" => (as_typed, cx.variable("version_comment").into()),

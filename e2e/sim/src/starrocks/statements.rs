@@ -6,7 +6,7 @@ use super::grants::Object;
 use super::{Context, accounts, blacklist, explain, grants, groups, nodes, query, queue, user_properties, variables};
 use crate::catalog;
 use crate::cluster::MASTER;
-use crate::reply::{Error, Reply, Result};
+use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::Parser;
 
 #[derive(PartialEq)]
@@ -63,6 +63,7 @@ const STATEMENTS: &[(&str, Route, Handler)] = &[
     ("SHOW BACKENDS", Leader, nodes::show_backends),
     ("SHOW COMPUTE NODES", Leader, nodes::show_compute_nodes),
     ("ALTER SYSTEM", Leader, nodes::alter_system),
+    ("SHOW DATABASES", Local, show_databases),
     ("CREATE DATABASE", Leader, |cx, sql| {
         may_change_schemas(cx).and_then(|()| catalog::create_database(cx.cluster, sql))
     }),
@@ -100,6 +101,15 @@ pub fn run(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 fn may_change_schemas(cx: &Context) -> Result<()> {
     let allowed = cx.has("CREATE DATABASE", &Object::System);
     if allowed { Ok(()) } else { Err(Error::declined("a schema change without db_admin")) }
+}
+
+fn show_databases(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    sql.partial().end()?;
+    if !cx.has("SELECT", &Object::AllTables) {
+        return Err(Error::declined("which databases a user without privileges on all of them sees"));
+    }
+    let names = cx.cluster.catalog.databases.keys().map(String::as_str).chain(["information_schema", "sys"]);
+    Rows::new("Database", names.map(|name| [name.into()])).into()
 }
 
 fn enter_database(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {

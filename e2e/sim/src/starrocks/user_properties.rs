@@ -41,9 +41,11 @@ pub fn change(cx: &mut Context, name: &str, pairs: Vec<(String, String)>) -> Res
     if name != cx.session.user {
         cx.require("GRANT")?;
     }
-    pairs.iter().try_for_each(|(key, value)| check(cx, &key.to_lowercase(), value))?;
+    let fold = |key: String| if key.contains('.') { key } else { key.to_lowercase() };
+    let pairs: Vec<_> = pairs.into_iter().map(|(key, value)| (fold(key), value)).collect();
+    pairs.iter().try_for_each(|(key, value)| check(cx, key, value))?;
     let Some(user) = cx.accounts.users.get_mut(name) else { refuse!("user '{name}' doesn't exist") };
-    user.properties.extend(pairs.into_iter().map(|(key, value)| (key.to_lowercase(), value)));
+    user.properties.extend(pairs);
     user.properties.retain(|_, value| !value.is_empty());
     Ok(Reply::Done)
 }

@@ -6,7 +6,7 @@ use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Mark::{Global, Hidden, Long, ReadOnly, Session};
 use crate::settings::{Mark, Setting, Settings, Values, setting};
-use crate::sql::Parser;
+use crate::sql::{Assignment, Parser};
 
 pub const ENGINE: Engine = Engine::StarRocks3_5;
 
@@ -88,12 +88,12 @@ pub fn typed(name: &str, text: Option<&str>, global: bool) -> Result<(String, St
 }
 
 pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
-    let assignments = sql.assignments()?;
+    let assignments = sql.assignments(global)?;
     sql.end()?;
-    if global {
+    if assignments.iter().any(|assignment| assignment.global) {
         cx.require("OPERATE")?;
     }
-    for (name, text) in assignments {
+    for Assignment { global, name, text } in assignments {
         let (name, value) = typed(&name, text.as_deref(), global)?;
         match (name.as_str(), value.parse::<i64>()) {
             ("query_timeout" | "insert_timeout", Ok(..1)) => invalid!("{name} must be equal or greater than 1"),

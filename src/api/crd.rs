@@ -45,6 +45,9 @@ impl Kind {
 
         let root = &mut version["schema"]["openAPIV3Schema"];
         forbid_null(root);
+        if let Some(status) = root["properties"]["status"]["properties"].as_object_mut() {
+            status.retain(|field, _| field != "gates" || self == Self::WorkloadPolicy);
+        }
         // kstatus takes a resource with no status for ready.
         root["properties"]["status"]["default"] = json!({"observedGeneration": -1});
         if root["properties"]["spec"]["properties"].get("name").is_some() {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    EngineName, Operand, Reference, Status, Tenure, Word,
+    Duration, EngineName, Operand, Reference, Status, Tenure, Word,
     fields::{DURATION, QUANTITY, cel},
 };
 
@@ -17,6 +17,11 @@ use super::{
 #[kube(shortname = "wp", doc = "A workload policy: conditions on a running query, and an action.")]
 #[kube(printcolumn(name = "Group", type_ = "string", json_path = ".spec.groupRef.name"))]
 #[kube(printcolumn(name = "Action", type_ = "string", json_path = ".spec.action"))]
+#[kube(printcolumn(
+    name = "Engaged",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Engaged")].status"#
+))]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     cel("has(self.groupRef) != (has(self.allQueries) && self.allQueries)", "set either groupRef or allQueries: true"),
@@ -25,8 +30,18 @@ use super::{
         "sessionVariables goes with action SetSessionVariable, and only with it",
     ),
     cel(
-        "self.action != 'SetSessionVariable' || !has(self.groupRef) && self.conditions.all(c, c.metric == 'Username')",
+        "self.action != 'SetSessionVariable' || !has(self.groupRef) && \
+         (!has(self.conditions) || self.conditions.all(c, c.metric == 'Username'))",
         "action SetSessionVariable takes allQueries: true and Username conditions only",
+    ),
+    cel(
+        "self.action == 'RejectBigQueries' ? has(self.overload) && !has(self.conditions) && !has(self.priority) : \
+         has(self.conditions) && !has(self.overload)",
+        "action RejectBigQueries takes overload, and no conditions or priority; the other actions take conditions",
+    ),
+    cel(
+        "!has(self.overload) || !has(self.groupRef) || has(self.overload.bigQueryRows) || has(self.overload.bigQueryPartitions)",
+        "overload needs bigQueryRows or bigQueryPartitions, to tell big queries from small ones",
     ),
 ]))]
 pub struct WorkloadPolicySpec {
@@ -42,8 +57,12 @@ pub struct WorkloadPolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub all_queries: Option<bool>,
     /// All of these must hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 16))]
     pub conditions: Vec<PolicyCondition>,
+    /// In place of conditions: when RejectBigQueries acts, and what counts as big.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overload: Option<Overload>,
     /// What happens when they do.
     pub action: Action,
     /// The variables that SetSessionVariable sets, by name.
@@ -79,6 +98,37 @@ pub struct PolicyCondition {
     pub operator: Operator,
     /// A duration for QueryTime and CpuTime, a quantity for bytes, a number of rows, or a user name.
     pub value: Operand,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [cel(
+    "!has(self.engageAt) || !has(self.releaseAt) || self.releaseAt < self.engageAt",
+    "releaseAt must be below engageAt",
+)]))]
+pub struct Overload {
+    /// The gate engages when waiting / max(running, 1) reaches this. Defaults to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.01))]
+    pub engage_at: Option<f64>,
+    /// It releases once that ratio has stayed at or below this for `hold`. Defaults to half of engageAt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub release_at: Option<f64>,
+    /// Defaults to 30s. It doubles, up to 16 times this, while the gate keeps engaging again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Duration>,
+    /// A query is big if it scans more rows than this. Doris counts one table's rows before filters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub big_query_rows: Option<i64>,
+    /// A query is big if it scans more partitions of one table than this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub big_query_partitions: Option<i64>,
+    /// The WorkloadGroup whose queue is watched. Defaults to groupRef.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch_group_ref: Option<Reference>,
 }
 
 /// The rule for the values of some metrics: whether an integer will do, and the pattern of a text.
@@ -130,4 +180,5 @@ impl Operator {
 pub enum Action {
     CancelQuery,
     SetSessionVariable,
+    RejectBigQueries,
 }

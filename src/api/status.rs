@@ -5,6 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const READY: &str = "Ready";
+/// On an overload policy: whether big queries are being refused.
+pub const ENGAGED: &str = "Engaged";
 
 /// Why a resource is or is not ready. `docs/reasons.md` gives the remedies.
 #[derive(
@@ -74,6 +76,21 @@ pub struct Status {
     /// A copy of the claim annotation, which outlives `kubectl replace`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
+    /// The state of each overload gate that has ever engaged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<GateStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GateStatus {
+    /// The query node, on an engine where each has a gate of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    pub engaged: bool,
+    /// When it last engaged or released.
+    pub since: Time,
+    /// How long the load had to stay low, the last time that it engaged.
+    pub hold: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

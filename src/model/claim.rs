@@ -38,6 +38,13 @@ pub enum Found {
     Was(Fields),
 }
 
+impl Found {
+    /// The values to restore.
+    pub fn values(&self) -> Option<&Fields> {
+        if let Self::Was(fields) = self { Some(fields) } else { None }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Stored {
     v: u32,

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Criteria, Fields, Grantee, Id, Login, Name, Slot, Unit, User, Value, Word};
+use super::{Criteria, Fields, Grantee, Id, Login, Name, Overload, Slot, Unit, User, Value, Word};
 use crate::api::{self, Action, Kind, Metric, Operator, Reference, Spec};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +53,15 @@ pub struct Policy {
     pub group: Option<Id>,
     /// Sorted.
     pub clauses: Arc<[Clause]>,
+    /// In place of clauses.
+    pub overload: Option<Box<Overload>>,
     pub fields: Fields,
+}
+
+impl Policy {
+    pub fn is_enabled(&self) -> bool {
+        self.fields.get("enabled").is_none_or(|enabled| enabled == true)
+    }
 }
 
 /// A condition or an action of a policy.
@@ -129,6 +137,12 @@ impl Desired {
                 name: name(&spec.name)?,
                 group: spec.group_ref.as_ref().map(group),
                 clauses: clauses(spec)?.into(),
+                overload: match &spec.overload {
+                    Some(overload) => {
+                        Some(Overload::new(id, overload, spec.group_ref.as_ref().map(group).as_ref())?.into())
+                    }
+                    None => None,
+                },
                 fields: fields(&serde_json::json!({"priority": spec.priority, "enabled": spec.enabled})),
             }),
         })
@@ -141,7 +155,9 @@ impl Desired {
             Self::Routing(routing) => {
                 routing.default_group.iter().chain(&routing.groups).chain(&routing.rules).collect()
             }
-            Self::Policy(policy) => policy.group.iter().collect(),
+            Self::Policy(policy) => {
+                policy.group.iter().chain(self.overload().and_then(|it| it.watch.as_ref())).collect()
+            }
         }
     }
 
@@ -153,6 +169,10 @@ impl Desired {
             }
             Self::Cluster(_) | Self::Routing(_) => None,
         }
+    }
+
+    pub fn overload(&self) -> Option<&Overload> {
+        if let Self::Policy(policy) = self { policy.overload.as_deref() } else { None }
     }
 
     /// The user, if this routes one rather than a role.
@@ -192,7 +212,9 @@ impl Desired {
             (Self::Cluster(_), Slot::Setting(_)) => true,
             (Self::Group(group), Slot::Group { name, .. }) => group.name == *name,
             (Self::Rule(rule), Slot::Rule(name) | Slot::Binding { rule: name, .. }) => derived(&rule.name, name),
-            (Self::Policy(policy), Slot::Policy(name)) => derived(&policy.name, name),
+            (Self::Policy(policy), Slot::Policy(name) | Slot::Rule(name) | Slot::Binding { rule: name, .. }) => {
+                derived(&policy.name, name)
+            }
             (Self::Routing(routing), Slot::Grant { grantee: role @ Grantee::Role(_), .. }) => {
                 routing.account.as_ref() == Some(role)
             }

@@ -17,6 +17,16 @@ pub trait Dialect: Guide + fmt::Debug + Send + Sync {
     /// What a released slot goes back to, given the values that were found in it, if any.
     fn restored(&self, slot: &Slot, found: Option<&Fields>, snapshot: &Snapshot) -> Option<Settings>;
 
+    /// The content of a slot of an overload policy while its gate is released.
+    fn opened(&self, slot: &Slot, found: Option<&Fields>, snapshot: &Snapshot) -> Option<Settings> {
+        let actual = snapshot.slots.get(slot).cloned();
+        match slot {
+            Slot::Rule(_) => actual.map(|rule| rule.with("enabled", super::Value::Flag(false))),
+            _ if slot.is_value() => self.restored(slot, found, snapshot),
+            _ => actual,
+        }
+    }
+
     /// What a slot with these settings takes from the engine's limited pools.
     fn charges(&self, slot: &Slot, settings: &Settings) -> Vec<Charge>;
 

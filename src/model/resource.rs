@@ -1,10 +1,10 @@
 //! One Kubernetes object, reduced to what planning needs.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Claim, Desired, Problem};
+use super::{Claim, Desired, Node, Problem};
 use crate::api::{self, DeletionPolicy, Kind, Object, Reason};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,6 +54,8 @@ pub struct Resource {
     /// Deletion needs only the claim, so a bad spec can still be deleted.
     pub desired: Result<Desired, Problem>,
     pub claim: Claim,
+    /// The overload gates that were engaged when the status was written.
+    pub engaged: BTreeSet<Node>,
 }
 
 impl Resource {
@@ -63,7 +65,7 @@ impl Resource {
         let desired = spec.and_then(|spec| Desired::new(&id, &spec));
         let (claim, pause) = (claim(object, &id, desired.as_ref().ok()), paused_until(object));
         let fault = claim.as_ref().err().or(pause.as_ref().err()).cloned();
-        let tenure = object.tenure();
+        let (tenure, engaged) = (object.tenure(), object.status.status.gates.iter().filter(|gate| gate.engaged));
         let labelled = |label| object.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(label));
         Self {
             // What is not yet created is the youngest.
@@ -78,6 +80,7 @@ impl Resource {
             deletion_policy: tenure.and_then(|tenure| tenure.deletion_policy),
             desired: fault.map_or(desired, Err).map_err(|message| Reason::InvalidSpec.because(message)),
             claim: claim.unwrap_or_default(),
+            engaged: engaged.map(|gate| gate.node.as_deref().unwrap_or_default().into()).collect(),
             id,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::store::Store;
 use crate::{
-    api::{Kind, READY},
+    api::{ENGAGED, Kind, READY},
     model::Id,
     telemetry::{Census, Inventory},
 };
@@ -22,6 +22,7 @@ impl Inventory for Store {
             let reason = status.condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default();
             *census.resources.entry((id.kind, state, reason)).or_default() += 1;
             *census.blocked_deletions.entry(id.kind).or_default() += u64::from(entry.is_terminating());
+            census.gates.extend(status.condition(ENGAGED).map(|it| (id.name.clone(), it.status == "True")));
             if id.kind == Kind::WorkloadGroup {
                 census.owners.extend(entry.resource.claim.slots().map(|slot| (slot.clone(), id.name.clone())));
             }

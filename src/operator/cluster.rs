@@ -11,9 +11,11 @@ use super::{
     Context,
     backends::Enforcement,
     entry::Entry,
+    gates::Gates,
     kubernetes::Failure,
     link::Link,
     pass::{Pass, Stop},
+    publish::Findings,
     store::Changes,
 };
 use crate::{
@@ -39,6 +41,7 @@ pub(super) struct Task {
     drift_repairs: DriftRepairs,
     pub facts: Option<ClusterFacts>,
     pub enforcement: Enforcement,
+    pub gates: Gates,
     circumstances: Circumstances,
     /// What the last plan said of the EngineCluster's own settings.
     pub own: Outcome,
@@ -66,6 +69,7 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
         link,
         facts,
         enforcement: Enforcement::default(),
+        gates: Gates::default(),
         circumstances,
         own,
         entangled,
@@ -74,11 +78,19 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
         resync_at: Instant::now(),
         look_at,
     };
+    let mut samples = task.sampling.subscribe();
     let turns = async {
         while let Some(changes) = task.context.store.take_changes(&task.id) {
             task.turn(changes).await;
-            let next = [task.look_at, task.link.retry_at()].into_iter().flatten().fold(task.resync_at, Instant::min);
-            tokio::time::timeout_at(next, task.wake.notified()).await.ok();
+            let next = [task.look_at, task.link.retry_at(), task.gates.stale_at]
+                .into_iter()
+                .flatten()
+                .fold(task.resync_at, Instant::min);
+            tokio::select! {
+            () = tokio::time::sleep_until(next) => {}
+            () = task.wake.notified() => {}
+            _ = samples.changed(), if !task.gates.is_empty() => {}
+            }
         }
     };
     turns.instrument(span).await;
@@ -119,11 +131,13 @@ impl Task {
             Ok(_) => self.link.will_connect(),
             Err(problem) => self.offline.as_ref().is_none_or(|(known, _)| known != problem),
         };
+        self.set_circumstances(cluster.as_deref(), spec.as_ref().ok());
+        // A gate's rule is bound by default group, which any routing may change.
+        changes.everything |= self.move_gates(sample_interval) || !(self.gates.is_empty() || changes.users.is_empty());
         if changes != Changes::default() {
             // Its settings go back once the last resource has left.
             changes.everything |=
                 cluster.as_ref().is_some_and(|it| it.is_terminating() && !it.resource.claim.is_empty());
-            self.set_circumstances(cluster.as_deref(), spec.as_ref().ok());
             let writes = spec.is_ok_and(|spec| spec.mode == Mode::Apply);
             self.reconcile(changes, aimed.err(), writes).await;
         }
@@ -188,6 +202,15 @@ impl Task {
         self.circumstances.abandon = observing && ending_since.is_some();
     }
 
+    /// Tells whether the latest sample, or the lack of one, has moved a gate.
+    fn move_gates(&mut self, interval: Duration) -> bool {
+        let (store, reading) = (&self.context.store, self.sampling.subscribe().borrow().clone());
+        let (group, held) = (|group: &Id| store.group_name(&self.id, group), self.circumstances.held.is_some());
+        self.gates.update(&store.gated(&self.id), group, reading.as_deref(), interval, held);
+        let engaged = self.gates.engaged();
+        std::mem::replace(&mut self.circumstances.gates, engaged) != self.circumstances.gates
+    }
+
     async fn reconcile(&mut self, mut changes: Changes, mut offline: Option<Problem>, writes: bool) {
         let _timer = METERS.pass_seconds.start_timer();
         let (context, mut repairs, mut reconnected) = (self.context.clone(), Vec::new(), self.link.will_connect());
@@ -220,7 +243,7 @@ impl Task {
                 circumstances,
                 entries,
                 repairs: &mut repairs,
-                cpu: self.enforcement.verdict(),
+                findings: Findings { cpu: self.enforcement.verdict(), gates: &self.gates },
                 outdated: false,
                 api_failed: false,
             };

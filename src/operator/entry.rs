@@ -2,7 +2,7 @@
 
 use crate::{
     api::{self, BackendStatus, ClusterFacts, EngineClusterSpec, Kind, Object, Reason, Spec, Status},
-    model::{Desired, Id, Problem, Resource, User, paused_until},
+    model::{Desired, Id, Overload, Problem, Resource, User, paused_until},
 };
 
 #[derive(Debug)]
@@ -66,6 +66,10 @@ impl Entry {
 
     pub fn user(&self) -> Option<&User> {
         self.resource.desired.as_ref().ok().and_then(Desired::user)
+    }
+
+    pub fn overload(&self) -> Option<&Overload> {
+        self.resource.desired.as_ref().ok()?.overload()
     }
 
     pub fn is_terminating(&self) -> bool {

@@ -6,6 +6,7 @@ mod backends;
 mod census;
 mod cluster;
 mod entry;
+mod gates;
 mod kubernetes;
 mod lease;
 mod link;

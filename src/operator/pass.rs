@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Context, entry::Entry, kubernetes::Failure, store::Changes};
+use super::{Context, entry::Entry, kubernetes::Failure, publish::Findings, store::Changes};
 use crate::{
     api::{Kind, Reason},
     engine::{self, Engine, Extent},
@@ -25,8 +25,7 @@ pub struct Pass<'a> {
     pub entries: Vec<Arc<Entry>>,
     /// The repairs of drift, by owner.
     pub repairs: &'a mut Vec<(Arc<Entry>, String)>,
-    /// What groups with CPU settings are to say of them.
-    pub cpu: Option<&'a crate::backend::monitor::Verdict>,
+    pub findings: Findings<'a>,
     /// Some resource changed under this pass, and will be looked at again.
     pub outdated: bool,
     /// A request failed for another reason.
@@ -195,8 +194,10 @@ impl Pass<'_> {
                     Ok(()) => match self.circumstances.attempts.get(&key) {
                         Some(Attempt::Accepted(times)) => Attempt::Accepted(times + 1),
                         _ => {
-                            self.repairs
-                                .extend(is_drift(entry, step, before).then(|| (entry.clone(), change.to_string())));
+                            self.repairs.extend(
+                                is_drift(entry, step, before, self.circumstances)
+                                    .then(|| (entry.clone(), change.to_string())),
+                            );
                             Attempt::Accepted(1)
                         }
                     },
@@ -222,9 +223,12 @@ impl Pass<'_> {
 }
 
 /// The engine once matched these very specs, so whatever differs now was changed behind Sluice's back.
-fn is_drift(entry: &Entry, step: &Step, entries: &[Arc<Entry>]) -> bool {
+fn is_drift(entry: &Entry, step: &Step, entries: &[Arc<Entry>], circumstances: &Circumstances) -> bool {
     let slot = &step.change.slot;
-    let was_applied = |entry: &Entry| entry.status.last_applied() == Some(entry.generation);
+    let was_applied = |entry: &Entry| {
+        let gate_moved = circumstances.gates.get(entry.id()).is_some_and(|it| *it != entry.resource.engaged);
+        entry.status.last_applied() == Some(entry.generation) && !gate_moved
+    };
     // A ceiling also follows the specs of its other holders, and of the rules that it stands for.
     let is_source = |other: &&Arc<Entry>| {
         let refers = || entry.resource.desired.as_ref().is_ok_and(|it| it.references().contains(&other.id()));

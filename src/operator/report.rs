@@ -7,7 +7,7 @@ use super::{
     cluster::Task,
     entry::Entry,
     kubernetes::Failure,
-    publish::{status, warn_once},
+    publish::{Findings, status, warn_once},
 };
 use crate::{
     api::{ClusterStatus, Reason},
@@ -49,7 +49,12 @@ impl Task {
             backends: known.backends.clone(),
         };
         let new = ClusterStatus {
-            status: status(cluster, &outcome, self.enforcement.verdict(), Timestamp::now()),
+            status: status(
+                cluster,
+                &outcome,
+                Findings { cpu: self.enforcement.verdict(), gates: &self.gates },
+                Timestamp::now(),
+            ),
             facts: self.facts.clone().unwrap_or_else(|| known.facts.clone()),
             backends: self.enforcement.report.as_ref().map_or(&known.backends, |report| &report.backends).clone(),
         };

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, mpsc};
 use super::entry::Entry;
 use crate::{
     api::{Kind, Mode, Reason},
-    model::{Desired, Id, User},
+    model::{Desired, Id, Name, User},
 };
 
 pub struct Store {
@@ -195,6 +195,27 @@ impl Store {
 
     pub fn everything(&self) -> Vec<Arc<Entry>> {
         self.lock().values().flat_map(|members| members.entries.values()).cloned().collect()
+    }
+
+    /// The live policies of a cluster that have an overload gate.
+    pub fn gated(&self, cluster: &Id) -> Vec<Arc<Entry>> {
+        let clusters = self.lock();
+        let from = clusters
+            .get(cluster)
+            .into_iter()
+            .flat_map(|it| it.entries.range(cluster.sibling(Kind::WorkloadPolicy, "")..));
+        from.map(|(_, entry)| entry)
+            .filter(|entry| entry.overload().is_some() && !entry.is_terminating())
+            .cloned()
+            .collect()
+    }
+
+    /// The name that a WorkloadGroup has in the engine.
+    pub fn group_name(&self, cluster: &Id, group: &Id) -> Option<Name> {
+        match &self.lock().get(cluster)?.entries.get(group)?.resource.desired {
+            Ok(Desired::Group(group)) => Some(group.name.clone()),
+            _ => None,
+        }
     }
 
     /// The latest version of an EngineCluster.

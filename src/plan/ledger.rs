@@ -50,6 +50,9 @@ pub(super) struct Entry<'a> {
     pub notes: Vec<String>,
     pub pending: Vec<String>,
     pub abandoned: Vec<Slot>,
+    /// Why a gate that must open cannot.
+    pub stuck_gate: Option<Problem>,
+    pub engaged: Option<bool>,
 }
 
 impl Entry<'_> {
@@ -104,6 +107,8 @@ impl<'a> Ledger<'a> {
                 notes,
                 pending,
                 abandoned,
+                stuck_gate: None,
+                engaged: None,
             });
         }
         let by_id = resources.iter().enumerate().map(|(at, resource)| (&resource.id, at)).collect();
@@ -235,7 +240,14 @@ impl<'a> Ledger<'a> {
         Outcome {
             grown,
             settled,
-            problem: entry.refusal.take().or(obstacle).or(held_back).or(entry.caveat.take()),
+            engaged: entry.engaged,
+            problem: entry
+                .stuck_gate
+                .take()
+                .or(entry.refusal.take())
+                .or(obstacle)
+                .or(held_back)
+                .or(entry.caveat.take()),
             notes: entry.notes.drain(..).chain(entry.remarks.drain(..)).collect(),
             pending: std::mem::take(&mut entry.pending),
             abandoned: std::mem::take(&mut entry.abandoned),

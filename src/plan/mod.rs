@@ -14,6 +14,7 @@
 //! The caller records the claims, runs the steps, reads again and plans again. Verdicts count once no step is left.
 
 mod budget;
+mod gate;
 mod guards;
 mod ledger;
 mod ownership;
@@ -30,7 +31,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 
 use self::{budget::Pools, ledger::Ledger};
-use crate::model::{Change, Claim, Id, Problem, Resource, Settings, Slot, Snapshot, Statement};
+use crate::model::{Change, Claim, Id, Node, Problem, Resource, Settings, Slot, Snapshot, Statement};
 
 /// Everything besides resources and snapshot that a plan depends on.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +47,8 @@ pub struct Circumstances {
     pub unwritable: BTreeMap<Id, Problem>,
     pub draining_since: BTreeMap<Slot, Timestamp>,
     pub drain_timeout: Duration,
+    /// The gates to engage, by overload policy. One that is not here stays as its status says.
+    pub gates: BTreeMap<Id, BTreeSet<Node>>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +93,8 @@ pub enum Purpose {
     Correct,
     /// Is one of the further steps of a replacement.
     Replace,
+    /// Opens an overload gate, even during a pause.
+    Open,
     /// Gives a slot back.
     Release,
 }
@@ -108,6 +113,8 @@ pub struct Outcome {
     pub pending: Vec<String>,
     /// What a terminating resource leaves in the engine although it should have gone.
     pub abandoned: Vec<Slot>,
+    /// For an overload policy, whether the engine refuses big queries on its behalf. `None` without an engine.
+    pub engaged: Option<bool>,
 }
 
 /// Plans for the resources of one engine. Without a snapshot it does only what needs no engine.
@@ -121,7 +128,9 @@ pub fn plan(resources: &[&Resource], snapshot: Result<&Snapshot, &Problem>, circ
         Ok(snapshot) => {
             let (world, pools) = (snapshot.clone(), Pools::new(snapshot));
             let mut planner = Planner { ledger: &mut ledger, snapshot, world, pools, plan: &mut plan, batch: 0 };
+            planner.open_gates();
             planner.run(goals);
+            planner.judge_gates();
             planner.merge_limits();
         }
         Err(problem) => ledger.release_offline(problem),

@@ -53,7 +53,7 @@ impl Ledger<'_> {
         for id in desired.references() {
             referents.0.insert(id, self.referent(at, id)?);
         }
-        let mut wants = snapshot.dialect.wants(desired, &referents, snapshot)?;
+        let mut wants = snapshot.dialect.wants(&self.with_gates(at, desired), &referents, snapshot)?;
         super::samples::check(desired, &*snapshot.dialect)?;
         wants.slots.sort_by(|a, b| a.slot.cmp(&b.slot));
         wants.slots.dedup_by(|a, b| a.slot == b.slot);

@@ -3,7 +3,7 @@
 use super::{Attempt, Planner, Purpose, Step, budget::decreases, ownership::Goal};
 use crate::{
     api::Reason,
-    model::{Change, Found, Hold, Problem, Settings, Slot, Want},
+    model::{Change, Found, Hold, Problem, Settings, Slot, Statement, Want},
 };
 
 /// A write that does not show is sent once more, since a person may have changed the slot just after it.
@@ -21,9 +21,13 @@ impl Planner<'_, '_> {
             return Err(problem.clone());
         }
         if let Some(need) = want.needs.iter().find(|need| !self.world.slots.contains_key(need)) {
-            let message = format!(
-                "{slot} waits for {need}, which is not in the engine; check that a resource declares it and is Ready"
-            );
+            let remedy = match need {
+                Slot::Group { .. } if !self.ledger.owners.contains_key(need) => {
+                    "add its compute group to the WorkloadGroup's computeGroups"
+                }
+                _ => "see the resource that declares it",
+            };
+            let message = format!("{slot} waits for {need}, which is not in the engine; {remedy}");
             return Err(Reason::DependencyNotReady.because(message));
         }
         let mut change = self.change(want);
@@ -163,22 +167,31 @@ impl Planner<'_, '_> {
             return Err(pause);
         }
 
-        let after = change.to.as_ref().map(|to| change.from.clone().unwrap_or_default().overlaid(to));
-        self.pools.update(dialect, &change.slot, change.from.as_ref(), after.as_ref());
-        self.world.put(&change.slot, after);
+        self.play(&change);
         if !held_back {
-            let kind = |change: &Change, purpose| (change.slot.rank(), purpose == Purpose::Release);
-            // Groups share budgets, and a replacement is a sequence.
-            let alone =
-                |change: &Change, purpose| purpose == Purpose::Replace || matches!(change.slot, Slot::Group { .. });
-            let joins = self.plan.steps.last().is_some_and(|last| {
-                kind(&last.change, last.purpose) == kind(&change, purpose) && !alone(&last.change, last.purpose)
-            });
-            self.batch += usize::from(!joins || alone(&change, purpose));
-            let disruption = dialect.disruption(&change);
-            self.plan.steps.push(Step { owner, change, statements, batch: self.batch, purpose, disruption });
+            self.push(owner, change, statements, purpose);
         }
         Ok(())
+    }
+
+    pub(super) fn play(&mut self, change: &Change) {
+        let after = change.to.as_ref().map(|to| change.from.clone().unwrap_or_default().overlaid(to));
+        self.pools.update(&*self.snapshot.dialect, &change.slot, change.from.as_ref(), after.as_ref());
+        self.world.put(&change.slot, after);
+    }
+
+    pub(super) fn push(&mut self, owner: usize, change: Change, statements: Vec<Statement>, purpose: Purpose) {
+        let kind = |change: &Change, purpose| (change.slot.rank(), purpose == Purpose::Release);
+        // Groups share budgets, and a replacement is a sequence.
+        let alone = |change: &Change, purpose| {
+            matches!(purpose, Purpose::Replace | Purpose::Open) || matches!(change.slot, Slot::Group { .. })
+        };
+        let joins = self.plan.steps.last().is_some_and(|last| {
+            kind(&last.change, last.purpose) == kind(&change, purpose) && !alone(&last.change, last.purpose)
+        });
+        self.batch += usize::from(!joins || alone(&change, purpose));
+        let disruption = self.snapshot.dialect.disruption(&change);
+        self.plan.steps.push(Step { owner, change, statements, batch: self.batch, purpose, disruption });
     }
 
     pub(super) fn shrinks(&self, goal: &Goal) -> bool {

@@ -38,7 +38,8 @@ impl Ledger<'_> {
             Some(Found::Adopted) if slot.object().is_some() => resource.deletion_policy != Some(DeletionPolicy::Delete),
             _ => false,
         };
-        let leave = retained || self.other_holders(slot, at).next().is_some();
+        // Retain leaves nothing engaged.
+        let leave = (retained && entry.stuck_gate.is_none()) || self.other_holders(slot, at).next().is_some();
         let abandon = !leave && !entry.is_live() && self.circumstances.abandon;
         if abandon {
             self.entries[at].abandoned.push(slot.clone());
@@ -51,6 +52,8 @@ impl Ledger<'_> {
 
     pub(super) fn release_offline(&mut self, offline: &Problem) {
         for at in 0..self.entries.len() {
+            let entry = &mut self.entries[at];
+            entry.stuck_gate = (!entry.is_live() && !entry.resource.engaged.is_empty()).then(|| offline.clone());
             for slot in if self.entries[at].is_live() { Vec::new() } else { self.entries[at].held() } {
                 let obstacle = match self.release_untouched(at, &slot) {
                     Ok(true) => continue,
@@ -98,10 +101,9 @@ impl Planner<'_, '_> {
         if self.ledger.release_untouched(owner, slot)? {
             return Ok(());
         }
-        let found = match self.ledger.entries[owner].claim.get(slot).map(|hold| &hold.found) {
-            Some(Found::Was(fields)) => Some(fields),
-            _ => None,
-        };
+        let entry = &self.ledger.entries[owner];
+        entry.stuck_gate.clone().map_or(Ok(()), Err)?;
+        let found = entry.claim.get(slot).and_then(|hold| hold.found.values());
         let mut change = Change { to: self.snapshot.dialect.restored(slot, found, &self.world), ..self.removal(slot) };
         // What cannot be read is dropped blind, since it is claimed.
         let dropped =

@@ -21,6 +21,8 @@ pub struct Census {
     pub blocked_deletions: BTreeMap<Kind, u64>,
     /// The WorkloadGroup that has claimed each copy of a group.
     pub owners: BTreeMap<Slot, Arc<str>>,
+    /// Whether each overload policy is refusing big queries.
+    pub gates: BTreeMap<Arc<str>, bool>,
 }
 
 type Figure<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
@@ -98,14 +100,16 @@ pub(super) fn of_samples(page: &mut Page, readings: &[(Id, Arc<Reading>)], censu
 }
 
 pub(super) fn of_resources(page: &mut Page, census: &BTreeMap<Id, Census>) {
-    let (mut resources, mut blocked) = (vec![], vec![]);
+    let (mut resources, mut blocked, mut gates) = (vec![], vec![], vec![]);
     for (id, census) in census {
         let of = |kind: &Kind| cluster_labels(id).with("kind", &kind.to_string());
         for ((kind, state, reason), count) in &census.resources {
             resources.push((of(kind).with("state", state).with("reason", reason), *count));
         }
+        gates.extend(census.gates.iter().map(|(name, on)| (cluster_labels(id).with("policy", name), u64::from(*on))));
         blocked.extend(census.blocked_deletions.iter().map(|(kind, count)| (of(kind), *count)));
     }
     counts(page, "sluice_resources", "Resources, by the reason of their Ready condition", &resources);
     counts(page, "sluice_blocked_deletions", "Terminating resources that Sluice cannot let go yet", &blocked);
+    counts(page, "sluice_gate_engaged", "1 while an overload policy refuses big queries", &gates);
 }

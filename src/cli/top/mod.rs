@@ -1,5 +1,6 @@
 //! `sluice top`
 
+mod gates;
 mod history;
 mod sheet;
 mod view;
@@ -22,7 +23,7 @@ use tokio::{
     sync::mpsc,
 };
 
-use self::view::View;
+use self::{gates::Policies, view::View};
 use super::reach::Reach;
 use crate::{
     engine::{self, Sampler},
@@ -56,17 +57,24 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (cluster, target) = args.reach.find().await?;
+    let client = args.reach.client().await?;
+    let cluster = args.reach.engine_cluster(&client).await?;
+    let target = args.reach.target(&client, &cluster).await?;
     let mut sampler = engine::connect(&target).await?.sampler(&target, Detail::Queries);
-    let sample = sampler.sample().await;
+    let mut sample = sampler.sample().await;
     ensure!(sample.is_up(), "no frontend answers: {}", sample.gaps.join("; "));
-    let title = format!("{}/{}", cluster.namespace().unwrap_or_default(), cluster.name_any());
+    let (namespace, name) = (cluster.namespace().unwrap_or_default(), cluster.name_any());
+    let (title, policies) = (format!("{namespace}/{name}"), Policies::new(client, &namespace, name));
+    let gates = policies.gates(&mut sample).await;
     if args.output == Output::Json {
-        writeln!(stdout(), "{}", serde_json::to_string_pretty(&sample)?)?;
+        let mut json = serde_json::to_value(&sample)?;
+        json["gates"] = serde_json::to_value(&gates)?;
+        writeln!(stdout(), "{json:#}")?;
     } else if args.once || !stdout().is_terminal() {
-        write!(stdout(), "{}", View::new(title, sample).text())?;
+        write!(stdout(), "{}", View::new(title, sample, gates).text())?;
     } else {
-        let outcome = watch(&mut ratatui::try_init()?, View::new(title, sample), sampler, args.interval).await;
+        let outcome =
+            watch(&mut ratatui::try_init()?, View::new(title, sample, gates), sampler, &policies, args.interval).await;
         ratatui::try_restore()?;
         outcome?;
     }
@@ -78,11 +86,14 @@ async fn watch(
     terminal: &mut DefaultTerminal,
     mut view: View,
     sampler: Box<dyn Sampler>,
+    policies: &Policies,
     interval: Duration,
 ) -> anyhow::Result<()> {
     let next = |mut sampler: Box<dyn Sampler>| async move {
         tokio::time::sleep(interval).await;
-        Some((sampler.sample().await, sampler))
+        let mut sample = sampler.sample().await;
+        let gates = policies.gates(&mut sample).await;
+        Some(((sample, gates), sampler))
     };
     let mut samples = stream::unfold(sampler, next).boxed();
     let (sender, mut events) = mpsc::channel(1);
@@ -91,7 +102,10 @@ async fn watch(
     loop {
         terminal.draw(|frame| view.draw(frame))?;
         tokio::select! {
-            Some(sample) = samples.next() => view.show(sample),
+            Some((sample, gates)) = samples.next() => {
+                view.gates = gates;
+                view.show(sample);
+            }
             Some(event) = events.recv() => {
                 let Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. }) = event? else { continue };
                 match code {

@@ -8,6 +8,7 @@ use ratatui::{
 };
 
 use super::{
+    gates::Gates,
     history::History,
     sheet::{Sheet, cells},
 };
@@ -21,13 +22,14 @@ pub struct View {
     title: String,
     sample: Sample,
     history: History,
+    pub gates: Gates,
     /// How many groups are scrolled off the top.
     offset: usize,
 }
 
 impl View {
-    pub fn new(title: String, sample: Sample) -> Self {
-        let mut view = Self { title, sample: Sample::default(), history: History::default(), offset: 0 };
+    pub fn new(title: String, sample: Sample, gates: Gates) -> Self {
+        let mut view = Self { title, sample: Sample::default(), history: History::default(), gates, offset: 0 };
         view.show(sample);
         view
     }
@@ -77,8 +79,12 @@ impl View {
             let queue = self.bar(load.waiting, load.queue_capacity, load.queue_saturation());
             Line::from_iter([Span::from("Queue of all groups  ")].into_iter().chain(queue))
         });
+        let gates = self.gates.iter().map(|(policy, gate)| match gate.engaged {
+            true => Line::from(format!("Gate {policy} is engaged: {}", plain(&gate.message))).red(),
+            false => Line::from(format!("Gate {policy} is released: {}", plain(&gate.message))),
+        });
         let gaps = gaps.iter().map(|gap| Line::from(plain(gap)).dim());
-        Text::from_iter([first].into_iter().chain(shared).chain(gaps))
+        Text::from_iter([first].into_iter().chain(shared).chain(gates).chain(gaps))
     }
 
     fn groups(&self, with_history: bool) -> Sheet {
@@ -213,12 +219,12 @@ idle    ░░░░░░░░░░ ≥0/4  ░░░░░░░░░░ �
 RUNNING  GROUP  USER  QUERY ID  SQL
 3s       ?      ann   1-a       SELECT ' [2J'
 ";
-        assert_eq!(View::new("olap/dw".into(), sample).text(), expected);
+        assert_eq!(View::new("olap/dw".into(), sample, Gates::new()).text(), expected);
     }
 
     #[test]
     fn the_history_shows_an_outage_as_unknown() {
-        let mut view = View::new("olap/dw".into(), sample(vec![group("adhoc", 0, 0)]));
+        let mut view = View::new("olap/dw".into(), sample(vec![group("adhoc", 0, 0)]), Gates::new());
         view.show(sample(vec![group("adhoc", 4, 0)]));
         view.show(Sample::default());
         view.show(sample(vec![group("adhoc", 4, 4)]));
@@ -227,8 +233,11 @@ RUNNING  GROUP  USER  QUERY ID  SQL
 
     #[test]
     fn a_long_list_scrolls_on_a_screen_of_any_size() {
-        let mut view =
-            View::new("olap/dw".into(), sample((0..200).map(|n| group(&format!("g{n:03}"), 0, 0)).collect()));
+        let mut view = View::new(
+            "olap/dw".into(),
+            sample((0..200).map(|n| group(&format!("g{n:03}"), 0, 0)).collect()),
+            Gates::new(),
+        );
         assert!(!screen(&view, 80, 24).contains("g199"));
         view.scroll(1000);
         assert!(screen(&view, 80, 24).contains("g199"));

@@ -105,7 +105,11 @@ impl Doris {
     }
 
     pub(super) fn group_charges(&self, compute_group: Option<&str>, group: &Settings) -> Vec<Charge> {
-        let count = |scope: &str, limit| Charge { pool: format!("the number of groups{scope}"), field: None, limit };
+        let count = |scope: &str, limit| Charge {
+            pool: format!("the number of groups{scope} (see workload_group_max_num)"),
+            field: None,
+            limit,
+        };
         let whole = 100 * Value::PERCENT;
         let (count, scopes, limit) = if self.release.has(ComputeGroups) {
             // The engine compares compute groups without case here.

@@ -11,6 +11,7 @@ mod group_properties;
 mod groups;
 mod guide;
 mod lockout;
+mod overload;
 mod policies;
 mod release;
 mod repertoire;
@@ -98,7 +99,10 @@ impl Dialect for Doris {
             Desired::Group(group) => self.group_wants(group, snapshot),
             Desired::Rule(rule) => self.rule_wants(rule, snapshot),
             Desired::Routing(routing) => self.routing_wants(routing, referents, snapshot),
-            Desired::Policy(policy) => self.policy_wants(policy, referents),
+            Desired::Policy(policy) => match &policy.overload {
+                Some(overload) => self.gate_wants(policy, overload, referents, snapshot),
+                None => self.policy_wants(policy, referents),
+            },
         }
     }
 
@@ -124,7 +128,11 @@ impl Dialect for Doris {
         match slot {
             Slot::Group { compute_group, .. } => self.group_charges(compute_group.as_deref(), settings),
             Slot::Policy(_) => {
-                vec![Charge { pool: "the number of policies".into(), field: None, limit: self.config.max_policies }]
+                vec![Charge {
+                    pool: "the number of policies (see workload_max_policy_num)".into(),
+                    field: None,
+                    limit: self.config.max_policies,
+                }]
             }
             _ => Vec::new(),
         }

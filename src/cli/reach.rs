@@ -42,7 +42,7 @@ pub struct Reach {
     pub context: Option<String>,
 }
 
-fn endpoint(text: &str) -> Result<(String, u16), &'static str> {
+pub(super) fn endpoint(text: &str) -> Result<(String, u16), &'static str> {
     let (host, port) = text.rsplit_once(':').filter(|(host, _)| !host.is_empty()).ok_or("use HOST:PORT")?;
     let port = port.parse::<std::num::NonZeroU16>().map_err(|_| "the port must be from 1 to 65535")?;
     Ok((host.trim_matches(['[', ']']).into(), port.get()))

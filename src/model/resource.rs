@@ -59,6 +59,11 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// Also true after an edit, for as long as the gate that it had is engaged.
+    pub fn has_gate(&self) -> bool {
+        !self.engaged.is_empty() || self.desired.as_ref().is_ok_and(|it| it.overload().is_some())
+    }
+
     pub fn new(object: &Object) -> Self {
         let id = Id::of(object);
         let spec = object.decode().map_err(|error| format!("spec: {error}"));

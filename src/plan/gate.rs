@@ -24,12 +24,6 @@ impl Ledger<'_> {
         }
         desired
     }
-
-    /// Also true after an edit, for as long as the gate that it had is engaged.
-    fn has_gate(&self, at: usize) -> bool {
-        let resource = self.entries[at].resource;
-        !resource.engaged.is_empty() || resource.desired.as_ref().is_ok_and(|it| it.overload().is_some())
-    }
 }
 
 impl Planner<'_, '_> {
@@ -49,7 +43,7 @@ impl Planner<'_, '_> {
             let (held_back, sees_to_it) =
                 (self.ledger.held_back(at).is_some(), entry.is_live() && entry.refusal.is_none());
             // During a pause, only what Sluice itself engaged is undone.
-            if !self.ledger.has_gate(at) || if held_back { entry.resource.engaged.is_empty() } else { sees_to_it } {
+            if !entry.resource.has_gate() || if held_back { entry.resource.engaged.is_empty() } else { sees_to_it } {
                 continue;
             }
             for change in self.openings(at) {
@@ -72,7 +66,9 @@ impl Planner<'_, '_> {
 
     /// Notes for each resource with a gate whether the engine will be refusing big queries on its behalf.
     pub(super) fn judge_gates(&mut self) {
-        for at in (0..self.ledger.entries.len()).filter(|at| self.ledger.has_gate(*at)).collect::<Vec<_>>() {
+        for at in
+            (0..self.ledger.entries.len()).filter(|at| self.ledger.entries[*at].resource.has_gate()).collect::<Vec<_>>()
+        {
             let entry = &self.ledger.entries[at];
             let meant = entry.stuck_gate.is_some()
                 || !entry.obstacles.is_empty()

@@ -11,6 +11,7 @@ mod lifecycle;
 mod metrics;
 mod observe;
 mod ordering;
+mod overload;
 mod ownership;
 mod properties;
 mod rename;

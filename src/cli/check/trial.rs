@@ -200,5 +200,16 @@ fn stand_in(id: Id, number: usize) -> Option<Resource> {
         _ => return None,
     });
     let (created, tracked, adopt) = (Timestamp::MAX, false, false);
-    Some(Resource { id, created, deleted, tracked, paused_until, adopt, deletion_policy, desired, claim })
+    Some(Resource {
+        id,
+        created,
+        deleted,
+        tracked,
+        paused_until,
+        adopt,
+        deletion_policy,
+        desired,
+        claim,
+        engaged: Default::default(),
+    })
 }

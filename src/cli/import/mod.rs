@@ -44,7 +44,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let namespace = client.default_namespace();
     let mut live = live::objects(&client, Some(namespace)).await?;
 
-    let export = snapshot.dialect.export(&snapshot);
+    // An overload gate's rule and bindings stand for its policy, which is a resource already.
+    let mut exported = snapshot.clone();
+    for gate in live.values().map(Resource::new).filter(|it| it.has_gate() && it.claim.engine == snapshot.engine) {
+        gate.claim.slots().for_each(|slot| exported.put(slot, None));
+    }
+    let export = snapshot.dialect.export(&exported);
     let cluster = Id { namespace: namespace.into(), ..Id::label(Kind::EngineCluster, &cluster.name_any()) };
     let mut import = Import { specs: names::assign(export.specs, &cluster, &live), cluster, remarks: export.remarks };
     for (what, problem) in [("policies", &snapshot.policies_unknown), ("accounts", &snapshot.accounts_unknown)] {

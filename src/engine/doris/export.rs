@@ -132,7 +132,7 @@ impl<'a> Exporter<'a> {
         }
         let properties = policies::properties();
         let fields = properties.exported(&settings.unlike(&properties.defaults()).filter(|field, _| field != GROUP));
-        let policy = Policy { name: name.clone(), group, clauses: clauses.into(), fields };
+        let policy = Policy { name: name.clone(), group, clauses: clauses.into(), overload: None, fields };
         self.export.specs.push((Id::label(Kind::WorkloadPolicy, name), Desired::Policy(policy)));
     }
 

@@ -1,5 +1,7 @@
-//! `sluice release`: takes Sluice's finalizer off resources, so that they can go with no operator. It never connects
-//! to an engine. Claims stay, so an operator that comes back carries on.
+//! `sluice release`: takes Sluice's finalizer off resources, so that they can go with no operator. All that it does
+//! in an engine is to open overload gates. Claims stay, so an operator that comes back carries on.
+
+mod gates;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
@@ -15,7 +17,7 @@ use serde_json::json;
 use super::{
     finding::Finding,
     live,
-    reach::Reach,
+    reach::{self, Reach},
     terminal::{self, count, plain},
 };
 use crate::{
@@ -45,6 +47,12 @@ pub struct Args {
     /// Only list what would be done
     #[arg(long, conflicts_with = "yes")]
     dry_run: bool,
+    /// Go on even if an engaged overload gate cannot be opened
+    #[arg(long)]
+    leave_engaged: bool,
+    /// Reach the engine here to open its gates
+    #[arg(long, value_name = "HOST:PORT", requires = "cluster", value_parser = reach::endpoint)]
+    endpoint: Option<(String, u16)>,
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -54,8 +62,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { namespace, cluster, kubeconfig, context, .. } = args;
-    let reach = Reach { namespace, cluster, kubeconfig, context, endpoint: None };
+    let Args { namespace, cluster, kubeconfig, context, endpoint, .. } = args;
+    let reach = Reach { namespace, cluster, kubeconfig, context, endpoint };
     let client = reach.client().await?;
     let mut held = live::objects(&client, Some(client.default_namespace()).filter(|_| !args.all_namespaces)).await?;
     held.retain(|_, object| live::is_held(object) && reach.cluster.as_ref().is_none_or(|it| it == object.cluster()));
@@ -67,7 +75,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 
     let resources = count(held.len(), "resource");
-    let heading = format!("This removes the finalizer {} from {resources}, and changes no engine:", api::FINALIZER);
+    let heading =
+        format!("This removes the finalizer {} from {resources}, and leaves the engines as they are:", api::FINALIZER);
     let listing = held.iter().map(|(id, object)| plain(describe(id, object)));
     terminal::print(&[heading].into_iter().chain(listing).collect::<Vec<_>>())?;
     terminal::print_to_stderr(&running_operators(&client).await)?;
@@ -80,6 +89,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed; answer y, or pass --yes");
     }
 
+    let warnings = gates::open(&reach, &client, &held, args.leave_engaged).await?;
+    terminal::print_to_stderr(&warnings.into_iter().map(|it| Finding::warning(it).line()).collect::<Vec<_>>())?;
     let requests = stream::iter(held).map(|(id, object)| {
         let api = live::api(&client, Some(&id.namespace), id.kind);
         async move { let_go(&api, &id.name, object).await.with_context(|| format!("{id} in {}", id.namespace)).err() }
@@ -93,9 +104,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn describe(id: &Id, object: &Object) -> String {
     let resource = Resource::new(object);
     let state = if resource.deleted.is_some() { " (terminating, so it goes now)" } else { "" };
+    let gate = if resource.has_gate() { "; its gate is opened" } else { "" };
     let kept = Some(list(resource.claim.slots())).filter(|slots| !slots.is_empty());
     format!(
-        "  {id} in {}{state}{}",
+        "  {id} in {}{state}{gate}{}",
         id.namespace,
         kept.map(|it| format!("; the engine keeps {it}")).unwrap_or_default()
     )

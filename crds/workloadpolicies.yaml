@@ -24,6 +24,9 @@ spec:
     - jsonPath: .spec.action
       name: Action
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Engaged")].status
+      name: Engaged
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -49,6 +52,7 @@ spec:
                 enum:
                 - CancelQuery
                 - SetSessionVariable
+                - RejectBigQueries
                 type: string
               adopt:
                 description: Take over what already exists in the engine. Defaults to false.
@@ -148,6 +152,58 @@ spec:
                 maxLength: 64
                 pattern: ^\pL[\pL0-9_-]{0,63}$
                 type: string
+              overload:
+                description: "In place of conditions: when RejectBigQueries acts, and what counts as big."
+                properties:
+                  bigQueryPartitions:
+                    description: A query is big if it scans more partitions of one table than this.
+                    format: int64
+                    minimum: 1.0
+                    type: integer
+                  bigQueryRows:
+                    description: >-
+                      A query is big if it scans more rows than this. Doris counts one table's rows
+                      before filters.
+                    format: int64
+                    minimum: 1.0
+                    type: integer
+                  engageAt:
+                    description: The gate engages when waiting / max(running, 1) reaches this. Defaults to 1.
+                    format: double
+                    minimum: 0.01
+                    type: number
+                  hold:
+                    description: >-
+                      Defaults to 30s. It doubles, up to 16 times this, while the gate keeps engaging
+                      again.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 10m, up to 596h
+                      rule: duration(self) <= duration('596h')
+                  releaseAt:
+                    description: >-
+                      It releases once that ratio has stayed at or below this for `hold`. Defaults to
+                      half of engageAt.
+                    format: double
+                    minimum: 0.0
+                    type: number
+                  watchGroupRef:
+                    description: The WorkloadGroup whose queue is watched. Defaults to groupRef.
+                    properties:
+                      name:
+                        description: Its `metadata.name`.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: releaseAt must be below engageAt
+                  rule: "!has(self.engageAt) || !has(self.releaseAt) || self.releaseAt < self.engageAt"
               priority:
                 description: Among matching policies with the same action, the highest runs. Defaults to 0.
                 format: uint8
@@ -166,7 +222,6 @@ spec:
             required:
             - action
             - clusterRef
-            - conditions
             type: object
             x-kubernetes-validations:
             - message: "set either groupRef or allQueries: true"
@@ -176,7 +231,15 @@ spec:
             - message: "action SetSessionVariable takes allQueries: true and Username conditions only"
               rule: >-
                 self.action != 'SetSessionVariable' || !has(self.groupRef) &&
-                self.conditions.all(c, c.metric == 'Username')
+                (!has(self.conditions) || self.conditions.all(c, c.metric == 'Username'))
+            - message: >-
+                action RejectBigQueries takes overload, and no conditions or priority; the
+                other actions take conditions
+              rule: "self.action == 'RejectBigQueries' ? has(self.overload) && !has(self.conditions) && !has(self.priority) : has(self.conditions) && !has(self.overload)"
+            - message: >-
+                overload needs bigQueryRows or bigQueryPartitions, to tell big queries from
+                small ones
+              rule: "!has(self.overload) || !has(self.groupRef) || has(self.overload.bigQueryRows) || has(self.overload.bigQueryPartitions)"
           status:
             default:
               observedGeneration: -1
@@ -215,6 +278,28 @@ spec:
                   - reason
                   - status
                   - type
+                  type: object
+                type: array
+              gates:
+                description: The state of each overload gate that has ever engaged.
+                items:
+                  properties:
+                    engaged:
+                      type: boolean
+                    hold:
+                      description: How long the load had to stay low, the last time that it engaged.
+                      type: string
+                    node:
+                      description: The query node, on an engine where each has a gate of its own.
+                      type: string
+                    since:
+                      description: When it last engaged or released.
+                      format: date-time
+                      type: string
+                  required:
+                  - engaged
+                  - hold
+                  - since
                   type: object
                 type: array
               observedGeneration:

@@ -4,6 +4,7 @@
 pub mod audit;
 mod borrowed;
 pub mod certificate;
+pub mod command;
 pub mod control_plane;
 pub mod engine;
 pub mod history;

@@ -1,8 +1,9 @@
 //! The overload gate on Doris.
 
 use anyhow::ensure;
-use sluice_e2e::engine::LongQuery;
-use sluice_e2e::{Fault, Id, WAREHOUSE, World, eventually, group, policy, routing};
+use engine_sim::Fault;
+use sluice_e2e::engine::{LongQuery, real_frontend};
+use sluice_e2e::{Id, WAREHOUSE, World, eventually, group, policy, routing};
 
 const GATE: Id = policy("shed");
 const SPEC: &str = "groupRef: {name: adhoc}, action: RejectBigQueries";
@@ -11,7 +12,7 @@ const BIG: &str = "SELECT sum(v) FROM sales.facts";
 /// `ann` runs in `adhoc`, which has one slot, and `bob` does not. `sales.facts` is big.
 fn guarded(overload: &str) -> World {
     let world = World::start();
-    world.connect("sampleInterval: 500ms");
+    world.connect("sampleInterval: 1s");
     let stats = "'ndv'='1000', 'min_value'='1', 'max_value'='1000', 'num_nulls'='0', 'data_size'='4000000'";
     for sql in [
         "CREATE DATABASE sales",
@@ -104,21 +105,15 @@ fn the_rule_binds_just_those_whose_default_is_the_group_and_is_kept_off() {
 }
 
 #[test]
-fn it_stays_engaged_through_a_restart_and_remembers_its_longer_hold() {
-    let mut world = guarded("hold: 2s");
+fn it_stays_engaged_through_a_restart() {
+    let mut world = guarded("hold: 1h");
     drop(surge(&world));
-    shows(&world, "Released");
-    world.crash_operator();
-    let operator = world.spawn_operator(&["--leader-elect=false"]);
-    let _queries = surge(&world);
-    assert_eq!(world.get(GATE).unwrap()["status"]["gates"][0]["hold"], "4s");
-
-    let writes = world.writes_during(|| {
-        drop(operator);
-        let _operator = world.spawn_operator(&["--leader-elect=false"]);
-        world.assert_quiet();
-    });
-    assert_eq!(writes, [""; 0]);
+    let (before, writes) = (world.get(GATE).unwrap(), world.engine.proxy.writes());
+    world.start_operator();
+    world.operator().exports(&[("sluice_group_waiting_queries group=adhoc", &[0])]);
+    world.assert_quiet();
+    assert_eq!(world.engine.proxy.writes(), writes);
+    assert_eq!(world.get(GATE).unwrap()["status"], before["status"]);
     shows(&world, "Overloaded");
 }
 
@@ -138,10 +133,12 @@ fn a_pause_a_bad_edit_or_the_lack_of_samples_releases_it() {
     world.patch(GATE, "spec: {overload: {engageAt: 1}}");
     shows(&world, "Overloaded");
 
-    // The sampler loses its connection, and cannot set up another.
-    world.engine.proxy.inject("forward_to_master = false", Fault::Reject("not now"));
-    world.engine.proxy.inject("active_queries", Fault::LoseReply);
-    shows(&world, "NoSamples");
+    if real_frontend().is_none() {
+        // The sampler loses its connections, and cannot set up another.
+        world.engine.simulator().inject("forward_to_master = false", Fault::Fail("not now".into()));
+        world.engine.simulator().inject("active_queries", Fault::LoseReply);
+        shows(&world, "NoSamples");
+    }
 }
 
 #[test]

@@ -54,7 +54,9 @@ async fn open_in(reach: &Reach, client: &Client, cluster: &Id, mut resources: Ve
     let mut engine = engine::connect(&reach.target(client, &cluster).await?).await?;
     let snapshot = engine.read(&Extent::Everything).await?;
     // The operator may have died between engaging a gate and saying so.
-    resources.iter_mut().filter(|it| it.has_gate()).for_each(|it| drop(it.engaged.insert(Node::default())));
+    for gate in resources.iter_mut().filter(|it| it.has_gate()) {
+        gate.engaged.insert(Node::default());
+    }
     // With everything held back, the only steps are those that open a gate.
     let circumstances = Circumstances { held: Some(Reason::Paused.because("released")), ..Circumstances::default() };
     for step in plan(&resources.iter().collect::<Vec<_>>(), Ok(&snapshot), &circumstances).steps {

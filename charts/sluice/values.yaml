@@ -21,6 +21,22 @@ backends:
   # Have cert-manager issue the webhook's certificate. Sluice then needs no write to a Secret or to its webhook.
   certManager: false
 
+# See docs/metrics.md. The first two need the Prometheus operator, and `labels` are those by which it selects them.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 15s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    # Where your copy of the docs folder is served. Each alert links to its remedy there.
+    docsUrl: docs
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 crds:
   # The CRDs are upgraded with the release and outlive it. Turn this off if something else installs them.
   install: true

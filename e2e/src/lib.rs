@@ -7,6 +7,7 @@ pub mod certificate;
 pub mod command;
 pub mod control_plane;
 pub mod engine;
+pub mod forwarder;
 pub mod history;
 mod kstatus;
 pub mod namespace;

@@ -11,6 +11,8 @@ use anyhow::Result;
 const COM_QUERY: u8 = 3;
 /// A client's first packet is this short only if it asks for TLS.
 const SSL_REQUEST_LENGTH: usize = 32;
+/// How the sampler begins on a connection.
+const SAMPLER: &str = "SET forward_to_master = false,";
 
 /// What happens to a statement in place of being run and answered.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +30,8 @@ pub enum Fault {
 #[derive(Default)]
 struct State {
     statements: Vec<String>,
+    /// How many of them came on a connection of the sampler.
+    sampled: usize,
     faults: Vec<(String, Fault)>,
     connections: Vec<TcpStream>,
     accepted: usize,
@@ -72,6 +76,12 @@ impl Proxy {
     /// How many statements so far contain `text`.
     pub fn count(&self, text: &str) -> usize {
         self.state.lock().unwrap().statements.iter().filter(|sql| sql.contains(text)).count()
+    }
+
+    /// How many statements there have been besides the sampler's.
+    pub fn count_besides_sampling(&self) -> usize {
+        let state = self.state.lock().unwrap();
+        state.statements.len() - state.sampled
     }
 
     /// How many connections have reached the engine.
@@ -138,12 +148,15 @@ fn forward_commands(mut client: &TcpStream, mut server: &TcpStream, state: &Mute
     if greeting.len() == 4 + SSL_REQUEST_LENGTH {
         return io::copy(&mut client, &mut server).map(drop);
     }
+    let mut is_sampler = false;
     loop {
         let packet = read_packet(client)?;
         let fault = if let [_, _, _, 0, COM_QUERY, sql @ ..] = &packet[..] {
             let sql = String::from_utf8_lossy(sql).into_owned();
             let mut state = state.lock().unwrap();
             let fault = state.faults.iter().find(|(text, _)| sql.contains(text)).map(|&(_, fault)| fault);
+            is_sampler |= sql.starts_with(SAMPLER);
+            state.sampled += usize::from(is_sampler);
             state.statements.push(sql);
             fault
         } else {

@@ -1,4 +1,4 @@
-//! The Kubernetes programs: from PATH if they are there, otherwise pinned conda-forge builds.
+//! The Kubernetes programs and Prometheus: from PATH if they are there, otherwise pinned conda-forge builds.
 
 use std::env;
 use std::fs::{self, File};
@@ -30,6 +30,8 @@ pub const KUBECTL: Tool = Tool { program: "kubectl", package: "kubernetes-client
 pub const HELM: Tool = Tool { program: "helm", package: "kubernetes-helm", version: "4.2.0", required: None };
 pub const HELM_3: Tool = Tool { version: "3.19.0", required: Some("v3."), ..HELM };
 pub const HELM_4: Tool = Tool { required: Some("v4."), ..HELM };
+pub const PROMETHEUS: Tool = Tool { program: "prometheus", package: "prometheus", version: "2.34.0", required: None };
+pub const PROMTOOL: Tool = Tool { program: "promtool", ..PROMETHEUS };
 
 impl Tool {
     /// Installs the program first if need be, into `.tools` or the folder that `SLUICE_TOOLS` names.

@@ -35,3 +35,10 @@ labels: {{- include "sluice.labels" . | nindent 2 }}
 {{- define "sluice.webhookSecret" -}}
 {{ include "sluice.name" . }}-webhook{{ if .Values.backends.certManager }}-tls{{ end }}
 {{- end -}}
+
+{{/* The same with further labels. Takes a list of the root context and those labels. */}}
+{{- define "sluice.monitoringMetadata" -}}
+{{- $labels := dict -}}
+{{- range $name, $value := last . }}{{ $_ := set $labels $name (toString $value) }}{{ end -}}
+{{ merge (include "sluice.metadata" (first .) | fromYaml) (dict "labels" $labels) | toYaml }}
+{{- end -}}

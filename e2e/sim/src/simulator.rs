@@ -44,7 +44,7 @@ impl Simulator {
     pub fn start(options: Options) -> Result<Self> {
         ensure!(options.frontends > 0, "a cluster needs at least one frontend");
         ensure!(!options.cloud || options.engine == Engine::Doris4, "cloud mode is modelled for doris-4 only");
-        let tls = options.tls.as_ref().map(acceptor).transpose()?;
+        let tls = options.tls.as_ref().map(Tls::acceptor).transpose()?;
         let (mut ports, mut addresses) = (Vec::new(), Vec::new());
         for frontend in 0..options.frontends {
             let port = match options.listen.port() {
@@ -242,15 +242,20 @@ fn bind(address: SocketAddr) -> Result<TcpSocket> {
     Ok(socket)
 }
 
-fn acceptor(tls: &Tls) -> Result<TlsAcceptor> {
-    let chain = CertificateDer::pem_slice_iter(tls.certificate.as_bytes()).collect::<Result<_, _>>();
-    let key = PrivateKeyDer::from_pem_slice(tls.key.as_bytes()).context("cannot read the TLS key")?;
-    #[expect(deprecated, reason = "ring lacks post-quantum algorithms, which a loopback test server can do without")]
-    let provider = crypto::ring::default_provider();
-    let config = ServerConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(chain.context("cannot read the TLS certificate")?, key)
-        .context("cannot use the TLS certificate and key")?;
-    Ok(Arc::new(config).into())
+impl Tls {
+    pub fn acceptor(&self) -> Result<TlsAcceptor> {
+        let chain = CertificateDer::pem_slice_iter(self.certificate.as_bytes()).collect::<Result<_, _>>();
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).context("cannot read the TLS key")?;
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum algorithms, which a loopback test server can do without"
+        )]
+        let provider = crypto::ring::default_provider();
+        let config = ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain.context("cannot read the TLS certificate")?, key)
+            .context("cannot use the TLS certificate and key")?;
+        Ok(Arc::new(config).into())
+    }
 }

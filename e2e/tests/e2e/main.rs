@@ -9,6 +9,7 @@ mod drift;
 mod faults;
 mod lifecycle;
 mod metrics;
+mod monitoring;
 mod observe;
 mod ordering;
 mod overload;
@@ -20,6 +21,7 @@ mod runbook;
 mod safety;
 mod schema;
 mod secrets;
+mod top;
 mod webhook;
 
 /// Asserts that statements holding these texts were sent, first in this order.

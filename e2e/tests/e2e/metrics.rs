@@ -1,8 +1,13 @@
 //! The series that come from samples.
 
+use std::process::Command;
+
 use anyhow::ensure;
 use engine_sim::{Fault, Options};
 use sluice_e2e::engine::LongQuery;
+use sluice_e2e::operator::binary;
+use sluice_e2e::process::output;
+use sluice_e2e::world::ACCOUNT;
 use sluice_e2e::{World, eventually, group, rule};
 
 pub const OFTEN: &str = "sampleInterval: 100ms";
@@ -189,4 +194,24 @@ fn sampling_needs_no_slot_and_writes_nothing() {
     world.operator().exports(&[("sluice_group_running_queries group=normal", &[1])]);
     world.assert_quiet();
     world.operator().exports(&[("sluice_group_running_queries group=normal", &[1]), (PARTIAL, &[0])]);
+}
+
+#[test]
+fn an_account_that_would_see_only_some_groups_samples_none() {
+    let world = with_adhoc(World::start());
+    world.operator().exports(&[(RUNNING, &[0])]);
+    world.engine.sql(&format!("REVOKE ADMIN_PRIV ON *.*.* FROM '{ACCOUNT}'@'%'"));
+    world
+        .operator()
+        .exports(&[("sluice_group_running_queries", &[]), ("sluice_resources reason=PrivilegeMissing", &[1, 1])]);
+    world.engine.sql(&format!("GRANT ADMIN_PRIV ON *.*.* TO '{ACCOUNT}'@'%'"));
+    world.operator().exports(&[(RUNNING, &[0])]);
+}
+
+#[test]
+fn the_benchmark_runs() {
+    binary();
+    let mut benchmark = Command::new(env!("CARGO_BIN_EXE_sluice-e2e"));
+    let table = output(benchmark.args(["sampling", "--frontends=2", "--groups=3", "--seconds=2"])).unwrap();
+    assert!(table.contains("2 frontends and 3 groups") && table.contains("| Scrape, median (ms) | "), "{table}");
 }

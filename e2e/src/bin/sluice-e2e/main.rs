@@ -1,7 +1,8 @@
-//! `cargo demo` and `cargo targets`.
+//! `cargo demo`, `cargo targets` and `cargo sampling`.
 
 mod demo;
 mod load;
+mod sampling;
 mod targets;
 
 use anyhow::Result;
@@ -14,11 +15,14 @@ enum Command {
     Demo(demo::Args),
     /// Measure the operator against its speed targets. Set SLUICE_E2E_ENGINE for a real frontend
     Targets(targets::Args),
+    /// Measure sampling and scraping on a large simulated cluster
+    Sampling(sampling::Args),
 }
 
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Demo(args) => demo::run(&args),
+        Command::Sampling(args) => sampling::run(&args),
         Command::Targets(args) => targets::run(&args),
     }
 }

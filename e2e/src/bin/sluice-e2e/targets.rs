@@ -132,7 +132,7 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
         sleep(Duration::from_secs(1));
         create_writes = namespace.api_writes().len() - setup_writes;
         let counters =
-            || anyhow::Ok([writes(), operator.cpu_time()?.as_secs_f64(), engine.proxy.statements().len() as f64]);
+            || anyhow::Ok([writes(), operator.cpu_time()?.as_secs_f64(), engine.proxy.count_besides_sampling() as f64]);
         let before = counters()?;
         sleep(Duration::from_secs(args.rest));
         let after = counters()?;
@@ -159,7 +159,7 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
         absolute("Peak memory (MiB)", peak_memory / MEBIBYTE, 20.0),
         absolute("At rest: writes but the Lease", rest[0], 0.0),
         absolute("At rest: CPU (s)", rest[1], 0.25),
-        absolute("At rest: statements", rest[2], 100.0),
+        absolute("At rest: statements besides sampling", rest[2], 100.0),
         absolute("Restart: writes but the Lease", writes() - before_restart, 0.0),
         absolute("Binary (MiB)", binary().metadata()?.len() as f64 / MEBIBYTE, 20.0),
     ])

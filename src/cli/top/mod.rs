@@ -6,7 +6,7 @@ mod sheet;
 mod view;
 
 use std::{
-    io::{IsTerminal, Write, stdout},
+    io::{IsTerminal, stdout},
     process::ExitCode,
     time::Duration,
 };
@@ -24,7 +24,7 @@ use tokio::{
 };
 
 use self::{gates::Policies, view::View};
-use super::reach::Reach;
+use super::{reach::Reach, terminal::print_data};
 use crate::{
     engine::{self, Sampler},
     model::Detail,
@@ -69,9 +69,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.output == Output::Json {
         let mut json = serde_json::to_value(&sample)?;
         json["gates"] = serde_json::to_value(&gates)?;
-        writeln!(stdout(), "{json:#}")?;
+        print_data(&format!("{json:#}\n"))?;
     } else if args.once || !stdout().is_terminal() {
-        write!(stdout(), "{}", View::new(title, sample, gates).text())?;
+        print_data(&View::new(title, sample, gates).text())?;
     } else {
         let outcome =
             watch(&mut ratatui::try_init()?, View::new(title, sample, gates), sampler, &policies, args.interval).await;

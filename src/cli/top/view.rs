@@ -12,7 +12,10 @@ use super::{
     history::History,
     sheet::{Sheet, cells},
 };
-use crate::model::{GroupSample, Load, RunningQuery, Sample};
+use crate::{
+    cli::terminal::plain,
+    model::{GroupSample, Load, RunningQuery, Sample},
+};
 
 const BAR: usize = 10;
 /// Of a query's text.
@@ -123,7 +126,8 @@ impl View {
 
     fn queries(&self) -> Sheet {
         let row = |query: &RunningQuery| {
-            let sql: String = plain(&query.sql).chars().take(LONGEST_TEXT).collect();
+            let words = query.sql.split_whitespace().flat_map(|word| word.chars().chain([' ']));
+            let sql = plain(words.take(LONGEST_TEXT).collect::<String>());
             let (group, user) = (known(query.group.as_deref(), plain), known(query.user.as_deref(), plain));
             vec![age(query.seconds).into(), group, user, plain(&query.id).dim().into(), sql.into()]
         };
@@ -149,14 +153,6 @@ fn sparkline(loads: Vec<&Load>) -> Line<'static> {
 
 fn known<T>(figure: Option<T>, text: impl Fn(T) -> String) -> Line<'static> {
     figure.map_or("?".into(), text).into()
-}
-
-/// On one line, and with nothing that a terminal would obey: anyone who can send a query chooses its text.
-fn plain(text: &str) -> String {
-    text.split(|it: char| it.is_whitespace() || it.is_control())
-        .filter(|it| !it.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ")
 }
 
 fn age(seconds: f64) -> String {
@@ -217,7 +213,7 @@ jammed  ██████████ ≥4/4  █░░░░░░░░░ �
 idle    ░░░░░░░░░░ ≥0/4  ░░░░░░░░░░ ≥0/20  -       ?    ?
 
 RUNNING  GROUP  USER  QUERY ID  SQL
-3s       ?      ann   1-a       SELECT ' [2J'
+3s       ?      ann   1-a       SELECT '\\u{1b}[2J'
 ";
         assert_eq!(View::new("olap/dw".into(), sample, Gates::new()).text(), expected);
     }

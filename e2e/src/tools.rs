@@ -1,4 +1,5 @@
-//! The Kubernetes programs and Prometheus: from PATH if they are there, otherwise pinned conda-forge builds.
+//! The Kubernetes programs and Prometheus: from PATH if they are there, otherwise pinned conda-forge builds, or
+//! Debian's where conda-forge has none.
 
 use std::env;
 use std::fs::{self, File};
@@ -7,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process::output;
+use crate::process::{Scratch, output};
 use crate::repository;
 
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +21,8 @@ pub struct Tool {
 }
 
 const KUBERNETES: &str = "1.34.3";
+/// In place of a version: whichever Debian has.
+const DEBIAN: &str = "debian";
 
 pub const ETCD: Tool = Tool { program: "etcd", package: "etcd", version: "3.4.16", required: None };
 pub const API_SERVER: Tool =
@@ -30,7 +33,7 @@ pub const KUBECTL: Tool = Tool { program: "kubectl", package: "kubernetes-client
 pub const HELM: Tool = Tool { program: "helm", package: "kubernetes-helm", version: "4.2.0", required: None };
 pub const HELM_3: Tool = Tool { version: "3.19.0", required: Some("v3."), ..HELM };
 pub const HELM_4: Tool = Tool { required: Some("v4."), ..HELM };
-pub const PROMETHEUS: Tool = Tool { program: "prometheus", package: "prometheus", version: "2.34.0", required: None };
+pub const PROMETHEUS: Tool = Tool { program: "prometheus", package: "prometheus", version: DEBIAN, required: None };
 pub const PROMTOOL: Tool = Tool { program: "promtool", ..PROMETHEUS };
 
 impl Tool {
@@ -56,8 +59,14 @@ impl Tool {
         lock.lock()?;
 
         let prefix = folder.join(format!("{package}-{version}"));
-        let path = prefix.join("bin").join(program);
-        if !path.exists() {
+        let path = prefix.join(if version == DEBIAN { "usr/bin" } else { "bin" }).join(program);
+        if !path.exists() && version == DEBIAN {
+            // Unpacked rather than installed, which would start a service.
+            let download = Scratch::new()?;
+            let script = r#"apt-get -qq download "$1" && dpkg-deb --extract ./*.deb "$2""#;
+            output(Command::new("sh").args(["-c", script, "sh", package]).arg(&prefix).current_dir(download.path("")))
+                .with_context(|| format!("{program} is not on PATH, and Debian's {package} cannot be fetched"))?;
+        } else if !path.exists() {
             let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).with_context(|| {
                 format!("{program} {version} is not on PATH, and neither is micromamba, mamba or conda to install it")
             })?;

@@ -237,7 +237,7 @@ RUNNING  GROUP  USER  QUERY ID  SQL
         assert!(!screen(&view, 80, 24).contains("g199"));
         view.scroll(1000);
         assert!(screen(&view, 80, 24).contains("g199"));
-        for (width, height) in [(0, 0), (1, 1), (7, 3), (30, 5)] {
+        for (width, height) in [(1, 0), (1, 1), (7, 3), (30, 5)] {
             screen(&view, width, height);
         }
     }

@@ -12,7 +12,7 @@ tests:
       - {series: 'sluice_group_slot_saturation_ratio{group="roomy"}', values: 1x5}
       - {series: 'sluice_group_queue_capacity{group="roomy"}', values: 10x5}
     promql_expr_test:
-      - expr: &firing count by (alertname, group, frontend, kind) (ALERTS{alertstate="firing", alertname!="SluiceNoLeader"})
+      - expr: &firing count by (alertname, group, frontend, kind, policy) (ALERTS{alertstate="firing", alertname!="SluiceNoLeader"})
         eval_time: 5m
         exp_samples:
           - {labels: '{alertname="SluiceQueueSaturated", group="full"}', value: 1}
@@ -36,9 +36,11 @@ tests:
               summary: Queries wait 25 s in group adhoc of olap/dw
               runbook_url: docs/metrics.md#sluicelongwait
 
-  - name: outages and stuck resources alert, but not a restart, a drain or a wait
+  - name: outages and stuck resources alert, but not a surge, a restart, a drain or a wait
     interval: 1m
     input_series:
+      - {series: 'sluice_gate_engaged{policy="lasting"}', values: 1x20}
+      - {series: 'sluice_gate_engaged{policy="surge"}', values: 0x14 1x5}
       - {series: 'sluice_frontend_up{frontend="dead"}', values: 0x20}
       - {series: 'sluice_frontend_up{frontend="restarting"}', values: 1x17 0 0 0}
       - {series: 'sluice_resources{kind="EngineCluster", state="Reconciling", reason="AuthenticationFailed"}', values: 1x20}
@@ -51,6 +53,7 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples:
+          - {labels: '{alertname="SluiceGateEngaged", policy="lasting"}', value: 1}
           - {labels: '{alertname="SluiceFrontendDown", frontend="dead"}', value: 1}
           - {labels: '{alertname="SluiceEngineUnreachable"}', value: 1}
           - {labels: '{alertname="SluiceResourceStalled", kind="SqlBlockRule"}', value: 1}

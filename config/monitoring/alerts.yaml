@@ -22,6 +22,14 @@ groups:
           summary: Queries wait {{ $value }} s in group {{ $labels.group }} of {{ $labels.namespace }}/{{ $labels.cluster }}
           runbook_url: docs/metrics.md#sluicelongwait
 
+      - alert: SluiceGateEngaged
+        expr: max by (namespace, cluster, policy) (sluice_gate_engaged) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Policy {{ $labels.policy }} of {{ $labels.namespace }}/{{ $labels.cluster }} keeps refusing big queries
+          runbook_url: docs/metrics.md#sluicegateengaged
+
       - alert: SluiceFrontendDown
         expr: max by (namespace, cluster, frontend) (sluice_frontend_up) == 0
         for: 5m

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sluice_e2e::operator::Operator;
 use sluice_e2e::process::{Process, Scratch, free_addresses, output};
 use sluice_e2e::tools::{HELM_3, HELM_4, PROMETHEUS, PROMTOOL};
-use sluice_e2e::{WAREHOUSE, World, eventually, group, repository, routing, rule};
+use sluice_e2e::{WAREHOUSE, World, eventually, group, policy, repository, routing, rule};
 
 use crate::chart::render;
 use crate::metrics::{OFTEN, load, three_frontends, with_adhoc};
@@ -129,6 +129,10 @@ fn each_object_has_a_switch_and_the_monitor_finds_the_pods() {
 fn a_real_scrape_is_well_formed_and_feeds_every_panel_and_alert() {
     let Some(world) = three_frontends() else { return };
     world.install(rule("forbidden"), "sql: forbidden_word, global: true");
+    world.install(
+        policy("shed"),
+        "groupRef: {name: adhoc}, action: RejectBigQueries, overload: {bigQueryPartitions: 9}",
+    );
     let _queries = load(&world, &[0, 1, 1, 1]);
     let scrape = world.operator().exports(&[("sluice_group_waiting_queries group=adhoc", &[2])]).0;
     let files = Scratch::new().unwrap();

@@ -6,10 +6,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 
 use crate::sql::{Row, Session};
+use crate::starrocks;
 
 /// A statement that lists things, and the one that drops a listed thing; in an order that the engine's guards allow.
-type Sweep = (&'static str, fn(&Row) -> String);
-const SWEEPS: [Sweep; 6] = [
+pub type Sweep = (&'static str, fn(&Row) -> String);
+const SWEEPS: &[Sweep] = &[
     ("SHOW SQL_BLOCK_RULE", |row| format!("DROP SQL_BLOCK_RULE `{}`", row["Name"])),
     ("SELECT NAME FROM information_schema.workload_policy", |row| format!("DROP WORKLOAD POLICY `{}`", row["NAME"])),
     ("SHOW DATABASES", |row| format!("DROP DATABASE `{}` FORCE", row["Database"])),
@@ -20,9 +21,11 @@ const SWEEPS: [Sweep; 6] = [
 
 pub struct Borrowed {
     root: Session,
+    sweeps: &'static [Sweep],
     /// The statements that would drop what was there before.
     spared: BTreeSet<String>,
-    restore_normal: Vec<String>,
+    /// The statements that put back what cannot be dropped.
+    restoration: Vec<String>,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -31,21 +34,25 @@ impl Borrowed {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let root = Session::connect(address, "root", "")?;
+        let (sweeps, restoration) = match starrocks::answers(&root) {
+            true => (starrocks::SWEEPS, starrocks::restoration(&root)?),
+            false => (SWEEPS, root.query("SHOW WORKLOAD GROUPS LIKE 'normal'")?.iter().map(restore).collect()),
+        };
         let mut spared = BTreeSet::new();
-        for (list, drop) in SWEEPS {
+        for (list, drop) in sweeps {
             spared.extend(root.query(list)?.iter().map(drop));
         }
-        let restore_normal = root.query("SHOW WORKLOAD GROUPS LIKE 'normal'")?.iter().map(restore).collect();
-        Ok(Self { root, spared, restore_normal, _turn: turn })
+        Ok(Self { root, sweeps, spared, restoration, _turn: turn })
     }
 
     fn give_back(&self) -> Result<()> {
-        for (list, drop) in SWEEPS {
-            for statement in self.root.query(list)?.iter().map(drop).filter(|sql| !self.spared.contains(sql)) {
-                self.root.query(&statement)?;
+        for (list, drop) in self.sweeps {
+            let statements: BTreeSet<String> = self.root.query(list)?.iter().map(drop).collect();
+            for statement in statements.difference(&self.spared) {
+                self.root.query(statement)?;
             }
         }
-        self.restore_normal.iter().try_for_each(|statement| self.root.query(statement).map(drop))
+        self.restoration.iter().try_for_each(|statement| self.root.query(statement).map(drop))
     }
 }
 

@@ -10,6 +10,7 @@ use engine_sim::{Options, Simulator};
 use crate::borrowed::Borrowed;
 use crate::proxy::Proxy;
 use crate::sql::{Row, Session};
+use crate::starrocks;
 use crate::wait::{OrFail, eventually};
 
 /// Of every account that [`Engine::add_user`] makes. Distinctive, so that a leak can be searched for.
@@ -32,6 +33,7 @@ pub struct Engine {
     /// The operator's way in.
     pub proxy: Proxy,
     pub admin: Session,
+    pub is_starrocks: bool,
     simulator: Option<Simulator>,
     borrowed: Option<Borrowed>,
 }
@@ -39,8 +41,18 @@ pub struct Engine {
 impl Engine {
     pub fn attach(address: &str, user: &str, password: &str) -> Result<Self> {
         let admin = Session::connect(address, user, password)?;
-        admin.query("SET show_user_default_role = true")?;
-        Ok(Self { address: address.into(), proxy: Proxy::start(address)?, admin, simulator: None, borrowed: None })
+        let is_starrocks = starrocks::answers(&admin);
+        if !is_starrocks {
+            admin.query("SET show_user_default_role = true")?;
+        }
+        Ok(Self {
+            address: address.into(),
+            proxy: Proxy::start(address)?,
+            admin,
+            is_starrocks,
+            simulator: None,
+            borrowed: None,
+        })
     }
 
     pub fn simulate(options: Options) -> Result<Self> {
@@ -77,6 +89,9 @@ impl Engine {
     #[track_caller]
     pub fn add_administrator(&self, name: &str) {
         self.add_user(name);
+        if self.is_starrocks {
+            return starrocks::grants(name).iter().for_each(|grant| drop(self.sql(grant)));
+        }
         self.sql(&format!("GRANT ADMIN_PRIV ON *.*.* TO '{name}'@'%'"));
     }
 
@@ -127,6 +142,9 @@ impl Engine {
     /// All that Sluice could change, a line to a fact. Ids and counters are left out.
     #[track_caller]
     pub fn state(&self) -> BTreeSet<String> {
+        if self.is_starrocks {
+            return self.starrocks_state();
+        }
         let changing = ["Id", "ID", "VERSION", "running_query_num", "waiting_query_num"];
         let line = |what: &str, mut row: Row| {
             row.retain(|column, _| !changing.contains(&column.as_str()));
@@ -162,9 +180,13 @@ impl Engine {
     #[track_caller]
     pub fn hold_slot_at(&self, address: &str, user: &str, group: &str) -> LongQuery<'_> {
         let session = Session::connect(address, user, PASSWORD).or_fail();
-        session.query(&format!("SET workload_group = '{group}'")).or_fail();
+        let (variable, table) = match self.is_starrocks {
+            true => ("resource_group", self.table_for(user)),
+            false => ("workload_group", "numbers('number'='1')"),
+        };
+        session.query(&format!("SET {variable} = '{group}'")).or_fail();
         let before = self.queries_of(user);
-        let thread = thread::spawn(move || session.query("SELECT sleep(120) FROM numbers('number'='1')").map(drop));
+        let thread = thread::spawn(move || session.query(&format!("SELECT sleep(120) FROM {table}")).map(drop));
         let new = |id: &String| !before.contains_key(id);
         let id = eventually(|| self.queries_of(user).into_keys().find(new).context("no query started"));
         LongQuery { engine: self, id, thread }
@@ -173,6 +195,9 @@ impl Engine {
     /// The status, by id, of each of a user's queries that runs in a slot or waits for one.
     #[track_caller]
     pub fn queries_of(&self, user: &str) -> BTreeMap<String, String> {
+        if self.is_starrocks {
+            return self.starrocks_queries_of(user);
+        }
         let rows = self.sql("SELECT QUERY_ID, `USER`, QUERY_STATUS FROM information_schema.active_queries").into_iter();
         let admitted = rows.filter(|row| row["USER"] == user && !row["QUERY_STATUS"].is_empty());
         admitted.map(|row| (row["QUERY_ID"].clone(), row["QUERY_STATUS"].clone())).collect()
@@ -181,7 +206,7 @@ impl Engine {
     /// Waits until a pass of the operator that began after this call has ended, which is when the next one begins.
     #[track_caller]
     pub fn wait_for_resync(&self) {
-        let passes = || self.proxy.count("SHOW SQL_BLOCK_RULE");
+        let passes = || self.proxy.count(if self.is_starrocks { starrocks::BLACKLIST } else { "SHOW SQL_BLOCK_RULE" });
         let wanted = passes() + 2;
         eventually(|| (passes() >= wanted).then_some(()).context("the operator does not resync"));
     }

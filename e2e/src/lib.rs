@@ -18,6 +18,7 @@ pub mod proxy;
 pub mod sandbox;
 pub mod scrape;
 pub mod sql;
+pub mod starrocks;
 pub mod tools;
 pub mod wait;
 pub mod world;

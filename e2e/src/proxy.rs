@@ -69,7 +69,8 @@ impl Proxy {
     /// The statements so far that are meant to change the engine.
     pub fn writes(&self) -> Vec<String> {
         let reads = |sql: &str| ["SHOW ", "ADMIN SHOW ", "SELECT ", "SYNC"].iter().any(|verb| sql.starts_with(verb));
-        let sets_session = |sql: &str| sql.starts_with("SET ") && !sql.starts_with("SET PROPERTY");
+        let sets_session =
+            |sql: &str| sql.starts_with("SET ") && !sql.starts_with("SET PROPERTY") && !sql.starts_with("SET GLOBAL");
         self.statements().into_iter().filter(|sql| !reads(sql) && !sets_session(sql)).collect()
     }
 

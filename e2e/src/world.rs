@@ -52,6 +52,20 @@ impl World {
         Self::idle_simulated(options).map(Self::running)
     }
 
+    /// The same on StarRocks. With a real frontend of another engine, it says that it is skipped.
+    #[track_caller]
+    pub fn starrocks() -> Option<Self> {
+        let engine = match real_frontend() {
+            Some(_) => Engine::fresh(),
+            None => Engine::simulate(Options::new(engine_sim::Engine::StarRocks3_5)),
+        };
+        let engine = Some(engine.or_fail()).filter(|engine| engine.is_starrocks);
+        if engine.is_none() {
+            skip("it needs StarRocks");
+        }
+        engine.map(|engine| Self::around(engine).running())
+    }
+
     /// An empty engine and its Secret, but no operator or EngineCluster yet.
     #[track_caller]
     pub fn idle() -> Self {

@@ -1,6 +1,6 @@
 //! `sluice explain`: what would happen to a user's query, by the engine as it is now.
 
-use std::process::ExitCode;
+use std::{net::Ipv4Addr, process::ExitCode};
 
 use serde::Serialize;
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{self, Extent},
-    model::{Detail, Explanation, Fate, Host, Load, Question, Sample, User},
+    model::{Detail, Explanation, Fate, Host, Load, QueryFacts, Question, Sample, User},
 };
 
 #[derive(clap::Args)]
@@ -24,6 +24,21 @@ pub struct Args {
     /// The statement, for the rules and hints that go by its text. It is never sent
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     sql: Option<String>,
+    /// StarRocks: a role that is active in the session [default: each that the user is granted]
+    #[arg(long = "role", value_name = "NAME")]
+    roles: Vec<String>,
+    /// StarRocks: a database that the query reads
+    #[arg(long = "database", value_name = "NAME")]
+    databases: Vec<String>,
+    /// StarRocks: the client's address, as the frontend sees it
+    #[arg(long, value_name = "IPV4")]
+    source_ip: Option<Ipv4Addr>,
+    /// StarRocks: the plan's CPU cost, from EXPLAIN VERBOSE
+    #[arg(long, value_name = "COST")]
+    cpu_cost: Option<f64>,
+    /// StarRocks: the plan's memory cost, from EXPLAIN VERBOSE
+    #[arg(long, value_name = "COST")]
+    memory_cost: Option<f64>,
     /// How to print the answer
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
@@ -56,7 +71,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (_, target) = args.reach.find().await?;
     let mut engine = engine::connect(&target).await?;
     let snapshot = engine.read(&Extent::Everything).await?;
-    let question = Question { user: args.user, host: args.host, sql: args.sql, defaults: engine.defaults().await? };
+    let defaults = engine.defaults(&snapshot.accounts.logins_of(&args.user).collect::<Vec<_>>()).await?;
+    let facts = QueryFacts {
+        roles: Some(args.roles).filter(|roles| !roles.is_empty()),
+        source: args.source_ip,
+        databases: args.databases,
+        cpu_cost: args.cpu_cost,
+        memory_cost: args.memory_cost,
+    };
+    let question = Question { user: args.user, host: args.host, sql: args.sql, facts, defaults };
     let explanation = snapshot.dialect.explain(&question, &snapshot)?;
     let now = match &explanation.settled {
         Some((fate, why)) => vec![Prospect { fate: Some(*fate), why: why.clone() }],
@@ -80,13 +103,27 @@ fn prospects(explanation: &Explanation, sample: &Sample) -> Vec<Prospect> {
             .extend(copy.frontends.iter().map(|(frontend, load)| prospect(load, &format!("{place} on {frontend}"))));
         prospects.extend(copy.frontends.is_empty().then(|| prospect(&copy.load, &place)));
     }
-    let shared = sample.shared_queue.iter().map(|load| prospect(load, " in the queue that all groups share"));
-    prospects.extend(shared.filter(|prospect| prospect.fate != Some(Fate::Runs)));
+    if let Some(shared) = sample.shared_queue.as_ref().map(shared_prospect).filter(|it| it.fate > Some(Fate::Runs)) {
+        // A query must pass both, so the worse holds.
+        prospects.retain(|own| own.fate >= shared.fate);
+        prospects.push(shared);
+    }
     if prospects.is_empty() || sample.partial {
         let gaps = Some(sample.gaps.join("; ")).filter(|gaps| !gaps.is_empty());
         prospects.push(Prospect { fate: None, why: gaps.unwrap_or_else(|| "the engine shows no such queue".into()) });
     }
     prospects
+}
+
+/// A query takes a place in the shared queue before anyone looks at its group's slots.
+fn shared_prospect(load: &Load) -> Prospect {
+    const PLACE: &str = " in the queue that all groups share";
+    match load.waiting.zip(load.queue_capacity).filter(|(waiting, places)| waiting >= places) {
+        Some((_, places)) => {
+            Prospect { fate: Some(Fate::Rejected), why: format!("all {places} places are taken{PLACE}") }
+        }
+        None => prospect(load, PLACE),
+    }
 }
 
 fn prospect(load: &Load, place: &str) -> Prospect {
@@ -117,9 +154,11 @@ fn text(Answer { explanation, now }: &Answer) -> Vec<String> {
         Some(Fate::Rejected) => format!("it would be rejected: {why}"),
         None => format!("unknown: {why}"),
     });
+    let candidates = explanation.candidates.iter();
+    let candidates = candidates.map(|it| format!("{:>8}  {} ({}): {}", it.score, it.group, it.conditions, it.verdict));
     let sections = [
         ("Account", vec![explanation.account.clone()]),
-        ("Group", vec![format!("{}: {}", explanation.group, explanation.why)]),
+        ("Group", [format!("{}: {}", explanation.group, explanation.why)].into_iter().chain(candidates).collect()),
         ("May use it", vec![format!("{}: {}", if explanation.usable { "yes" } else { "no" }, explanation.access)]),
         ("Block rules", explanation.rules.clone()),
         ("Policies", explanation.policies.clone()),

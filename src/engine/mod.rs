@@ -5,11 +5,13 @@
 
 pub mod connection;
 pub mod doris;
+mod hint;
 mod java;
 pub mod offline;
 mod property;
 mod roster;
 mod sql;
+pub mod starrocks;
 mod target;
 
 use std::collections::BTreeMap;
@@ -22,6 +24,9 @@ use crate::{
     model::{Detail, Login, Problem, Sample, Snapshot, Statement, Usage},
 };
 
+/// The fewest connections that Sluice's own account may be limited to.
+const FEWEST_CONNECTIONS: i64 = 8;
+
 #[async_trait]
 pub trait Engine: Send {
     /// What the engine said of itself.
@@ -32,8 +37,9 @@ pub trait Engine: Send {
     /// What still uses each group, which only a drop needs to know.
     async fn usage(&mut self) -> Result<Usage, Problem>;
 
-    /// The global variables and settings that [`Guide::explain`](crate::model::Guide::explain) goes by.
-    async fn defaults(&mut self) -> Result<BTreeMap<String, String>, Problem>;
+    /// The global variables and settings that [`Guide::explain`](crate::model::Guide::explain) goes by, for these
+    /// identities of one user.
+    async fn defaults(&mut self, logins: &[Login]) -> Result<BTreeMap<String, String>, Problem>;
 
     /// Sends one statement. If its expectation no longer holds it sends nothing, and the next read shows that.
     async fn run(&mut self, statement: &Statement) -> Result<(), Problem>;
@@ -70,6 +76,9 @@ pub async fn connect(target: &Target) -> Result<Box<dyn Engine>, Problem> {
         Err(refusal) if refusal.reason == Reason::SelfLockout => return Err(refusal),
         Err(refusal) => refusal,
     };
+    if let Ok(groups) = unless_outage(connection.query(starrocks::PROBE).await)? {
+        return Ok(Box::new(starrocks::Frontend::new(connection, target, version, &groups).await?));
+    }
     Err(Reason::Unsupported.because(format!("Sluice does not know the engine that reports {version:?}: {refusal}")))
 }
 

@@ -126,7 +126,9 @@ impl Roster {
     pub async fn follow(&mut self) -> Result<(), Problem> {
         let by_entrance = !self.members.values().any(Member::is_connected);
         let table = if by_entrance { self.entrance.ask(LIST).await? } else { self.ask_any(LIST).await? };
-        let rows = table.select(["Host", "QueryPort", "Alive"])?.zip(table.records());
+        let host = if table.position("Host").is_some() { "Host" } else { "IP" };
+        let is_alone = table.records().count() == 1;
+        let rows = table.select([host, "QueryPort", "Alive"])?.zip(table.records());
         let mut known = std::mem::take(&mut self.members);
         let patience = if known.is_empty() { FIRST_PATIENCE } else { DEADLINE };
         for ([host, port, alive], cell) in rows {
@@ -139,7 +141,7 @@ impl Roster {
             });
             member.listed_alive = alive == "true";
             // This spares a connection, and serves a frontend that cannot be reached by its own address.
-            if by_entrance && cell("CurrentConnected") == Some("Yes") {
+            if by_entrance && (is_alone || cell("CurrentConnected") == Some("Yes")) {
                 (member.line.connection, member.line.opening) = (self.entrance.connection.take(), None);
             }
             self.members.insert(address, member);

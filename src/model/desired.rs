@@ -75,9 +75,9 @@ pub enum Clause {
 
 impl Routing {
     /// Asks for nothing yet.
-    pub fn adopting(account: Grantee) -> Self {
+    pub fn adopting(account: Option<Grantee>) -> Self {
         let (classifiers, default_group, groups, rules, fields) = Default::default();
-        Self { account: Some(account), classifiers, default_group, groups, rules, fields, adopt: true }
+        Self { account, classifiers, default_group, groups, rules, fields, adopt: true }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the commands know of an engine, beyond what the planner does. Each engine implements it with pure functions.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use serde::Serialize;
 
@@ -53,8 +53,31 @@ pub struct Question {
     /// Needed only if the name has several identities.
     pub host: Option<Host>,
     pub sql: Option<String>,
+    pub facts: QueryFacts,
     /// From `Engine::defaults`.
     pub defaults: BTreeMap<String, String>,
+}
+
+/// What classifiers go by, as far as it is known.
+#[derive(Clone, Debug, Default)]
+pub struct QueryFacts {
+    /// Those that are active in the session.
+    pub roles: Option<Vec<String>>,
+    pub source: Option<Ipv4Addr>,
+    /// Empty if they are not known.
+    pub databases: Vec<String>,
+    pub cpu_cost: Option<f64>,
+    pub memory_cost: Option<f64>,
+}
+
+/// A classifier that was tried.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Candidate {
+    pub group: String,
+    pub score: f64,
+    pub conditions: String,
+    /// Whether it wins, merely matches, fails, or depends on what is not known.
+    pub verdict: String,
 }
 
 /// Each text is a phrase that can stand alone on a line.
@@ -65,6 +88,9 @@ pub struct Explanation {
     pub group: String,
     /// Why it is that group.
     pub why: String,
+    /// Best first, on an engine that picks the group by classifiers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Candidate>,
     /// The copies of the group whose queue the query may meet.
     #[serde(skip)]
     pub copies: Vec<Slot>,

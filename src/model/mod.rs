@@ -21,7 +21,7 @@ pub use claim::{Claim, Found, Hold};
 pub use criteria::{CostRange, Criteria, Subnet};
 pub use desired::{Clause, Desired, Group, Policy, Routing, Rule};
 pub use dialect::{Change, Charge, Dialect, Expectation, Referents, Statement, Want, Wants};
-pub use guide::{Advice, Capacity, Explanation, Export, Fate, Guide, Question};
+pub use guide::{Advice, Candidate, Capacity, Explanation, Export, Fate, Guide, QueryFacts, Question};
 pub use name::{Grantee, Host, Login, Name, User, Word};
 pub use overload::{Gate, Node, Overload};
 pub use problem::{Problem, list};

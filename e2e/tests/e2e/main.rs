@@ -21,6 +21,7 @@ mod runbook;
 mod safety;
 mod schema;
 mod secrets;
+mod starrocks;
 mod top;
 mod webhook;
 

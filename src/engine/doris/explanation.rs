@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Doris, NORMAL, config, policies, release::Trait::*};
 use crate::{
     api::{Grants, Reason},
-    engine::connection::Connection,
+    engine::{connection::Connection, hint},
     model::{
         Clause, Explanation, Fate, GROUP, Grantee, Guide, Login, Name, Problem, Question, Settings, Slot, Snapshot,
         Value, list,
@@ -127,12 +127,8 @@ impl<'a> Case<'a> {
         group.parse().map_err(|error| Reason::InvalidSpec.because(format!("the query's group: {error}")))
     }
 
-    /// A value from `/*+ SET_VAR(name = value, ...) */`.
     fn hint(&self, name: &str) -> Option<&'a str> {
-        let pattern =
-            format!(r#"(?is)/\*\+(?:(?!\*/).)*?\bSET_VAR\s*\([^)]*?\b{name}['"`]?\s*=\s*['"`]?([^'"`,)\s]+)"#);
-        let captures = fancy_regex::Regex::new(&pattern).ok()?.captures(self.question.sql.as_deref()?).ok()??;
-        captures.get(1).map(|value| value.as_str())
+        hint::set_var(self.question.sql.as_deref()?, name)
     }
 
     fn access(&mut self, group: &Name) {

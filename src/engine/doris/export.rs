@@ -170,7 +170,7 @@ impl<'a> Exporter<'a> {
     /// Adds one entry of an account to its routing.
     fn route(&self, slot: &Slot, settings: &Settings, routings: &mut BTreeMap<Grantee, Routing>) -> Result<(), String> {
         fn of(routings: &mut BTreeMap<Grantee, Routing>, account: Grantee) -> &mut Routing {
-            routings.entry(account.clone()).or_insert_with(|| Routing::adopting(account))
+            routings.entry(account.clone()).or_insert_with(|| Routing::adopting(Some(account)))
         }
         let group_id = |name: &str| self.group_id(name).ok_or_else(|| format!("group {name} does not exist"));
         match slot {

@@ -186,7 +186,7 @@ impl Engine for Frontend {
         self.dialect.read_usage(&mut self.connection).await
     }
 
-    async fn defaults(&mut self) -> Result<BTreeMap<String, String>, Problem> {
+    async fn defaults(&mut self, _: &[Login]) -> Result<BTreeMap<String, String>, Problem> {
         super::explanation::defaults(&mut self.connection).await
     }
 

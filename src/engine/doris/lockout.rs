@@ -4,6 +4,7 @@
 use md5::{Digest, Md5};
 
 use super::{Doris, NORMAL};
+use crate::engine::FEWEST_CONNECTIONS;
 use crate::{
     api::{Metric, Operator, Reason},
     engine::java,
@@ -21,7 +22,6 @@ fn own_peak(metric: Metric) -> i64 {
     }
 }
 
-const FEWEST_CONNECTIONS: i64 = 8;
 const SHORTEST_TIMEOUT_MS: i64 = 5000;
 
 /// Whether a rule blocks a statement of an account that it binds.

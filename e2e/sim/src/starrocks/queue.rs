@@ -145,6 +145,27 @@ pub fn show_queries(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     rows.into()
 }
 
+/// `SHOW FULL PROCESSLIST`, without the sessions that have no query.
+pub fn show_sessions(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    sql.partial().end()?;
+    cx.require("OPERATE")?;
+    let columns = "ServerName,Id,User,Host,Db,Command,ConnectionStartTime,Time,State,Info,IsPending,Warehouse";
+    let rows = Rows::by_column(columns, &cx.cluster.queries, |query, column| match column {
+        "ServerName" => nodes::frontend_name(cx.cluster, query.frontend),
+        "Id" => query.session.to_string(),
+        "User" => query.user.clone(),
+        "Db" => query.database.clone(),
+        "Command" => "Query".into(),
+        "Time" => query.arrived.elapsed().as_secs().to_string(),
+        "State" => "OK".into(),
+        "Info" => query.text.clone(),
+        "IsPending" => query.is_waiting().to_string(),
+        "Warehouse" => "default_warehouse".into(),
+        _ => String::new(),
+    });
+    rows.into()
+}
+
 /// `SHOW USAGE RESOURCE GROUPS`: a row for each busy group on each live backend.
 pub fn show_usage(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let only = if sql.eat("GROUPS") { None } else { Some(sql.expect("GROUP").and_then(|()| groups::name(sql))?) };

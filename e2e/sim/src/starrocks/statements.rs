@@ -39,6 +39,8 @@ const STATEMENTS: &[(&str, Route, Handler)] = &[
     ("SHOW USAGE RESOURCE", Local, queue::show_usage),
     ("SHOW RUNNING QUERIES", Leader, queue::show_slots),
     ("SHOW PROC '/global_current_queries'", Local, queue::show_queries),
+    ("SHOW FULL PROCESSLIST", Local, queue::show_sessions),
+    ("SYNC", Leader, |_, sql| sql.end().map(|()| Reply::Done)),
     ("ADD SQLBLACKLIST", Leader, blacklist::add),
     ("DELETE SQLBLACKLIST", Leader, blacklist::delete),
     ("SHOW SQLBLACKLIST", Local, blacklist::show),

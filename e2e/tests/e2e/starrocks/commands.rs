@@ -1,0 +1,158 @@
+//! The commands on StarRocks.
+
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use sluice_e2e::operator::binary;
+use sluice_e2e::{World, group, repository, routing, rule};
+
+use super::{QUEUE_ON, by_hand, file, limit};
+use crate::NOTHING;
+
+const EXAMPLE: &str = "config/examples/starrocks.yaml";
+
+fn sluice(world: &World, arguments: &[&str]) -> Output {
+    let mut command = Command::new(binary());
+    command.args(arguments).args(["--namespace", &world.name]).current_dir(repository(""));
+    command.env("KUBECONFIG", &world.control_plane.kubeconfig).output().unwrap()
+}
+
+#[track_caller]
+fn printed(output: &Output, code: i32) -> String {
+    let (text, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert_eq!(output.status.code(), Some(code), "{text}{errors}");
+    text.into()
+}
+
+#[track_caller]
+fn json(world: &World, arguments: &[&str]) -> Value {
+    serde_json::from_str(&printed(&sluice(world, &[arguments, &["-o", "json"]].concat()), 0)).unwrap()
+}
+
+#[test]
+fn check_takes_the_runbook_of_starrocks_and_not_that_of_doris() {
+    let check = |path: &str| {
+        let arguments = ["check", "--engine=starrocks-3.5", "--frontends=3", "-f", path];
+        Command::new(binary()).args(arguments).current_dir(repository("")).output().unwrap()
+    };
+    let capacity = printed(&check(EXAMPLE), 0);
+    let dashboard = capacity.lines().find(|line| line.starts_with("dashboard")).unwrap();
+    assert_eq!(dashboard.split_whitespace().nth(1), Some("8"), "slots are not per frontend");
+    assert!(printed(&check("config/examples/runbook.yaml"), 1).contains("queryQueueMaxQueuedQueries"));
+}
+
+#[test]
+fn an_import_is_ready_without_a_statement_and_plan_shows_what_an_edit_would_send() {
+    let Some(world) = World::starrocks() else { return };
+    let engine = &world.engine;
+    // The guide's example, with its addresses filled in.
+    (1..=4).for_each(|n| engine.add_user(&format!("rg1_user{n}")));
+    for statement in [
+        "CREATE ROLE rg1_role1",
+        "CREATE ROLE lookups",
+        "CREATE DATABASE db1",
+        "CREATE RESOURCE GROUP rg1 TO \
+            (user='rg1_user1', role='rg1_role1', query_type in ('select'), source_ip='192.168.1.0/24'), \
+            (user='rg1_user2', query_type in ('select'), source_ip='192.168.1.0/24'), \
+            (user='rg1_user3', source_ip='192.168.1.0/24'), (user='rg1_user4'), (db='db1') \
+         WITH ('cpu_core_limit'='10', 'mem_limit'='20%', 'type'='normal', 'big_query_cpu_second_limit'='100', \
+            'big_query_scan_rows_limit'='100000', 'big_query_mem_limit'='1073741824')",
+        "CREATE RESOURCE GROUP Points TO (role='lookups') WITH ('cpu_weight'='2', 'mem_limit'='29%', 'type'='short_query')",
+        "CREATE RESOURCE GROUP etl TO (user='rg1_user4', plan_cpu_cost_range='[1e9, 1e18)') \
+         WITH ('exclusive_cpu_cores'='3', 'mem_limit'='10%')",
+        "ALTER RESOURCE GROUP default_wg WITH ('big_query_scan_rows_limit'='5')",
+        "ADD SQLBLACKLIST 'cross\\\\s+join'",
+        "ADMIN SET FRONTEND CONFIG ('enable_sql_blacklist'='true')",
+        "ALTER USER 'rg1_user4' SET PROPERTIES ('session.query_timeout'='60', 'session.scan_olap_partition_num_limit'='2')",
+    ] {
+        engine.sql(statement);
+    }
+    let before = engine.state();
+    let import = sluice(&world, &["import", "--cluster=warehouse"]);
+    let (text, remarks) = (printed(&import, 0), String::from_utf8_lossy(&import.stderr));
+    assert_eq!(remarks.matches("left out").count(), 1, "{remarks}");
+    assert!(remarks.contains("enableSqlBlacklist: true"), "{remarks}");
+    let kinds = ["WorkloadGroup", "WorkloadPolicy", "SqlBlockRule", "AccountRouting"];
+    assert_eq!(kinds.map(|kind| text.matches(&format!("kind: {kind}")).count()), [4, 4, 2, 7], "{text}");
+
+    let (imported, edited) = (
+        file(&world, "imported", &text),
+        file(&world, "edited", &text.replace("cpuWeight: 10", "cpuWeight: 9").replace("value: 100000", "value: 7")),
+    );
+    let plan = |file: &str| sluice(&world, &["plan", "-f", file]);
+    printed(&plan(&imported), 0);
+    world.kubectl(&["apply", "-f", &imported]);
+    world.all_ready();
+    let planned = printed(&plan(&edited), 2);
+    assert_eq!(planned.matches("ALTER RESOURCE GROUP").count(), 1, "{planned}");
+    assert!(planned.contains("`rg1` WITH ('cpu_weight'='9', 'big_query_scan_rows_limit'='7')"), "{planned}");
+
+    world.kubectl(&["delete", "-f", &imported]);
+    assert_eq!(engine.proxy.writes(), NOTHING);
+    engine.assert_state(&before);
+}
+
+#[test]
+fn explain_picks_the_group_that_the_engine_does_in_the_guides_examples() {
+    let Some(world) = World::starrocks() else { return };
+    let engine = &world.engine;
+    engine.add_user("Alice");
+    for (loser, winner, scores) in [
+        ("user='Alice'", "user='Alice', source_ip='127.0.0.0/24'", [2.375, 1.0]),
+        ("user='Alice', source_ip='127.0.0.0/16'", "user='Alice', source_ip='127.0.0.0/24'", [2.375, 2.25]),
+        ("user='Alice', query_type in ('insert', 'select')", "user='Alice', query_type in ('select')", [2.1, 2.05]),
+        ("user='Alice', query_type in ('select')", "user='Alice', source_ip='127.0.0.0/24'", [2.375, 2.1]),
+    ] {
+        engine.sql(&by_hand("loser", loser));
+        engine.sql(&by_hand("winner", winner));
+        let answer = json(&world, &["explain", "--user=Alice", "--source-ip=127.0.0.1"]);
+        assert_eq!([answer["group"].as_str().unwrap(), &engine.group_chosen_for("Alice")], ["winner"; 2]);
+        assert_eq!([0, 1].map(|at| answer["candidates"][at]["score"].as_f64().unwrap()), scores);
+        assert_eq!([0, 1].map(|at| &answer["candidates"][at]["verdict"]), ["wins", "matches"]);
+        engine.sql("DROP RESOURCE GROUP loser");
+        engine.sql("DROP RESOURCE GROUP winner");
+    }
+}
+
+#[test]
+fn explain_and_top_tell_what_binds_a_user_and_how_full_the_group_is() {
+    let Some(world) = World::starrocks() else { return };
+    let engine = &world.engine;
+    engine.add_user("ann");
+    for statement in
+        ["CREATE ROLE analyst", "GRANT analyst TO USER ann", &by_hand("far", "user='ann', source_ip='10.0.0.0/8'")]
+    {
+        engine.sql(statement);
+    }
+    world.connect(&format!("{QUEUE_ON}, enableSqlBlacklist: true"));
+    world.apply(group("adhoc"), "maxConcurrency: 1");
+    world.apply(sluice_e2e::policy("rows"), &limit("BeScanRows", "1000"));
+    world.apply(rule("joins"), "sql: cross join, global: true");
+    world.apply(routing("analysts"), "role: analyst, defaultGroupRef: {name: adhoc}");
+    world.apply(routing("ann"), "user: ann, queryTimeout: 10m");
+    world.all_ready();
+    let _queries = [(); 2].map(|()| engine.hold_slot("ann", "adhoc"));
+
+    let text = printed(&sluice(&world, &["explain", "--user=ann"]), 0);
+    for words in [
+        "adhoc: its classifier",
+        "far may take it, depending on --source-ip",
+        "BeScanRows > 1000",
+        "query 10m",
+        "it would wait",
+    ] {
+        assert!(text.contains(words), "no {words:?} in\n{text}");
+    }
+    assert_eq!(
+        json(&world, &["explain", "--user=ann", "--sql=SELECT 1 FROM a CROSS\n JOIN b"])["now"][0]["fate"],
+        "rejected"
+    );
+    let hinted = json(&world, &["explain", "--user=ann", "--sql=SELECT /*+ SET_VAR(resource_group='far') */ 1"]);
+    assert_eq!([&hinted["group"], &hinted["now"][0]["fate"]], ["far", "runs"]);
+
+    let top = json(&world, &["top", "--once"]);
+    let adhoc = top["groups"].as_array().unwrap().iter().find(|group| group["name"] == "adhoc").unwrap();
+    assert_eq!(["running", "waiting", "slots"].map(|figure| &adhoc[figure]), [1, 1, 1], "{top}");
+    assert!(adhoc["oldestWaitSeconds"].as_f64() > Some(0.0) && top["sharedQueue"]["waiting"] == 1, "{top}");
+    assert!(top["queries"][0]["sql"].as_str().is_some_and(|sql| sql.contains("sleep(120)")), "{top}");
+}

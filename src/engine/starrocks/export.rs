@@ -1,0 +1,158 @@
+//! From a snapshot to the specs that would leave it as it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value as Json, json};
+
+use super::{
+    StarRocks,
+    groups::{self, EXCLUSIVE, SHORT_QUERY, TYPE, WEIGHT},
+    policies::LIMITS,
+    routing::default_criteria,
+};
+use crate::{
+    api::{Kind, Operator},
+    model::{
+        Clause, Criteria, DEFAULT_GROUP, Desired, Export, Fields, Grantee, Group, Id, Login, Name, PARTITION_LIMIT,
+        Policy, Routing, Rule, Settings, Slot, Snapshot, User,
+    },
+};
+
+/// One for each account and group. A user's properties go with the first of theirs.
+type Routings = BTreeMap<(Option<Grantee>, Option<Name>), Routing>;
+
+fn login(user: User) -> Option<Grantee> {
+    Some(Grantee::Login(Login { user, host: "%".parse().ok()? }))
+}
+
+/// The engine has no name for it, so the label will do.
+fn rule(label: &str, fields: Json) -> Option<(Id, Desired)> {
+    let rule =
+        Rule { name: label.parse().ok()?, fields: serde_json::from_value(fields).ok()?, samples: Default::default() };
+    Some((Id::label(Kind::SqlBlockRule, label), Desired::Rule(rule)))
+}
+
+fn policy(group: &Name, limit: &Settings) -> Option<(Id, Desired)> {
+    let (metric, property) = LIMITS.iter().find(|(_, property)| limit.get(property.field).is_some())?;
+    let clauses = [Clause::Threshold(*metric, Operator::Above, limit.get(property.field)?.clone()), Clause::Cancel];
+    let purpose = property.key.trim_start_matches("big_query_");
+    let policy = Policy {
+        name: group.suffixed(purpose).ok()?,
+        group: Some(Id::label(Kind::WorkloadGroup, group)),
+        clauses: clauses.into(),
+        overload: None,
+        fields: Fields::new(),
+    };
+    Some((Id::label(Kind::WorkloadPolicy, &format!("{group}_{purpose}")), Desired::Policy(policy)))
+}
+
+/// As an entry of `spec.classifiers`, which gets the routing's account without naming it.
+fn entry(criteria: &Criteria) -> Json {
+    let account = if criteria.user.is_some() { "user" } else { "role" };
+    let conditions = criteria.conditions().filter(|(field, _)| *field != account);
+    let condition = |(field, text): (&str, String)| match field {
+        "queryType" | "db" => (field.to_owned(), text.split(',').collect()),
+        _ => (field.to_owned(), json!(text)),
+    };
+    Json::Object(conditions.map(condition).collect())
+}
+
+fn route(criteria: &Criteria, group: &Name, routings: &mut Routings) -> Result<(), String> {
+    let account = match (&criteria.user, &criteria.role) {
+        (Some(user), _) => login(user.parse()?),
+        (_, Some(role)) => Some(Grantee::Role(role.parse()?)),
+        _ => None,
+    };
+    let routing = routings.entry((account.clone(), Some(group.clone()))).or_insert_with(|| Routing {
+        default_group: Some(Id::label(Kind::WorkloadGroup, group)),
+        ..Routing::adopting(account)
+    });
+    routing.classifiers.push(criteria.clone());
+    Ok(())
+}
+
+impl StarRocks {
+    pub(super) fn exported(&self, snapshot: &Snapshot) -> Export {
+        let (mut export, mut routings, mut partition_limits) = (Export::default(), Routings::new(), BTreeSet::new());
+        for (slot, content) in &snapshot.slots {
+            match slot {
+                Slot::Group { name, .. } => export.specs.extend(self.group(name, content, snapshot)),
+                Slot::Limit { group, .. } => export.specs.extend(policy(group, content)),
+                Slot::Pattern(pattern) => {
+                    let label = format!("blacklist_{}", self.blacklist[pattern]);
+                    export.specs.extend(rule(&label, json!({"sql": pattern, "global": true})));
+                }
+                Slot::Classifier { criteria, group } => {
+                    let fault = route(criteria, group, &mut routings).err();
+                    export.remarks.extend(fault.map(|fault| format!("{slot} is left out: {fault}")));
+                }
+                Slot::Setting(_) => export.remarks.push(format!("{content} is left out: add it to the EngineCluster")),
+                _ => {}
+            }
+        }
+        for (slot, content) in &snapshot.slots {
+            let Slot::Property { user, field } = slot else { continue };
+            if field == DEFAULT_GROUP {
+                export
+                    .remarks
+                    .push(format!("session.resource_group of user {user} is left out: Sluice routes by classifier"));
+                continue;
+            }
+            let account = login(user.clone());
+            let first = routings.range((account.clone(), None)..).next().map(|(key, _)| key.clone());
+            let key = first.filter(|(known, _)| *known == account).unwrap_or((account.clone(), None));
+            let routing = routings.entry(key).or_insert_with(|| Routing::adopting(account));
+            match content.number(PARTITION_LIMIT) {
+                Some(most) => {
+                    let label = format!("partitions_{most}");
+                    export
+                        .specs
+                        .extend(rule(&label, json!({PARTITION_LIMIT: most})).filter(|_| partition_limits.insert(most)));
+                    routing.rules.push(Id::label(Kind::SqlBlockRule, &label));
+                }
+                None => routing.fields.extend(content.to_fields()),
+            }
+        }
+        export.specs.extend(routings.into_iter().map(|((_, group), routing)| finished(routing, group.as_ref())));
+        let unreadable =
+            snapshot.strangers.iter().map(|it| format!("{} is left out: no spec can say it", it.description));
+        export.remarks.extend(unreadable);
+        export
+    }
+
+    /// A built-in group that is as the engine made it needs a spec only for its policies to refer to.
+    fn group(&self, name: &Name, settings: &Settings, snapshot: &Snapshot) -> Option<(Id, Desired)> {
+        let changed = settings.unlike(&self.group_defaults(name));
+        let has_limit = |(_, it): &(_, crate::engine::property::Property)| {
+            snapshot.slots.contains_key(&Slot::Limit { group: name.clone(), field: it.field.into() })
+        };
+        if groups::is_built_in(name) && changed.is_empty() && !LIMITS.iter().any(has_limit) {
+            return None;
+        }
+        // The default weight follows the backends, so it is spelt out to keep it as it is.
+        let cpu = if settings.number(EXCLUSIVE) > Some(0) && settings.text(TYPE) != Some(SHORT_QUERY) {
+            EXCLUSIVE
+        } else {
+            WEIGHT
+        };
+        let fields = settings.filter(|field, _| field == cpu || (field != WEIGHT && changed.get(field).is_some()));
+        let group = Group { name: name.clone(), compute_groups: Vec::new(), fields: fields.to_fields() };
+        Some((Id::label(Kind::WorkloadGroup, name), Desired::Group(group)))
+    }
+}
+
+fn finished(mut routing: Routing, group: Option<&Name>) -> (Id, Desired) {
+    if routing.account.as_ref().is_some_and(|account| routing.classifiers == [default_criteria(account)]) {
+        routing.classifiers.clear();
+    }
+    if !routing.classifiers.is_empty() {
+        routing.fields.insert("classifiers".into(), routing.classifiers.iter().map(entry).collect());
+    }
+    let account = match &routing.account {
+        Some(Grantee::Login(login)) => login.user.to_string(),
+        Some(Grantee::Role(role)) => format!("role-{role}"),
+        None => "anyone".into(),
+    };
+    let label = group.map_or(account.clone(), |group| format!("{account}/{group}"));
+    (Id::label(Kind::AccountRouting, &label), Desired::Routing(routing))
+}

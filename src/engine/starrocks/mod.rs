@@ -1,0 +1,157 @@
+//! StarRocks. [`StarRocks`] is the pure dialect, with a module for each kind; [`Frontend`] reads and runs.
+//!
+//! Only groups have names here. A routing is classifiers and user properties, a policy is a limit of its group, and a
+//! rule is a blacklist entry or a user property. Sluice sends no SELECT, so no rule, limit or queue can lock it out.
+
+mod accounts;
+mod classifiers;
+mod config;
+mod explanation;
+mod export;
+mod frontend;
+mod groups;
+mod guide;
+mod policies;
+mod routing;
+mod rules;
+mod sampler;
+mod scoring;
+mod settings;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+pub use self::frontend::Frontend;
+use self::{classifiers::Classifier, config::Config};
+pub(super) use self::{groups::SHOW_PLAIN as PROBE, guide::imagine};
+use super::property::Properties;
+use crate::{
+    api::Reason,
+    model::{
+        Change, Charge, Desired, Dialect, Fields, Problem, Referents, Settings, Slot, Snapshot, Statement, Want, Wants,
+    },
+};
+
+type Version = [u32; 3];
+/// The release that has been run. A build that gives no version is taken for it.
+const TESTED: Version = [3, 5, 0];
+
+/// One cluster's version and state, as far as its slots do not tell them.
+#[derive(Clone, Debug)]
+pub struct StarRocks {
+    /// The account that Sluice logs in with.
+    own_user: String,
+    version: Version,
+    config: Arc<Config>,
+    group_properties: Properties,
+    /// Every classifier of every group, ordered by criteria.
+    classifiers: Vec<Classifier>,
+    /// The id of each entry.
+    blacklist: BTreeMap<Arc<str>, u64>,
+}
+
+impl StarRocks {
+    /// The dialect of an engine whose list of groups has the columns that `shows` accepts.
+    fn new(own_user: &str, version: Version, config: Arc<Config>, shows: impl Fn(&str) -> bool) -> Self {
+        let (classifiers, blacklist) = Default::default();
+        let group_properties = groups::properties(shows);
+        Self { own_user: own_user.into(), version, config, group_properties, classifiers, blacklist }
+    }
+
+    fn unsupported(&self, what: &str, remedy: &str) -> Problem {
+        Reason::Unsupported.because(format!("{} cannot honour {what}; {remedy}", self.name()))
+    }
+}
+
+impl Dialect for StarRocks {
+    fn name(&self) -> &'static str {
+        match self.version {
+            [(4..), ..] => "starrocks-4",
+            [3, (5..), _] => "starrocks-3.5",
+            _ => "starrocks-3",
+        }
+    }
+
+    fn wants(&self, desired: &Desired, referents: &Referents, snapshot: &Snapshot) -> Result<Wants, Problem> {
+        match desired {
+            Desired::Cluster(fields) => self.cluster_wants(fields),
+            Desired::Group(group) => self.group_wants(group, snapshot),
+            Desired::Rule(rule) => self.rule_wants(rule),
+            Desired::Routing(routing) => self.routing_wants(routing, referents, snapshot),
+            Desired::Policy(policy) => self.policy_wants(policy, referents),
+        }
+    }
+
+    fn is_built_in(&self, slot: &Slot) -> bool {
+        matches!(slot, Slot::Group { name, .. } if groups::is_built_in(name))
+    }
+
+    fn restored(&self, slot: &Slot, found: Option<&Fields>, snapshot: &Snapshot) -> Option<Settings> {
+        let value =
+            |properties: Properties, field: &str| unless_default(&properties, field, &properties.remembered(found?));
+        match slot {
+            Slot::Group { name, .. } if self.is_built_in(slot) => {
+                let found = found.map(|found| self.group_properties.remembered(found)).unwrap_or_default();
+                snapshot.slots.get(slot).map(|_| self.group_defaults(name).overlaid(&found))
+            }
+            Slot::Limit { group, field } if snapshot.copies(group).next().is_some() => {
+                value(policies::properties(), field)
+            }
+            Slot::Property { user, field } if accounts::may_exist(user, snapshot) => {
+                value(accounts::properties(), field)
+            }
+            Slot::Setting(field) => value(settings::properties(), field),
+            _ => None,
+        }
+    }
+
+    fn charges(&self, slot: &Slot, settings: &Settings) -> Vec<Charge> {
+        if matches!(slot, Slot::Group { .. }) { self.group_charges(settings) } else { Vec::new() }
+    }
+
+    fn stand_ins(&self, _: &Change, _: &Snapshot) -> Option<Vec<Want>> {
+        None
+    }
+
+    fn render(&self, change: &Change, _: &Snapshot) -> Vec<Statement> {
+        let wanted = change.to.is_some();
+        let statement = match &change.slot {
+            Slot::Group { name, .. } => Some(self.render_group(name, change)),
+            Slot::Limit { group, .. } => Some(self.render_group(group, &policies::as_group_change(change))),
+            Slot::Classifier { criteria, group } => self.render_classifier(group, criteria, wanted),
+            Slot::Pattern(pattern) => self.render_pattern(pattern, wanted),
+            Slot::Property { user, field } => Some(accounts::render(user, field, change.to.as_ref())),
+            Slot::Setting(field) => settings::render(field, change.to.as_ref()),
+            // A claim that was made on another family is void, so these are never held here.
+            Slot::Rule(_) | Slot::Policy(_) | Slot::Grant { .. } | Slot::Binding { .. } => None,
+        };
+        statement.into_iter().map(Statement::from).collect()
+    }
+
+    fn disruption(&self, change: &Change) -> Option<&'static str> {
+        let alters = matches!(change.slot, Slot::Group { .. }) && change.from.is_some() && change.to.is_some();
+        (alters || matches!(change.slot, Slot::Limit { .. }))
+            .then_some("backends count the group's running queries anew from 0")
+    }
+
+    fn merged(&self, earlier: &Change, later: &Change) -> Option<Change> {
+        let (earlier, later) = (policies::as_group_change(earlier), policies::as_group_change(later));
+        let to = earlier.to.clone().filter(|_| earlier.slot == later.slot)?.overlaid(&later.to?);
+        Some(Change { to: Some(to), ..earlier })
+    }
+
+    fn edits_reach_accounts(&self) -> bool {
+        true
+    }
+}
+
+/// One of these settings as the content of a slot, which is absent while the setting has its default.
+fn unless_default(properties: &Properties, field: &str, settings: &Settings) -> Option<Settings> {
+    let property = properties.get(field)?;
+    let value = settings.get(field).filter(|value| **value != property.default_value())?;
+    Some(Settings::default().with(property.field, value.clone()))
+}
+
+/// The reverse of [`unless_default`].
+fn or_default(properties: &Properties, field: &str, content: Option<&Settings>) -> Settings {
+    content.cloned().unwrap_or_else(|| properties.defaults().filter(|known, _| known == field))
+}

@@ -1,0 +1,70 @@
+//! Policies. Each is one big-query limit of its group, which every backend checks for its own part of a query.
+
+use super::{StarRocks, groups, or_default};
+use crate::{
+    api::{Metric, Operator},
+    engine::property::{Properties, Property, property},
+    model::{Change, Clause, Policy, Problem, Referents, Settings, Slot, Unit::*, Value, Want, Wants},
+};
+
+/// The field is the metric's name.
+pub(super) const LIMITS: [(Metric, Property); 3] = [
+    (Metric::BeScanRows, property("BeScanRows", "big_query_scan_rows_limit", Count, "0")),
+    (Metric::QueryBeMemoryBytes, property("QueryBeMemoryBytes", "big_query_mem_limit", Bytes, "0")),
+    (Metric::CpuTime, property("CpuTime", "big_query_cpu_second_limit", Seconds, "0")),
+];
+/// The engine keeps CPU time in 64-bit nanoseconds.
+const LONGEST_CPU_TIME: Value = Value::Millis(i64::MAX / 1_000_000);
+
+pub(super) fn properties() -> Properties {
+    Properties(LIMITS.map(|(_, property)| property).into())
+}
+
+impl StarRocks {
+    pub(super) fn policy_wants(&self, policy: &Policy, referents: &Referents) -> Result<Wants, Problem> {
+        let (field, value) = self.limit(&policy.clauses)?;
+        let Some(group) = policy.group.as_ref().map(|id| &referents.group(id).name) else {
+            let remedy = "a limit belongs to a group, so set spec.groupRef; unrouted queries run in default_wg";
+            return Err(self.unsupported("spec.allQueries", remedy));
+        };
+        let slot = Slot::Limit { group: group.clone(), field: field.into() };
+        let want =
+            Want { needs: vec![groups::slot(group)], ..Want::new(slot, Some(Settings::default().with(field, value))) };
+        Ok(Wants { slots: policy.is_enabled().then_some(want).into_iter().collect(), ..Wants::default() })
+    }
+
+    fn limit(&self, clauses: &[Clause]) -> Result<(&'static str, Value), Problem> {
+        const METRICS: &str = "use BeScanRows, QueryBeMemoryBytes or CpuTime";
+        let (metric, operator, value) = match clauses {
+            [Clause::Threshold(metric, operator, value), Clause::Cancel] => (*metric, *operator, value),
+            [.., Clause::Set(..)] => {
+                return Err(self.unsupported("the action SetSessionVariable", "use the fields of an AccountRouting"));
+            }
+            [Clause::User(_), _] => return Err(self.unsupported("the metric Username", METRICS)),
+            _ => return Err(self.unsupported("several spec.conditions at once", "make one policy for each")),
+        };
+        let Some((_, property)) = LIMITS.iter().find(|(known, _)| *known == metric) else {
+            let remedy = if metric == Metric::QueryTime { "use queryTimeout in an AccountRouting" } else { METRICS };
+            return Err(self.unsupported(&format!("the metric {metric:?}"), remedy));
+        };
+        if operator != Operator::Above {
+            return Err(self.unsupported(&format!("the operator {}", operator.symbol()), "use >"));
+        }
+        match value {
+            Value::Count(..=0) | Value::Millis(..=0) => {
+                Err(self.unsupported("a value of 0", "0 means no limit there, so use a higher one"))
+            }
+            Value::Millis(_) if *value > LONGEST_CPU_TIME => {
+                Err(self.unsupported("so long a CpuTime", "use a lower one"))
+            }
+            _ => Ok((property.field, value.clone())),
+        }
+    }
+}
+
+/// A change to a limit as the change to its group that it is in the engine. Any other change stays as it is.
+pub(super) fn as_group_change(change: &Change) -> Change {
+    let Slot::Limit { group, field } = &change.slot else { return change.clone() };
+    let to = or_default(&properties(), field, change.to.as_ref());
+    Change { slot: groups::slot(group), from: Some(Settings::default()), to: Some(to), ..change.clone() }
+}

@@ -74,6 +74,7 @@ spec:
               cpuCoreLimit:
                 description: "StarRocks: the older name of cpuWeight. It is no hard limit."
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               cpuHardLimit:
@@ -92,6 +93,7 @@ spec:
               cpuWeight:
                 description: "StarRocks: a relative share of CPU, up to a backend's number of cores, which is also the default."
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               deletionPolicy:
@@ -108,6 +110,7 @@ spec:
               exclusiveCpuCores:
                 description: "StarRocks: cores of each backend that are reserved for the group, and the only ones that it uses."
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               maxConcurrency:
@@ -119,6 +122,7 @@ spec:
               maxCpuCores:
                 description: "StarRocks: new queries wait while the group uses more cores than this on a backend. It slows no running query."
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               maxCpuPercent:

@@ -111,16 +111,16 @@ pub struct GroupProperties {
     /// Doris 2.1 and 3.x: the group exists only on backends with this workload group tag.
     pub tag: Option<Tags>,
     /// StarRocks: a relative share of CPU, up to a backend's number of cores, which is also the default.
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     pub cpu_weight: Option<i32>,
     /// StarRocks: the older name of cpuWeight. It is no hard limit.
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     pub cpu_core_limit: Option<i32>,
     /// StarRocks: cores of each backend that are reserved for the group, and the only ones that it uses.
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     pub exclusive_cpu_cores: Option<i32>,
     /// StarRocks: new queries wait while the group uses more cores than this on a backend. It slows no running query.
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     pub max_cpu_cores: Option<i32>,
     /// StarRocks: the share of the group's memory at which queries begin to spill.
     pub spill_mem_limit_threshold: Option<PositivePercent>,

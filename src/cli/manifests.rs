@@ -145,6 +145,7 @@ pub fn options(bytes: usize) -> Options {
             max_total_scalar_bytes: bytes + SPARE_BYTES,
             max_recorded_anchor_events: 2 * values,
             // The limits above bound all of these.
+            flow_nesting_limit: usize::MAX,
             max_events: usize::MAX,
             max_documents: usize::MAX,
             max_aliases: usize::MAX,

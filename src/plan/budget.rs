@@ -31,7 +31,8 @@ impl Pools {
         let Some(to) = to else { return };
         for charge in dialect.charges(slot, to) {
             let amount = amount(&charge, to);
-            self.0.entry(charge.pool).or_default().insert(slot.clone(), amount);
+            // With only its takers in it, a pool stays small however many objects there are.
+            self.0.entry(charge.pool).or_default().extend((amount > 0).then(|| (slot.clone(), amount)));
         }
     }
 
@@ -39,7 +40,7 @@ impl Pools {
     pub fn afford(&self, dialect: &dyn Dialect, slot: &Slot, to: &Settings) -> Result<(), Problem> {
         for charge in dialect.charges(slot, to) {
             let (pool, wanted) = (self.0.get(&charge.pool), amount(&charge, to));
-            let others = || pool.into_iter().flatten().filter(|(other, taken)| *other != slot && **taken > 0);
+            let others = || pool.into_iter().flatten().filter(|(other, _)| *other != slot);
             let total = wanted + others().map(|(_, taken)| taken).sum::<i64>();
             if total <= charge.limit || wanted <= pool.and_then(|pool| pool.get(slot)).copied().unwrap_or(0) {
                 continue;

@@ -105,12 +105,17 @@ impl<'a> Cluster<'a> {
         engines.retain(|engine| dialect.is_none_or(|name| name == engine.dialect.name()));
         let Some((first, others)) = engines.split_first() else {
             let cluster = self.declared.iter().find(|declared| declared.id.kind == Kind::EngineCluster)?;
-            findings.push(Finding::error("spec.engine rules out the dialect given as --engine").about(cluster, ""));
+            findings.push(Finding::error(format!("spec.engine rules out --engine {}", dialect?)).about(cluster, ""));
             return None;
         };
-        let mut trials = vec![self.try_on(first)];
-        if (0..self.declared.len()).any(|at| trials[0].stalls(at)) {
-            trials.par_extend(others.par_iter().map(|engine| self.try_on(engine)));
+        let mut trials = vec![self.try_on(first, |_| true)];
+        let user = |at: usize| self.resources[at].desired.as_ref().ok()?.user();
+        let stalled: HashSet<_> = (0..self.declared.len()).filter(|at| trials[0].stalls(*at)).map(user).collect();
+        if !stalled.is_empty() {
+            // Unless another engine may fit better, the routings of untroubled users cannot change the answer.
+            let all_fit = trials[0].misfits() == 0;
+            let matters = |at| !all_fit || user(at).is_none() || stalled.contains(&user(at));
+            trials.par_extend(others.par_iter().map(|engine| self.try_on(engine, matters)));
         }
         let best = (0..trials.len()).min_by_key(|at| trials[*at].misfits())?;
         let trial = &trials[best];
@@ -149,15 +154,18 @@ impl<'a> Cluster<'a> {
         premises
     }
 
-    fn try_on(&self, engine: &Snapshot) -> Trial {
-        let plan = plan(&self.resources.iter().collect::<Vec<_>>(), Ok(engine), &Circumstances::default());
+    fn try_on(&self, engine: &Snapshot, matters: impl Fn(usize) -> bool) -> Trial {
+        let (positions, resources): (Vec<_>, Vec<_>) =
+            self.resources.iter().enumerate().filter(|it| matters(it.0)).unzip();
+        let plan = plan(&resources, Ok(engine), &Circumstances::default());
         let (mut world, mut owners) = (engine.clone(), BTreeMap::new());
         plan.steps.iter().filter(|step| step.change.slot.user().is_none()).for_each(|step| world.apply(&step.change));
-        for (at, outcome) in plan.outcomes.iter().enumerate() {
+        let mut problems = vec![None; self.resources.len()];
+        for (at, outcome) in positions.into_iter().zip(plan.outcomes) {
+            problems[at] = outcome.problem;
             let objects = outcome.grown.iter().flat_map(|claim| claim.slots()).filter(|slot| slot.user().is_none());
             owners.extend(objects.map(|slot| (slot.clone(), at)));
         }
-        let problems = plan.outcomes.into_iter().map(|outcome| outcome.problem).collect();
         Trial { world, owners, problems, declared: self.declared.len() }
     }
 

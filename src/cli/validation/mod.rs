@@ -22,6 +22,8 @@ pub struct Declared {
     pub id: Id,
     pub object: Object,
     pub origin: Origin,
+    /// Fields of the spec with no value, which a client-side apply takes as left out.
+    blanks: Vec<String>,
 }
 
 #[derive(Default)]
@@ -52,6 +54,11 @@ pub fn load(files: &Files, namespace: &str) -> Loaded {
                 }
                 Entry::Vacant(vacancy) => {
                     vacancy.insert(loaded.declared.len());
+                    loaded.findings.extend(declared.blanks.iter().map(|field| {
+                        let message =
+                            format!("spec.{field} has no value, which a server-side apply refuses; remove it");
+                        Finding::warning(message).about(&declared, field)
+                    }));
                     loaded.declared.push(declared);
                 }
             },
@@ -70,13 +77,15 @@ fn admit(Manifest { origin, mut value }: Manifest, namespace: &str) -> Option<Re
         Ok(kind) => kind,
         Err((field, message)) => return Some(Err((None, vec![Finding::error(message).at(&origin, field)]))),
     };
+    let blanks = value["spec"].as_object().into_iter().flatten().filter(|(_, value)| value.is_null());
+    let blanks = blanks.map(|(field, _)| field.clone()).collect();
     let faults = schema::admit(kind, &mut value);
     let text = |field: &str| value["metadata"][field].as_str();
     let id =
         Id { kind, namespace: text("namespace").unwrap_or(namespace).into(), name: text("name").unwrap_or("").into() };
     let findings = match faults.is_empty() {
         true => match object(value, &id) {
-            Ok(object) => return Some(Ok(Declared { id, object, origin })),
+            Ok(object) => return Some(Ok(Declared { id, object, origin, blanks })),
             Err(error) => vec![Finding::error(format!("{id}: metadata: {error}")).at(&origin, "metadata")],
         },
         false => {

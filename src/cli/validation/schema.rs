@@ -155,7 +155,12 @@ impl Schema {
             _ => (true, ""),
         };
         if !fits {
-            return Err(format!("{} is not {}", shown(), in_words().map_or(expected, |(_, words)| words)));
+            let lacks_quotes = self.pattern.as_ref().is_some_and(|pattern| cel::matches(pattern, &value.to_string()));
+            return Err(format!(
+                "{} is not {}",
+                shown(),
+                in_words().filter(|_| !lacks_quotes).map_or(expected, |(_, words)| words)
+            ));
         }
         let (length, unit) = match value {
             Value::String(text) => (text.chars().count(), "characters"),

@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod chart;
+mod commands;
 mod compute_groups;
 mod deletion;
 mod demo;

@@ -1,5 +1,6 @@
-//! `cargo demo`, `cargo targets` and `cargo sampling`.
+//! `cargo demo`, `cargo targets`, `cargo sampling` and `cargo commands`.
 
+mod commands;
 mod demo;
 mod load;
 mod sampling;
@@ -17,12 +18,15 @@ enum Command {
     Targets(targets::Args),
     /// Measure sampling and scraping on a large simulated cluster
     Sampling(sampling::Args),
+    /// Time check, plan, import, explain and release
+    Commands(commands::Args),
 }
 
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Demo(args) => demo::run(&args),
         Command::Sampling(args) => sampling::run(&args),
+        Command::Commands(args) => commands::run(&args),
         Command::Targets(args) => targets::run(&args),
     }
 }

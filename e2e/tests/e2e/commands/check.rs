@@ -1,0 +1,80 @@
+//! `sluice check` against the API server, whose validation it repeats.
+
+use futures::{StreamExt, stream};
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+use sluice_e2e::namespace::{Namespace, fields, manifest};
+use sluice_e2e::object::Kind;
+use sluice_e2e::sandbox::Sandbox;
+use sluice_e2e::{Id, RUNTIME, repository};
+
+use crate::CANCEL_SLOW;
+
+/// Values for a field, by its type. A few of another type are among each.
+fn probes(schema: &Value) -> Vec<Value> {
+    let listed = match schema["type"].as_str() {
+        Some("integer") => "-2, -1, 0, 1, 101, 2147483648, 1.5, '1'",
+        Some("boolean") => "true, false, 'true'",
+        Some("string") => "'', x, 'NULL', a.b, größe, 0s, 1500ms, 30s, 720h, 0.5%, '30', 30",
+        Some("array") => "[], [a], [a, a], [{name: a}], [{name: a}, {name: a}], [{}], a",
+        Some(_) => "{}, {name: a}, {nmae: a}, {mustMatch: [a]}, a",
+        None => "-1, 0, 30, 101, 1.5, 0%, 30%, 12.5%, '0', 100Mi, 100MB, true",
+    };
+    let probes = fields(&format!("all: [{listed}]"))["all"].take();
+    [&probes, &schema["enum"]].into_iter().filter_map(Value::as_array).flatten().cloned().collect()
+}
+
+#[test]
+fn it_refuses_just_what_the_api_server_does() {
+    let namespace = Namespace::create(&Sandbox::shared().control_plane, "parity");
+    let policy = format!("groupRef: {{name: g}}, {CANCEL_SLOW}");
+    let bases = [
+        (Kind::CLUSTER, "endpoint: {host: 127.0.0.1}, credentialsSecretRef: {name: s}"),
+        (Kind::GROUP, "minCpuPercent: 20%, maxMemoryPercent: 20"),
+        (Kind::POLICY, &policy),
+        (Kind::RULE, "sql: a"),
+        (Kind::ROUTING, "user: ann"),
+    ];
+    let mut cases = Vec::new();
+    for (kind, base) in bases {
+        let crd = std::fs::read_to_string(repository(&format!("crds/{}.yaml", kind.plural))).unwrap();
+        let crd: Value = serde_saphyr::from_str(&crd).unwrap();
+        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+        let mut edits: Vec<(&str, Value)> = Vec::new();
+        for (field, schema) in spec.as_object().unwrap() {
+            edits.extend(probes(schema).into_iter().map(|probe| (field.as_str(), probe)));
+        }
+        for metric in spec["conditions"]["items"]["properties"]["metric"]["enum"].as_array().into_iter().flatten() {
+            let condition = |value| ("conditions", json!([{"metric": metric, "operator": "=", "value": value}]));
+            edits.extend([json!(5), json!("5s"), json!("5Mi"), json!("ann")].map(condition));
+        }
+        for (field, value) in edits {
+            let mut object = manifest(Id { kind, name: &format!("case-{}", cases.len()) }, base);
+            object["spec"][field] = value;
+            cases.push((kind, object));
+        }
+    }
+
+    let answers = stream::iter(&cases).map(async |(kind, object)| {
+        let params = PatchParams::apply("e2e").dry_run().validation_strict();
+        let name = object["metadata"]["name"].as_str().unwrap();
+        namespace.api(*kind).patch(name, &params, &Patch::Apply(object)).await.err().map(|error| error.to_string())
+    });
+    let refusals: Vec<Option<String>> = RUNTIME.block_on(answers.buffered(8).collect());
+    let text: String = cases.iter().map(|(_, object)| format!("--- {object}\n")).collect();
+    let output = namespace.sluice(&["check", "-f", "-"], &text).stdout;
+
+    // The planner's errors have a reason where the schema's have a field.
+    let by_schema = |at: usize| {
+        let about = format!(" case-{at}: ");
+        let messages = output.lines().filter(|line| line.contains(": error: ")).filter_map(|it| it.split_once(&about));
+        messages.map(|(_, message)| message).find(|it| it.starts_with("spec") || it.starts_with("metadata"))
+    };
+    let differences: Vec<String> = (cases.iter().zip(&refusals).enumerate())
+        .filter(|(at, (_, refusal))| refusal.is_some() != by_schema(*at).is_some())
+        .map(|(at, ((_, object), refusal))| format!("{}: {refusal:?}, but {:?}", object["spec"], by_schema(at)))
+        .collect();
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    let refused = refusals.iter().flatten().count();
+    assert!(refused > 100 && cases.len() - refused > 100, "{refused} of {} were refused", cases.len());
+}

@@ -13,17 +13,7 @@ const BIG: &str = "SELECT sum(v) FROM sales.facts";
 fn guarded(overload: &str) -> World {
     let world = World::start();
     world.connect("sampleInterval: 1s");
-    let stats = "'ndv'='1000', 'min_value'='1', 'max_value'='1000', 'num_nulls'='0', 'data_size'='4000000'";
-    for sql in [
-        "CREATE DATABASE sales",
-        "CREATE TABLE sales.facts (k int, v int) DUPLICATE KEY(k) DISTRIBUTED BY HASH(k) BUCKETS 1 \
-         PROPERTIES ('replication_num'='1')",
-        "INSERT INTO sales.facts VALUES (1, 1)",
-        &format!("ALTER TABLE sales.facts MODIFY COLUMN k SET STATS ('row_count'='1000000', {stats})"),
-        &format!("ALTER TABLE sales.facts MODIFY COLUMN v SET STATS ('row_count'='1000000', {stats})"),
-    ] {
-        world.engine.sql(sql);
-    }
+    world.engine.add_table("sales.facts", 1_000_000);
     for user in ["ann", "bob"] {
         world.engine.add_user(user);
         world.engine.sql(&format!("GRANT SELECT_PRIV ON *.*.* TO {user}"));

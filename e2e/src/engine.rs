@@ -171,19 +171,19 @@ impl Engine {
     }
 
     /// Makes `DATABASE.TABLE` with the columns `k` and `v`, and tells the planner that it has so many rows.
-#[track_caller]
-pub fn add_table(&self, name: &str, rows: u64) {
-let layout = "DUPLICATE KEY(k) DISTRIBUTED BY HASH(k) BUCKETS 1 PROPERTIES ('replication_num'='1')";
-let stats = "'ndv'='100', 'min_value'='1', 'max_value'='100', 'num_nulls'='0', 'data_size'='400'";
-self.sql(&format!("CREATE DATABASE IF NOT EXISTS {}", name.split('.').next().unwrap_or_default()));
-self.sql(&format!("CREATE TABLE {name} (k int, v int) {layout}"));
-self.sql(&format!("INSERT INTO {name} VALUES (1, 1)"));
-for column in ["k", "v"] {
-self.sql(&format!("ALTER TABLE {name} MODIFY COLUMN {column} SET STATS ('row_count'='{rows}', {stats})"));
-}
-}
+    #[track_caller]
+    pub fn add_table(&self, name: &str, rows: u64) {
+        let layout = "DUPLICATE KEY(k) DISTRIBUTED BY HASH(k) BUCKETS 1 PROPERTIES ('replication_num'='1')";
+        let stats = "'ndv'='100', 'min_value'='1', 'max_value'='100', 'num_nulls'='0', 'data_size'='400'";
+        self.sql(&format!("CREATE DATABASE IF NOT EXISTS {}", name.split('.').next().unwrap_or_default()));
+        self.sql(&format!("CREATE TABLE {name} (k int, v int) {layout}"));
+        self.sql(&format!("INSERT INTO {name} VALUES (1, 1)"));
+        for column in ["k", "v"] {
+            self.sql(&format!("ALTER TABLE {name} MODIFY COLUMN {column} SET STATS ('row_count'='{rows}', {stats})"));
+        }
+    }
 
-/// Starts a query that holds a slot of a group, or waits for one, until it is dropped.
+    /// Starts a query that holds a slot of a group, or waits for one, until it is dropped.
     #[track_caller]
     pub fn hold_slot(&self, user: &str, group: &str) -> LongQuery<'_> {
         self.hold_slot_at(&self.address, user, group)

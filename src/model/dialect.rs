@@ -17,6 +17,11 @@ pub trait Dialect: Guide + fmt::Debug + Send + Sync {
     /// What a released slot goes back to, given the values that were found in it, if any.
     fn restored(&self, slot: &Slot, found: Option<&Fields>, snapshot: &Snapshot) -> Option<Settings>;
 
+    /// The value that an absent slot stands for, where that is worth naming.
+    fn implied(&self, _slot: &Slot) -> Option<Settings> {
+        None
+    }
+
     /// The content of a slot of an overload policy while its gate is released.
     fn opened(&self, slot: &Slot, found: Option<&Fields>, snapshot: &Snapshot) -> Option<Settings> {
         let actual = snapshot.slots.get(slot).cloned();
@@ -155,11 +160,14 @@ impl Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let slot = &self.slot;
-        let is_property = slot.is_value();
+        let value = |settings: &Option<Settings>| {
+            let value = settings.iter().flat_map(Settings::iter).next();
+            value.map_or("unset".into(), |(_, value)| value.to_string())
+        };
         match (&self.from, &self.to) {
-            (None, Some(to)) if is_property => write!(f, "{slot} is unset, and should be {to}"),
+            (from, to) if slot.is_value() => write!(f, "{slot} is {}, and should be {}", value(from), value(to)),
             (None, _) => write!(f, "{slot} is missing"),
-            (Some(from), None) if is_property => write!(f, "{slot} is {from}, and should be unset"),
+
             (Some(_), None) => write!(f, "{slot} should be gone"),
             (Some(from), Some(_)) => {
                 let differences = self.differences();

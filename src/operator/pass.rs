@@ -9,7 +9,7 @@ use super::{Context, entry::Entry, kubernetes::Failure, publish::Findings, store
 use crate::{
     api::{Kind, Reason},
     engine::{self, Engine, Extent},
-    model::{Desired, Grantee, Problem, Snapshot},
+    model::{Change, Desired, Grantee, Problem, Settings, Snapshot},
     plan::{Attempt, Circumstances, Plan, Purpose, Step, plan},
     telemetry::METERS,
 };
@@ -196,7 +196,7 @@ impl Pass<'_> {
                         _ => {
                             self.repairs.extend(
                                 is_drift(entry, step, before, self.circumstances)
-                                    .then(|| (entry.clone(), change.to_string())),
+                                    .then(|| (entry.clone(), spell_out(change, snapshot))),
                             );
                             Attempt::Accepted(1)
                         }
@@ -220,6 +220,11 @@ impl Pass<'_> {
         }
         Ok(())
     }
+}
+
+fn spell_out(change: &Change, snapshot: &Snapshot) -> String {
+    let or_implied = |settings: &Option<Settings>| settings.clone().or_else(|| snapshot.dialect.implied(&change.slot));
+    Change { from: or_implied(&change.from), to: or_implied(&change.to), ..change.clone() }.to_string()
 }
 
 /// The engine once matched these very specs, so whatever differs now was changed behind Sluice's back.

@@ -141,6 +141,9 @@ impl Planner<'_, '_> {
             return Err(Reason::InUse.because(format!("{slot} waits until every account has been read")));
         }
         self.plan.needs_usage |= is_group && self.world.usage.is_none();
+        if self.plan.needs_usage && matches!(slot, Slot::Rule(_)) {
+            return Err(Reason::InUse.because(format!("{slot} goes after the groups")));
+        }
         in_use(slot, self.blockers(owner, slot))?;
         if is_group { self.drained(slot) } else { Ok(()) }
     }

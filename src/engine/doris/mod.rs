@@ -29,8 +29,8 @@ use super::property::{Properties, Property};
 use crate::{
     api::Grants,
     model::{
-        Change, Charge, Desired, Dialect, Fields, Name, Problem, Referents, Settings, Slot, Snapshot, Statement, Want,
-        Wants,
+        Change, Charge, Desired, Dialect, Fields, Name, Problem, Referents, Settings, Slot, Snapshot, Statement, Value,
+        Want, Wants,
     },
 };
 
@@ -122,6 +122,13 @@ impl Dialect for Doris {
             Slot::Setting(_) => self.restored_cpu_mode(found),
             _ => None,
         }
+    }
+
+    fn implied(&self, slot: &Slot) -> Option<Settings> {
+        let Slot::Property { field, .. } = slot else { return None };
+        // A negative number means that there is no limit.
+        let named = |known: &str, value: &Value| known == field && value.number().is_none_or(|it| it >= 0);
+        Some(self.account_properties.defaults().filter(named))
     }
 
     fn charges(&self, slot: &Slot, settings: &Settings) -> Vec<Charge> {

@@ -1,9 +1,10 @@
-//! `cargo demo`, `cargo targets`, `cargo sampling` and `cargo commands`.
+//! The demo and the benchmarks, each behind a Cargo alias.
 
 mod commands;
 mod demo;
 mod load;
 mod sampling;
+mod surge;
 mod targets;
 
 use anyhow::Result;
@@ -20,6 +21,8 @@ enum Command {
     Sampling(sampling::Args),
     /// Time check, plan, import, explain and release
     Commands(commands::Args),
+    /// Compare the overload gate with no limits and a static queue, in a surge of big queries
+    Surge(surge::Args),
 }
 
 fn main() -> Result<()> {
@@ -27,6 +30,7 @@ fn main() -> Result<()> {
         Command::Demo(args) => demo::run(&args),
         Command::Sampling(args) => sampling::run(&args),
         Command::Commands(args) => commands::run(&args),
+        Command::Surge(args) => surge::run(&args),
         Command::Targets(args) => targets::run(&args),
     }
 }

@@ -64,7 +64,10 @@ pub fn serve(engine: &Engine, queries: &[Query], end: f64) -> Result<Record> {
             let before = std::mem::replace(&mut now, start.elapsed().as_secs_f64());
             let rows = engine.sql("SELECT QUERY_ID, QUERY_STATUS, `SQL` FROM information_schema.active_queries");
             let number = |sql: &str| sql.strip_prefix("SELECT sleep(3600), ")?.split(' ').next()?.parse::<usize>().ok();
-            let active: Vec<_> = rows.iter().filter_map(|row| Some((number(&row["SQL"])?, row["QUERY_STATUS"] == "RUNNING", row))).collect();
+            let active: Vec<_> = rows
+                .iter()
+                .filter_map(|row| Some((number(&row["SQL"])?, row["QUERY_STATUS"] == "RUNNING", row)))
+                .collect();
             let running = || active.iter().filter(|(_, runs, _)| *runs);
             let threads: f64 = running().map(|(number, ..)| queries[*number].size.threads()).sum();
 
@@ -72,12 +75,16 @@ pub fn serve(engine: &Engine, queries: &[Query], end: f64) -> Result<Record> {
             for (number, runs, row) in &active {
                 let Some(Open { query, had, .. }) = open.get_mut(number) else { continue };
                 *had += if *runs { (now - before) * query.size.threads() * (CORES / threads).min(1.0) } else { 0.0 };
-                if matches!(query.cost, Cost::CoreSeconds(due) if *had >= due) || matches!(query.cost, Cost::Until(at) if now >= at) {
+                if matches!(query.cost, Cost::CoreSeconds(due) if *had >= due)
+                    || matches!(query.cost, Cost::Until(at) if now >= at)
+                {
                     engine.sql(&format!("KILL QUERY '{}'", row["QUERY_ID"]));
                     ended.push(*number);
                 }
             }
-            for (number, Open { query, client, .. }) in open.extract_if(.., |number, it| ended.contains(number) || it.client.is_finished()) {
+            for (number, Open { query, client, .. }) in
+                open.extract_if(.., |number, it| ended.contains(number) || it.client.is_finished())
+            {
                 let rejected = !ended.contains(&number);
                 record.queries.push(Outcome { size: query.size, arrived: query.at, seconds: now - query.at, rejected });
                 client.join().expect("a client panicked")?;

@@ -41,7 +41,12 @@ pub fn run(args: &Args) -> Result<()> {
     binary();
     let (sandbox, phases) = (Sandbox::start()?, Phases::new(args.seconds.into()));
     let (surge, hover) = (workload::surge(args.seed, phases), workload::hover(args.seed, phases));
-    let arms = [("none", "", false, &surge), ("queue", QUEUE, false, &surge), ("gate", QUEUE, true, &surge), ("hover", QUEUE, true, &hover)];
+    let arms = [
+        ("none", "", false, &surge),
+        ("queue", QUEUE, false, &surge),
+        ("gate", QUEUE, true, &surge),
+        ("hover", QUEUE, true, &hover),
+    ];
     let records = thread::scope(|scope| {
         let sandbox = &sandbox;
         let threads = arms.map(|(name, limits, gated, queries)| {
@@ -55,7 +60,10 @@ pub fn run(args: &Args) -> Result<()> {
     let [none, queue, gate, hover] = &records[..] else { unreachable!("there are four arms") };
     let compared = [("No limits", none), ("Static queue", queue), ("Queue and gate", gate)];
     report(&compared, phases);
-    println!("\nSmall-query p95 with the gate is {:.1} times better than with the static queue.", queue.percentile(95) / gate.percentile(95));
+    println!(
+        "\nSmall-query p95 with the gate is {:.1} times better than with the static queue.",
+        queue.percentile(95) / gate.percentile(95)
+    );
     println!("On a load that hovers at the mark, the gate moved {} time(s).", hover.flips.len());
     args.plot.as_ref().map_or(Ok(()), |path| std::fs::write(path, plot::draw(&compared, phases)))?;
     ensure!(!gate.flips.is_empty(), "the gate never engaged");
@@ -71,11 +79,13 @@ fn set_up(sandbox: &Sandbox, name: &str, limits: &str, gated: bool) -> Result<(E
     engine.add_table(Size::Big.table(), 1_000_000);
 
     let namespace = Namespace::create(&sandbox.control_plane, name);
-    let operator = Operator::spawn(&sandbox.operator_kubeconfig, &["--watch-namespaces", name, "--leader-elect=false"], "info")?;
+    let operator =
+        Operator::spawn(&sandbox.operator_kubeconfig, &["--watch-namespaces", name, "--leader-elect=false"], "info")?;
     namespace.set_secret(CREDENTIALS, &[("username", ACCOUNT), ("password", PASSWORD)]);
     namespace.install(WAREHOUSE, &connection(&engine));
     namespace.install(group("adhoc"), limits);
-    namespace.install(routing(USER), &format!("user: {USER}, defaultGroupRef: {{name: adhoc}}, maxUserConnections: 10000"));
+    namespace
+        .install(routing(USER), &format!("user: {USER}, defaultGroupRef: {{name: adhoc}}, maxUserConnections: 10000"));
     if gated {
         namespace.install(policy("shed"), GATE);
     }
@@ -106,8 +116,12 @@ fn report(arms: &[(&str, &Record)], phases: Phases) {
         });
     }
     let gated = |text: Option<String>| text.unwrap_or_default();
-    row("Longest time from the mark to engaged (s)", &|record| gated(record.delays.iter().copied().reduce(f64::max).map(|it| format!("{it:.1}"))));
-    row("Times engaged", &|record| gated((!record.flips.is_empty()).then(|| record.flips.len().div_ceil(2).to_string())));
+    row("Longest time from the mark to engaged (s)", &|record| {
+        gated(record.delays.iter().copied().reduce(f64::max).map(|it| format!("{it:.1}")))
+    });
+    row("Times engaged", &|record| {
+        gated((!record.flips.is_empty()).then(|| record.flips.len().div_ceil(2).to_string()))
+    });
     row("Last release, after the surge's end (s)", &|record| {
         gated(record.flips.last().filter(|_| record.flips.len() % 2 == 0).map(|at| format!("{:.0}", at - phases.calm)))
     });

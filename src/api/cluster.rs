@@ -164,7 +164,7 @@ pub struct ClusterFacts {
     /// The version that the engine reports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// Equal for two EngineClusters that name one engine.
+    /// The cluster id and the frontends, by which two EngineClusters are seen to name one engine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
 }

@@ -90,6 +90,14 @@ async fn version(connection: &mut connection::Connection) -> Result<String, Prob
     Ok(table.select(["Value"])?.next().map(|[version]| version.to_owned()).unwrap_or_default())
 }
 
+/// The cluster id and the fingerprint, from `SHOW FRONTENDS`. An id can be configured, so two clusters may share one;
+/// the names of their frontends are random.
+fn identify(frontends: &connection::Table) -> Result<(&str, String), Problem> {
+    let names: std::collections::BTreeSet<&str> = frontends.select(["Name"])?.map(|[name]| name).collect();
+    let [id] = frontends.select(["ClusterId"])?.next().unwrap_or_default();
+    Ok((id, format!("{id}/{}", Vec::from_iter(names).join(","))))
+}
+
 /// Sets an outage apart from the failure of one statement.
 fn unless_outage<T>(result: Result<T, Problem>) -> Result<Result<T, Problem>, Problem> {
     match result {

@@ -38,6 +38,15 @@ pub enum Found {
     Was(Fields),
 }
 
+impl Hold {
+    /// About how long its stored form is.
+    pub fn bytes(&self, slot: &Slot) -> usize {
+        let (key, found) =
+            (slot.key().len() + 4, self.found.values().map_or(9, |values| json!(values).to_string().len()));
+        key + found + self.unseen.as_ref().map_or(0, |unseen| key + unseen.len() + 2)
+    }
+}
+
 impl Found {
     /// The values to restore.
     pub fn values(&self) -> Option<&Fields> {

@@ -17,6 +17,11 @@ pub trait Dialect: Guide + fmt::Debug + Send + Sync {
     /// What a released slot goes back to, given the values that were found in it, if any.
     fn restored(&self, slot: &Slot, found: Option<&Fields>, snapshot: &Snapshot) -> Option<Settings>;
 
+    /// What must exist before an edit gives a slot back, or queries would fail.
+    fn needs_to_restore(&self, _change: &Change, _snapshot: &Snapshot) -> Vec<Slot> {
+        Vec::new()
+    }
+
     /// The value that an absent slot stands for, where that is worth naming.
     fn implied(&self, _slot: &Slot) -> Option<Settings> {
         None

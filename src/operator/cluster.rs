@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::Api;
 use tokio::{sync::Notify, time::Instant};
@@ -14,13 +15,13 @@ use super::{
     gates::Gates,
     kubernetes::Failure,
     link::Link,
-    pass::{Pass, Stop},
+    pass::{CONCURRENCY, Pass, Stop},
     publish::Findings,
     store::Changes,
 };
 use crate::{
     api::{self, ClusterFacts, EngineClusterSpec, Mode, Reason},
-    model::{Id, Problem, Snapshot, User},
+    model::{Id, Problem, Snapshot, User, list},
     plan::{Attempt, Circumstances, Outcome, Plan},
     telemetry::{DriftRepairs, METERS, SAMPLE_INTERVAL, Sampling},
 };
@@ -275,14 +276,24 @@ impl Task {
             self.remember(&plan, changes.everything, ending);
             break;
         }
-        for (entry, repair) in repairs {
-            tracing::info!(resource = %entry.id(), "repaired drift: {repair}");
-            self.drift_repairs.add(entry.id().kind, 1);
-            context
-                .kubernetes
-                .event(&entry, "Warning", "DriftRepaired", &format!("Repaired on finding that {repair}"))
-                .await;
+        self.announce(repairs).await;
+    }
+
+    /// One Event for each resource whose drift was repaired.
+    async fn announce(&mut self, mut repairs: Vec<(Arc<Entry>, String)>) {
+        repairs.sort_by(|(a, _), (b, _)| a.id().cmp(b.id()));
+        let mut events = Vec::new();
+        for of_one in repairs.chunk_by(|(a, _), (b, _)| a.id() == b.id()) {
+            let (entry, found) = (of_one[0].0.clone(), list(of_one.iter().map(|(_, repair)| repair)));
+            tracing::info!(resource = %entry.id(), "repaired drift: {found}");
+            self.drift_repairs.add(entry.id().kind, of_one.len() as u64);
+            events.push((entry, format!("Repaired on finding that {found}")));
         }
+        let kubernetes = &self.context.kubernetes;
+        let post = |(entry, note): (Arc<Entry>, String)| async move {
+            kubernetes.event(&entry, "Warning", "DriftRepaired", &note).await;
+        };
+        stream::iter(events).for_each_concurrent(CONCURRENCY, post).await;
     }
 
     fn remember(&mut self, plan: &Plan, complete: bool, ending: Result<Option<BTreeSet<User>>, Problem>) {

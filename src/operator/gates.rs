@@ -99,6 +99,10 @@ impl Gates {
                 }
             }
             for gate in watched.gates.values_mut().filter(|gate| gate.engaged) {
+                // A new leader samples only after its first pass, however long that takes.
+                if self.last_reading.is_none() {
+                    gate.measured_at = now;
+                }
                 match patience
                     .checked_sub(now.duration_since(gate.measured_at).unsigned_abs())
                     .filter(|_| halted.is_none())

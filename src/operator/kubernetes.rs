@@ -102,7 +102,7 @@ impl Kubernetes {
             }
         };
         match reply {
-            Ok(object) => Ok(self.remember(object)),
+            Ok(object) => Ok(self.remember(object, Source::Reply)),
             Err(Failure::Outdated) => {
                 self.refresh(entry).await?;
                 self.store.revisit(entry);
@@ -128,12 +128,12 @@ impl Kubernetes {
         if matches!(reply, Err(Failure::Outdated)) {
             self.store.remove(&entry.cluster, entry.id(), &entry.uid);
         }
-        Ok(self.remember(reply?))
+        Ok(self.remember(reply?, Source::Reread(&entry.version)))
     }
 
-    fn remember(&self, object: Object) -> Arc<Entry> {
+    fn remember(&self, object: Object, source: Source) -> Arc<Entry> {
         let entry = Arc::new(Entry::new(object));
-        self.store.put(entry.clone(), Source::Reply);
+        self.store.put(entry.clone(), source);
         entry
     }
 

@@ -202,7 +202,7 @@ impl Pass<'_> {
                         }
                     },
                 };
-                self.circumstances.attempts.insert(key, attempt);
+                self.circumstances.note(key, attempt);
             }
             if refused {
                 break;

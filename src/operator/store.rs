@@ -42,12 +42,14 @@ pub struct Changes {
 
 /// Where an entry comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Source {
+pub enum Source<'a> {
     /// Is believed even if it looks older, as it does after etcd was restored.
     List,
     Watch,
     /// The reply to a request, which may outrun the watch or arrive after the object's deletion.
     Reply,
+    /// A read that was made while this version was stored, and so is no older whatever its number says.
+    Reread(&'a str),
 }
 
 impl Members {
@@ -102,7 +104,8 @@ impl Store {
         let old = clusters.get(&entry.cluster).and_then(|members| members.entries.get(id)).cloned();
         match (&old, source) {
             (_, Source::List) => {}
-            (None, Source::Reply) => return,
+            (None, Source::Reply | Source::Reread(_)) => return,
+            (Some(old), Source::Reread(version)) if *old.version == *version => {}
             // Letting go of the last finalizer deletes the object without raising its version.
             (Some(old), Source::Reply) if old.uid == entry.uid && entry.is_gone() => {}
             (Some(old), _) if !entry.is_newer_than(old) => return,
@@ -233,10 +236,17 @@ impl Store {
     /// Gives a cluster the right to write to an engine, or names the cluster that has it. `None` gives the right up.
     pub fn occupy(&self, cluster: &Id, fingerprint: Option<String>) -> Option<Id> {
         let mut clusters = self.lock();
-        let holder =
-            clusters.iter().find(|(id, it)| *id != cluster && fingerprint.is_some() && it.engine == fingerprint);
+        let holder = clusters.iter().find(|(id, it)| {
+            *id != cluster && it.engine.as_ref().zip(fingerprint.as_ref()).is_some_and(|(a, b)| same_engine(a, b))
+        });
         let holder = holder.map(|(id, _)| id.clone());
         clusters.get_mut(cluster)?.engine = fingerprint.filter(|_| holder.is_none());
         holder
     }
+}
+
+/// A fingerprint is an id and a list of frontends, which come and go.
+fn same_engine(a: &str, b: &str) -> bool {
+    let ((a, ours), (b, theirs)) = (a.split_once('/').unwrap_or((a, "")), b.split_once('/').unwrap_or((b, "")));
+    a == b && ours.split(',').any(|name| theirs.split(',').any(|other| other == name))
 }

@@ -1,19 +1,16 @@
 //! Names everything that depends on a slot, hand-made or not. Nothing cascades.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Planner;
-use crate::{
-    api::Kind,
-    model::{Dependent, Grantee, Name, Settings, Slot},
-};
+use crate::model::{Dependent, Grantee, Name, Settings, Slot, User};
 
 impl Planner<'_, '_> {
     pub(super) fn blockers(&self, owner: usize, slot: &Slot) -> BTreeSet<String> {
         let mut blockers = match slot {
             Slot::Group { name, .. } => self.users_of_group(name),
             Slot::Rule(name) => {
-                let users = self.world.bound_to(name).map(|user| format!("user {user}"));
+                let users = self.bound().get(name).into_iter().flatten().map(|user| format!("user {user}"));
                 users.chain(self.outsiders(|it| it.rules.iter().any(|rule| **rule == **name))).collect()
             }
             Slot::Grant { grantee, group } => return self.defaults_resting_on(grantee, group),
@@ -25,18 +22,22 @@ impl Planner<'_, '_> {
     }
 
     /// The live resources that refer to a terminating one.
-    pub(super) fn referrers(&self, owner: usize) -> Vec<String> {
-        let gone = &self.ledger.entries[owner];
-        if gone.is_live() {
-            return Vec::new();
-        }
-        let live = self.ledger.entries.iter().filter(|entry| entry.is_live()).map(|entry| entry.resource);
-        let id = &gone.resource.id;
-        live.filter(|it| {
-            id.kind == Kind::EngineCluster || it.desired.as_ref().is_ok_and(|it| it.references().contains(&id))
+    pub(super) fn referrers(&self, owner: usize) -> BTreeSet<String> {
+        let referrers = self.ledger.referrers.get(&self.ledger.entries[owner].resource.id);
+        referrers.into_iter().flatten().map(|id| id.to_string()).collect()
+    }
+
+    /// The users whose list has each rule. Bindings go before rules, so once in a round is enough.
+    fn bound(&self) -> &BTreeMap<Name, Vec<User>> {
+        self.bound.get_or_init(|| {
+            let mut bound = BTreeMap::<_, Vec<_>>::new();
+            for slot in self.world.slots.keys() {
+                if let Slot::Binding { user, rule } = slot {
+                    bound.entry(rule.clone()).or_default().push(user.clone());
+                }
+            }
+            bound
         })
-        .map(|resource| resource.id.to_string())
-        .collect()
     }
 
     fn users_of_group(&self, name: &Name) -> BTreeSet<String> {

@@ -14,6 +14,9 @@ use crate::{
     model::{Claim, Found, Hold, Id, Problem, Resource, Slot, Snapshot, Want},
 };
 
+/// An object's annotations may have 256 KiB in all.
+const LARGEST_CLAIM: usize = 200 << 10;
+
 pub(super) struct Ledger<'a> {
     pub circumstances: &'a Circumstances,
     pub entries: Vec<Entry<'a>>,
@@ -22,6 +25,8 @@ pub(super) struct Ledger<'a> {
     pub holders: BTreeMap<Slot, Vec<usize>>,
     /// The first live resource that is to have each slot.
     pub owners: BTreeMap<Slot, usize>,
+    /// The live resources that refer to each terminating one.
+    pub referrers: BTreeMap<&'a Id, Vec<&'a Id>>,
     /// How many holds have been given up.
     pub released: usize,
     pub timers: Vec<Timestamp>,
@@ -31,6 +36,7 @@ pub(super) struct Entry<'a> {
     pub resource: &'a Resource,
     /// The recorded claim, and whatever this plan adds to it.
     pub claim: Cow<'a, Claim>,
+    claim_bytes: Option<usize>,
     /// Sorted by slot. `None` if it is terminating, or cannot be honoured.
     pub wants: Option<Vec<Arc<Want>>>,
     /// The slots that it is to keep or get.
@@ -107,13 +113,15 @@ impl<'a> Ledger<'a> {
                 notes,
                 pending,
                 abandoned,
+                claim_bytes: None,
                 stuck_gate: None,
                 engaged: None,
             });
         }
         let by_id = resources.iter().enumerate().map(|(at, resource)| (&resource.id, at)).collect();
         let timers = resources.iter().filter_map(|resource| resource.paused_until).collect();
-        Self { circumstances, entries, by_id, holders, owners: BTreeMap::new(), released: 0, timers }
+        let referrers = referrers(resources);
+        Self { circumstances, entries, by_id, holders, referrers, owners: BTreeMap::new(), released: 0, timers }
     }
 
     pub fn other_holders(&self, slot: &Slot, than: usize) -> impl Iterator<Item = usize> {
@@ -144,6 +152,7 @@ impl<'a> Ledger<'a> {
         }
         self.writable(at)?;
         let (hold, engine) = first();
+        self.make_room(at, slot, &hold)?;
         if self.held_back(at).is_some() {
             self.entries[at].imagined.insert(slot.clone());
         } else {
@@ -164,6 +173,19 @@ impl<'a> Ledger<'a> {
         self.record(at, slot, hold, claim.engine.clone());
         self.holders.entry(slot.clone()).or_default().push(at);
         Ok(true)
+    }
+
+    /// Refuses a hold that would no longer fit the annotation, so that those that do can still be written.
+    fn make_room(&mut self, at: usize, slot: &Slot, hold: &Hold) -> Result<(), Problem> {
+        let entry = &mut self.entries[at];
+        let used =
+            entry.claim_bytes.get_or_insert_with(|| entry.claim.iter().map(|(slot, hold)| hold.bytes(slot)).sum());
+        if *used + hold.bytes(slot) > LARGEST_CLAIM {
+            return Err(Reason::BudgetExceeded
+                .because(format!("the claim has no room for {slot}; spread the users over several resources")));
+        }
+        *used += hold.bytes(slot);
+        Ok(())
     }
 
     fn record(&mut self, at: usize, slot: &Slot, hold: Hold, engine: Arc<str>) {
@@ -237,6 +259,7 @@ impl<'a> Ledger<'a> {
 
         // What needs an edit is told first, since waiting will not cure it.
         let obstacle = entry.obstacles.iter().min_by_key(|problem| !problem.reason.stalls()).cloned();
+        let mut listed = BTreeSet::new();
         Outcome {
             grown,
             settled,
@@ -249,8 +272,23 @@ impl<'a> Ledger<'a> {
                 .or(held_back)
                 .or(entry.caveat.take()),
             notes: entry.notes.drain(..).chain(entry.remarks.drain(..)).collect(),
-            pending: std::mem::take(&mut entry.pending),
+            // A paused step comes up in each round.
+            pending: entry.pending.drain(..).filter(|text| listed.insert(text.clone())).collect(),
             abandoned: std::mem::take(&mut entry.abandoned),
         }
     }
+}
+
+fn referrers<'a>(resources: &[&'a Resource]) -> BTreeMap<&'a Id, Vec<&'a Id>> {
+    let terminating = resources.iter().filter(|it| it.deleted.is_some());
+    let mut referrers: BTreeMap<&Id, Vec<&Id>> = terminating.map(|it| (&it.id, Vec::new())).collect();
+    let Some(&first) = referrers.keys().next() else { return referrers };
+    // Everything refers to its cluster, which sorts first.
+    let cluster = Some(first).filter(|id| id.kind == api::Kind::EngineCluster);
+    for resource in resources.iter().filter(|it| it.deleted.is_none()) {
+        for id in resource.desired.iter().flat_map(|it| it.references()).chain(cluster) {
+            referrers.entry(id).and_modify(|ids| ids.push(&resource.id));
+        }
+    }
+    referrers
 }

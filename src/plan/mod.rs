@@ -24,6 +24,7 @@ mod samples;
 mod sharing;
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
@@ -31,7 +32,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 
 use self::{budget::Pools, ledger::Ledger};
-use crate::model::{Change, Claim, Id, Node, Problem, Resource, Settings, Slot, Snapshot, Statement};
+use crate::model::{Change, Claim, Id, Name, Node, Problem, Resource, Settings, Slot, Snapshot, Statement, User};
 
 /// Everything besides resources and snapshot that a plan depends on.
 #[derive(Clone, Debug, Default)]
@@ -49,6 +50,23 @@ pub struct Circumstances {
     pub drain_timeout: Duration,
     /// The gates to engage, by overload policy. One that is not here stays as its status says.
     pub gates: BTreeMap<Id, BTreeSet<Node>>,
+}
+
+impl Circumstances {
+    /// Once a slot has been written, what was refused for it earlier no longer says anything of it.
+    pub fn note(&mut self, key: (Slot, Option<Settings>), attempt: Attempt) {
+        if matches!(attempt, Attempt::Accepted(_)) {
+            let same_slot = self.attempts.range((key.0.clone(), None)..).take_while(|((slot, _), _)| *slot == key.0);
+            let stale: Vec<_> = same_slot
+                .filter(|(_, it)| matches!(it, Attempt::Refused { creating: true, .. }))
+                .map(|(key, _)| key.clone())
+                .collect();
+            for key in stale {
+                self.attempts.remove(&key);
+            }
+        }
+        self.attempts.insert(key, attempt);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -127,7 +145,15 @@ pub fn plan(resources: &[&Resource], snapshot: Result<&Snapshot, &Problem>, circ
     match snapshot {
         Ok(snapshot) => {
             let (world, pools) = (snapshot.clone(), Pools::new(snapshot));
-            let mut planner = Planner { ledger: &mut ledger, snapshot, world, pools, plan: &mut plan, batch: 0 };
+            let mut planner = Planner {
+                ledger: &mut ledger,
+                snapshot,
+                world,
+                pools,
+                bound: OnceCell::new(),
+                plan: &mut plan,
+                batch: 0,
+            };
             planner.open_gates();
             planner.run(goals);
             planner.judge_gates();
@@ -147,6 +173,7 @@ struct Planner<'a, 'b> {
     /// The engine as it will be after the steps so far.
     world: Snapshot,
     pools: Pools,
+    bound: OnceCell<BTreeMap<Name, Vec<User>>>,
     plan: &'b mut Plan,
     batch: usize,
 }

@@ -1,6 +1,6 @@
 //! Decides which resource gets which slot. Between rivals the holder wins, then the oldest.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::ledger::Ledger;
 use crate::{
@@ -167,14 +167,20 @@ impl Ledger<'_> {
     /// A renamed resource gets its predecessor's whole claim even while it cannot be applied.
     pub(super) fn hand_over_to_stalled_successors(&mut self) {
         let stalled = |at: &usize| self.entries[*at].refusal.is_some() && self.entries[*at].claim.is_empty();
-        let heirs: Vec<usize> = (0..self.entries.len()).filter(stalled).collect();
+        let mut heirs = BTreeMap::<_, Vec<usize>>::new();
+        for at in (0..self.entries.len()).filter(stalled) {
+            let desired = self.entries[at].resource.desired.iter();
+            desired.for_each(|it| heirs.entry((it.name(), it.user())).or_default().push(at));
+        }
         for from in 0..self.entries.len() {
             let (false, Ok(old)) = (self.entries[from].is_live(), &self.entries[from].resource.desired) else {
                 continue;
             };
             let succeeds =
                 |at: &&usize| self.entries[**at].resource.desired.as_ref().is_ok_and(|new| new.same_identity(old));
-            let Some(&heir) = heirs.iter().find(succeeds) else { continue };
+            let Some(&heir) = heirs.get(&(old.name(), old.user())).into_iter().flatten().find(succeeds) else {
+                continue;
+            };
             for slot in self.entries[from].held() {
                 if *self.owners.entry(slot.clone()).or_insert(heir) == heir {
                     self.inherit(heir, &slot).ok();

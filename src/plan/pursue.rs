@@ -15,6 +15,19 @@ fn memo(unseen: &Settings) -> Option<Box<str>> {
 
 impl Planner<'_, '_> {
     pub(super) fn pursue(&mut self, goal: &Goal) -> Result<(), Problem> {
+        let (owner, slot) = (goal.owner, &goal.want.slot);
+        self.advance(goal).inspect_err(|_| {
+            // A claim on what was never made would later pass someone else's work off as ours.
+            let unmade = self.world.unknown(slot).is_none() && !self.world.slots.contains_key(slot);
+            let hold = self.ledger.entries[owner].claim.get(slot);
+            if unmade && hold.is_some_and(|hold| hold.found == Found::Absent) && self.ledger.held_back(owner).is_none()
+            {
+                self.ledger.let_go(owner, slot);
+            }
+        })
+    }
+
+    fn advance(&mut self, goal: &Goal) -> Result<(), Problem> {
         let (owner, want) = (goal.owner, &*goal.want);
         let slot = &want.slot;
         if let Some(problem) = self.world.unknown(slot) {
@@ -37,6 +50,9 @@ impl Planner<'_, '_> {
             return change.is_moot().then_some(()).ok_or_else(waiting);
         }
 
+        if let Some(refusal) = self.withdraw(owner, &change).filter(|_| slot.object().is_some() && change.is_moot()) {
+            return Err(refusal);
+        }
         let entry = &mut self.ledger.entries[owner];
         if change.from.is_some() && entry.claim.get(slot).is_some_and(|hold| hold.unseen != memo(&want.unseen)) {
             match self.ledger.circumstances.attempts.get(&(slot.clone(), change.to.clone())) {
@@ -86,14 +102,23 @@ impl Planner<'_, '_> {
         })
     }
 
+    /// Gives up a slot whose creation was refused. Whatever has that name, now or later, was made by someone else.
+    fn withdraw(&mut self, owner: usize, change: &Change) -> Option<Problem> {
+        let attempts = Some(&self.ledger.circumstances.attempts).filter(|attempts| !attempts.is_empty())?;
+        let Attempt::Refused { creating: true, problem, .. } =
+            attempts.get(&(change.slot.clone(), change.to.clone()))?
+        else {
+            return None;
+        };
+        self.ledger.let_go(owner, &change.slot);
+        Some(problem.clone())
+    }
+
     /// Refuses a change that the engine has refused or ignored, or has no room for.
     pub(super) fn admit(&mut self, owner: usize, change: &Change) -> Result<(), Problem> {
         let slot = &change.slot;
         let attempt = self.ledger.circumstances.attempts.get(&(slot.clone(), change.to.clone()));
-        if let Some(Attempt::Refused { creating: true, .. }) = attempt {
-            // Whatever has that name, now or later, was made by someone else.
-            self.ledger.let_go(owner, slot);
-        }
+        self.withdraw(owner, change);
         if let Some(to) = &change.to {
             self.pools.afford(&*self.snapshot.dialect, slot, to)?;
         }
@@ -124,6 +149,11 @@ impl Planner<'_, '_> {
             fits && (free || self.ledger.entries[owner].holds(slot))
         };
         let covered = stand_ins.iter().all(usable);
+        // Rules are not capped, so there is no excuse for a gap.
+        if let (false, Slot::Rule(_), Some(Want { slot, .. })) = (covered, &want.slot, stand_ins.first()) {
+            return Err(Reason::Conflict
+                .because(format!("{slot} must stand in while {} changes, but is taken; remove it", want.slot)));
+        }
         for stand_in in stand_ins.iter().filter(|_| covered) {
             let needed = self.change(stand_in);
             if needed.is_moot() {
@@ -157,10 +187,7 @@ impl Planner<'_, '_> {
         let statements = dialect.render(&change, &self.world);
         let held_back = self.ledger.held_back(owner).is_some();
         if held_back {
-            let pending = &mut self.ledger.entries[owner].pending;
-            let new: Vec<String> =
-                statements.iter().map(|it| it.text.clone()).filter(|it| !pending.contains(it)).collect();
-            pending.extend(new);
+            self.ledger.entries[owner].pending.extend(statements.iter().map(|it| it.text.clone()));
         }
         // Where only this resource is held back, the others must not count on its step.
         if let (None, Some(pause)) = (&self.ledger.circumstances.held, self.ledger.pause(owner)) {

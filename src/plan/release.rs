@@ -79,14 +79,19 @@ impl Planner<'_, '_> {
             // A role keeps following its members, and a slot that has changed hands is no protection to keep.
             let taken =
                 |slot: &Slot| self.ledger.owners.get(slot).is_some_and(|owner| *owner != at && !slot.is_shared());
+            let dissolved = entry.refusal.as_ref().is_some_and(|it| it.reason == Reason::AccountNotFound);
+            let members = (entry.yields() && (dissolved || entry.wants.is_some()))
+                .then(|| entry.wants.iter().flatten().filter_map(|want| want.slot.user()).collect::<BTreeSet<_>>());
             let left = |slot: &Slot| {
-                entry.yields() && entry.wants.is_some() && !busy.contains(&at) && entry.want(slot).is_none()
+                let gone = |members: &BTreeSet<_>| slot.user().is_some_and(|user| !members.contains(user));
+                members.as_ref().is_some_and(|it| gone(it) || (!busy.contains(&at) && entry.want(slot).is_none()))
             };
             unwanted.extend(spare.filter(|slot| settled || taken(slot) || left(slot)).map(|slot| (at, slot.clone())));
         }
         unwanted.sort_by_key(|(_, slot)| (Reverse(slot.rank()), matches!(slot, Slot::Rule(_))));
 
         self.plan.draining.clear();
+        self.bound.take();
         let mut stuck = false;
         for (at, slot) in unwanted {
             if let Err(problem) = self.release(at, &slot) {
@@ -133,6 +138,17 @@ impl Planner<'_, '_> {
     /// Refuses to remove what something depends on, or a group that still has queries.
     fn unused(&mut self, owner: usize, change: &Change) -> Result<(), Problem> {
         let slot = &change.slot;
+        let lacking = self
+            .snapshot
+            .dialect
+            .needs_to_restore(change, &self.world)
+            .into_iter()
+            .find(|it| !self.world.slots.contains_key(it));
+        if let Some(need) = lacking.filter(|_| self.ledger.entries[owner].is_live()) {
+            return Err(Reason::DependencyNotReady.because(format!(
+                "{slot} cannot go back before there is {need}; add that, or change the default group"
+            )));
+        }
         if change.to.is_some() && !matches!(slot, Slot::Setting(_)) {
             return Ok(());
         }

@@ -187,3 +187,15 @@ fn what_needs_an_edit_is_told_before_what_only_waits() {
     rig.settle();
     rig.assert_problem("ar/ann", EngineRejected, &[]);
 }
+
+#[test]
+fn a_rule_is_not_dropped_before_a_stand_in_has_been_accepted() {
+    let mut rig = Rig::new();
+    rig.install(&[("sbr/no-join", "tabletNum: 1")]);
+    rig.refuse = Some("(?i)join");
+    rig.apply("sbr/no-join", "sql: '(?i)join'");
+    assert_sent(rig.settle(), &["CREATE SQL_BLOCK_RULE `no-join_next`"]);
+    rig.by_hand("sbr/x", "name: no-join_next, tabletNum: 2");
+    assert_sent(rig.settle(), &[]);
+    rig.assert_problem("sbr/no-join", Conflict, &["no-join_next"]);
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sluice_operator::api::Reason::*;
+use sluice_operator::{api::Reason::*, model::Login, plan::Attempt};
 
 use crate::rig::{Rig, assert_sent, id};
 
@@ -249,4 +249,65 @@ fn a_paused_resource_shows_its_statements_and_nothing_builds_on_them() {
     rig.circumstances.now = until;
     assert_eq!(rig.plan().wake_at, None);
     assert_sent(rig.settle(), &["CREATE", "GRANT", "SET"]);
+}
+
+#[test]
+fn a_claim_on_what_could_not_be_made_does_not_cover_what_a_person_makes_later() {
+    let mut rig = Rig::new();
+    rig.refuse = Some("CREATE");
+    rig.apply("wg/g", "");
+    rig.apply("ar/ann", TO_G);
+    rig.settle();
+    assert!(rig.claimed("ar/ann").is_empty());
+}
+
+#[test]
+fn an_object_that_a_person_made_first_is_not_ours_even_if_it_is_equal() {
+    let mut rig = Rig::new();
+    rig.apply("wg/g", "maxConcurrency: 1");
+    let step = rig.plan().steps.remove(0);
+    rig.pass(&mut 1);
+    rig.by_hand("wg/g", "maxConcurrency: 1");
+    let key = (step.change.slot, step.change.to);
+    let refused = Attempt::Refused { owner: id("wg/g"), problem: EngineRejected.because("exists"), creating: true };
+    rig.circumstances.note(key.clone(), refused);
+    assert!(rig.plan().outcomes[0].settled.as_ref().is_some_and(|claim| claim.is_empty()));
+    // A later spec that the engine accepts makes the refusal void.
+    rig.circumstances.note((key.0, Some(Default::default())), Attempt::Accepted(1));
+    assert!(rig.plan().outcomes[0].settled.is_none());
+}
+
+#[test]
+fn those_who_leave_a_role_are_restored_even_while_another_member_waits() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/g", ""), ("ar/team", "role: team, defaultGroupRef: {name: g}")]);
+    rig.by_hand("ar/x", "user: bob, resourceTags: [etl]");
+    rig.set_member("team", "ann", false);
+    assert_sent(rig.settle(), &["SET PROPERTY FOR 'ann' 'default_workload_group'='normal'"]);
+    rig.set_member("team", "bob", false);
+    Arc::make_mut(&mut rig.engine.accounts).roles.remove("team");
+    rig.engine.put(&crate::rig::slot("grant/g/team"), None);
+    assert_sent(rig.settle(), &["SET PROPERTY FOR 'bob' 'default_workload_group'='normal'"]);
+    rig.assert_problem("ar/team", AccountNotFound, &[]);
+}
+
+#[test]
+fn tags_stay_while_the_default_group_has_no_copy_where_the_user_would_go() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/g", "computeGroups: [etl]"), ("ar/ann", &format!("{TO_G}, resourceTags: [etl]"))]);
+    rig.apply("ar/ann", TO_G);
+    assert_sent(rig.settle(), &[]);
+    rig.assert_problem("ar/ann", DependencyNotReady, &["resourceTags", "group g"]);
+}
+
+#[test]
+fn a_claim_stops_growing_before_it_outgrows_an_annotation() {
+    let mut rig = Rig::new();
+    let accounts = Arc::make_mut(&mut rig.engine.accounts);
+    let member = |n| Login { user: format!("u{n:0100}").parse().unwrap(), host: "%".parse().unwrap() };
+    accounts.roles.get_mut("team").unwrap().members = (0..3000).map(member).collect();
+    rig.apply("ar/team", "role: team, queryTimeout: 1m");
+    let outcome = rig.plan().outcomes.remove(0);
+    assert_eq!(outcome.problem.unwrap().reason, BudgetExceeded);
+    assert!((180 << 10..=200 << 10).contains(&outcome.grown.unwrap().encode(&id("ar/team")).len()));
 }

@@ -251,7 +251,7 @@ impl Rig {
             Some(Attempt::Accepted(times)) => times + 1,
             _ => 1,
         };
-        self.circumstances.attempts.insert(key, Attempt::Accepted(times));
+        self.circumstances.note(key, Attempt::Accepted(times));
         if !self.ignore.is_some_and(|it| text.contains(it)) {
             let (exists, faults) = (self.engine.slots.contains_key(slot), self.faults());
             assert!(!(text.starts_with("CREATE") && exists || text.starts_with("ALTER") && !exists), "{text}");

@@ -1,6 +1,9 @@
 //! A session with a Doris frontend: set-up, detection, and the reads that make a snapshot.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 
@@ -18,9 +21,9 @@ use crate::{
     engine::{
         Engine, Extent, Sampler, Target,
         connection::{Connection, Table},
-        is_outage, sql,
+        identify, is_outage, sql,
     },
-    model::{Accounts, Detail, Dialect, Expectation, Login, Name, Problem, Snapshot, Statement, Usage},
+    model::{Accounts, Detail, Dialect, Expectation, Login, Name, Problem, Snapshot, Statement, Usage, User},
 };
 
 pub(super) const OWN_GRANTS: &str = "SHOW GRANTS";
@@ -45,8 +48,8 @@ pub struct Frontend {
     own_login: Option<Login>,
     cluster_id: Arc<str>,
     facts: ClusterFacts,
-    /// How many users the last bulk read found.
-    users: usize,
+    /// The users that the last bulk read found with one identity. Nothing else tells that they have no other.
+    users: BTreeSet<User>,
     survey: Survey,
     /// Whether the dialect's settings have been read, and none has been set since.
     surveyed: bool,
@@ -75,22 +78,25 @@ impl Frontend {
         }
 
         let frontends = connection.query(config::FRONTENDS).await?;
-        let [name, cluster_id] = frontends.select(["Name", "ClusterId"])?.min().unwrap_or_default();
+        let (cluster_id, fingerprint) = identify(&frontends)?;
         // Before 4.x, cloud mode makes no difference to groups.
         let keys = CLOUD_KEYS.into_iter().filter(|_| release.has(ComputeGroups));
         let mode = config::values(&mut connection, keys.collect()).await?;
         let [id, deployment] = CLOUD_KEYS.map(|key| mode.get(key).map_or("", String::as_str));
         let cloud = (!id.is_empty() || deployment == "cloud").then(Vec::new);
         let dialect = Doris { grants: target.grants, ..Doris::new(release, &target.user, cloud, |_| true) };
-        // A cluster id can be configured, so two clusters may share one. A frontend's name is random.
-        let fingerprint = Some(format!("{cluster_id}/{name}"));
+
         Ok(Self {
-            facts: ClusterFacts { engine: Some(dialect.name().into()), version: Some(version), fingerprint },
+            facts: ClusterFacts {
+                engine: Some(dialect.name().into()),
+                version: Some(version),
+                fingerprint: Some(fingerprint),
+            },
             dialect: Arc::new(dialect),
             own_login: read_login(identity),
             cluster_id: cluster_id.into(),
             connection,
-            users: 0,
+            users: BTreeSet::new(),
             survey: Survey::new(target),
             surveyed: false,
             product: target.product,
@@ -129,7 +135,8 @@ impl Frontend {
 
     async fn accounts(&mut self, extent: &Extent, snapshot: &mut Snapshot) -> Result<Accounts, Problem> {
         if let Extent::Only { logins, objects } = extent
-            && logins.len() <= (self.users / BULK_RATIO).max(4)
+            && logins.len() <= (self.users.len() / BULK_RATIO).max(4)
+            && logins.iter().all(|login| self.users.contains(&login.user))
         {
             // A rule is judged by whether it binds Sluice's own account.
             let own = self.own_login.iter().filter(|own| *objects && !logins.contains(own));
@@ -140,7 +147,8 @@ impl Frontend {
             snapshot.slots.clear();
         }
         let accounts = self.dialect.read_all_accounts(&mut self.connection, snapshot).await?;
-        self.users = accounts.users.len();
+        self.users =
+            accounts.users.iter().filter(|(_, it)| it.hosts.len() == 1).map(|(user, _)| user.clone()).collect();
         Ok(accounts)
     }
 }

@@ -77,6 +77,12 @@ pub(super) fn check_account(user: &str, properties: &Settings) -> Result<(), Pro
         ("execMemLimit", 64 << 20),
         ("maxQueryInstances", 64),
     ];
+    if let Some(field) = ["resourceTags", "defaultComputeGroup"].into_iter().find(|it| properties.get(it).is_some()) {
+        let remedy = "remove it, or give Sluice an account of its own";
+        return Err(Reason::SelfLockout.because(format!(
+            "spec.{field} could leave user {user}, which Sluice logs in as, without a backend; {remedy}"
+        )));
+    }
     let too_low =
         floors.into_iter().find(|(field, floor)| properties.number(field).is_some_and(|n| (0..*floor).contains(&n)));
     too_low.map_or(Ok(()), |(field, _)| {

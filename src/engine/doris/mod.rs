@@ -124,6 +124,18 @@ impl Dialect for Doris {
         }
     }
 
+    fn needs_to_restore(&self, change: &Change, snapshot: &Snapshot) -> Vec<Slot> {
+        match &change.slot {
+            Slot::Property { user, field } if field == routing::TAGS => {
+                // With no tags a user reaches the default compute group.
+                let tags =
+                    change.to.clone().unwrap_or_else(|| Settings::default().with(routing::TAGS, Value::text("")));
+                self.needed_copies(user, &tags, snapshot)
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn implied(&self, slot: &Slot) -> Option<Settings> {
         let Slot::Property { field, .. } = slot else { return None };
         // A negative number means that there is no limit.

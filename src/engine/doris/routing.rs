@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(super) const RULE_LIST: &str = "sql_block_rules";
-const TAGS: &str = "resourceTags";
+pub(super) const TAGS: &str = "resourceTags";
 
 pub(super) fn properties(cloud: bool) -> Properties {
     Properties(vec![
@@ -133,7 +133,7 @@ impl Doris {
     }
 
     /// A user's queries fail unless the default group has a copy in every compute group that they can reach.
-    fn needed_copies(&self, user: &User, declared: &Settings, snapshot: &Snapshot) -> Vec<Slot> {
+    pub(super) fn needed_copies(&self, user: &User, declared: &Settings, snapshot: &Snapshot) -> Vec<Slot> {
         let group = declared.text(DEFAULT_GROUP).or(snapshot.default_group(user)).filter(|group| *group != NORMAL);
         let Some(Ok(group)) = group.map(str::parse::<Name>) else { return Vec::new() };
         let reach = self.reach(user, declared.get(TAGS), snapshot);

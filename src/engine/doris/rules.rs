@@ -98,13 +98,13 @@ pub(super) fn stand_ins(name: &Name, from: &Settings, to: &Settings, snapshot: &
     if kind(from) == kind(to) {
         return None;
     }
-    // Doris refuses a rule whose regex matches its name.
+    if to.get("enabled") == Some(&Value::Flag(false)) {
+        return Some(Vec::new());
+    }
+    // Doris refuses a rule whose regex matches its name. If it refuses the stand-in, the old rule stays.
     let allowed = |name: &Name| to.text("sql").is_none_or(|pattern| java::finds(pattern, name) != Ok(true));
     let names = ["next", "0"].into_iter().filter_map(|suffix| name.suffixed(suffix).ok());
-    let Some(stand_in) = names.into_iter().find(allowed).filter(|_| to.get("enabled") != Some(&Value::Flag(false)))
-    else {
-        return Some(Vec::new());
-    };
+    let stand_in = names.min_by_key(|it| !allowed(it))?;
     let bindings = snapshot
         .bound_to(name)
         .map(|user| Want::present(Slot::Binding { user: user.clone(), rule: stand_in.clone() }, Vec::new()));

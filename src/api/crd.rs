@@ -79,7 +79,7 @@ impl Kind {
     }
 }
 
-/// Optional fields are derived as nullable. Without that, the API server drops a null as if the field were left out.
+/// Optional fields are derived as nullable. Without that, a null is dropped or refused rather than stored.
 fn forbid_null(schema: &mut Value) {
     match schema {
         Value::Object(fields) => {

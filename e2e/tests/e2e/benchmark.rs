@@ -16,3 +16,12 @@ fn reports_its_counts() {
         assert!(table.contains(line), "{table}");
     }
 }
+
+#[test]
+fn a_surge_engages_the_gate() {
+    binary();
+    let table = output(Command::new(env!("CARGO_BIN_EXE_sluice-e2e")).args(["surge", "--seconds=8"])).unwrap();
+    for line in ["| Small queries, p95", "| Times engaged |  |  | 1 |"] {
+        assert!(table.contains(line), "{table}");
+    }
+}

@@ -183,3 +183,20 @@ fn the_schema_refuses_a_gate_that_makes_no_sense() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[test]
+fn the_example_reserves_cpu_for_those_who_send_small_queries() {
+    let world = World::start();
+    for (user, role) in [("ann", "interactive"), ("bob", "batch")] {
+        world.engine.add_user(user);
+        world.engine.sql(&format!("CREATE ROLE {role}"));
+        world.engine.sql(&format!("GRANT '{role}' TO {user}"));
+    }
+    world.kubectl(&["apply", "-f", sluice_e2e::repository("config/examples/small-first-doris.yaml").to_str().unwrap()]);
+    world.all_ready();
+    let reserved = |user| {
+        let group = world.engine.group(&world.engine.property(user, "default_workload_group"));
+        group.unwrap()["min_cpu_percent"].clone()
+    };
+    assert_eq!(["ann", "bob"].map(reserved), ["80%", "10%"]);
+}

@@ -65,14 +65,17 @@ impl Frontend {
         }
         connection.query(SESSION).await?;
         let frontends = connection.query(FRONTENDS).await?;
-        let [name, cluster_id] = frontends.select(["Name", "ClusterId"])?.min().unwrap_or_default();
+        let (cluster_id, fingerprint) = crate::engine::identify(&frontends)?;
         let mut roster = Roster::new(target, SESSION);
         let config = Arc::new(Config::read(&mut connection, &frontends, &mut roster).await?);
         let dialect = StarRocks::new(&target.user, release, config, |_| false);
-        // A cluster id can be configured, so two clusters may share one. A frontend's name has the time it joined.
-        let fingerprint = Some(format!("{cluster_id}/{name}"));
+
         Ok(Self {
-            facts: ClusterFacts { engine: Some(dialect.name().into()), version: Some(version), fingerprint },
+            facts: ClusterFacts {
+                engine: Some(dialect.name().into()),
+                version: Some(version),
+                fingerprint: Some(fingerprint),
+            },
             show_groups: if groups.position("type").is_some() { groups::SHOW_PLAIN } else { groups::SHOW },
             cluster_id: cluster_id.into(),
             connection,

@@ -77,7 +77,10 @@ impl Dialect for StarRocks {
             Desired::Group(group) => self.group_wants(group, snapshot),
             Desired::Rule(rule) => self.rule_wants(rule),
             Desired::Routing(routing) => self.routing_wants(routing, referents, snapshot),
-            Desired::Policy(policy) => self.policy_wants(policy, referents),
+            Desired::Policy(policy) => match &policy.overload {
+                Some(overload) => self.gate_wants(policy, overload, referents, snapshot),
+                None => self.policy_wants(policy, referents),
+            },
         }
     }
 

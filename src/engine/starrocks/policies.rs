@@ -1,10 +1,17 @@
 //! Policies. Each is one big-query limit of its group, which every backend checks for its own part of a query.
 
-use super::{StarRocks, groups, or_default};
+use super::{
+    StarRocks,
+    groups::{self, CONCURRENCY},
+    or_default,
+    settings::{BY_GROUP, CAPACITY, SELECTS, queues_by_group},
+};
 use crate::{
     api::{Metric, Operator},
     engine::property::{Properties, Property, property},
-    model::{Change, Clause, Policy, Problem, Referents, Settings, Slot, Unit::*, Value, Want, Wants},
+    model::{
+        Change, Clause, Overload, Policy, Problem, Referents, Settings, Slot, Snapshot, Unit::*, Value, Want, Wants,
+    },
 };
 
 /// The field is the metric's name.
@@ -31,6 +38,39 @@ impl StarRocks {
         let want =
             Want { needs: vec![groups::slot(group)], ..Want::new(slot, Some(Settings::default().with(field, value))) };
         Ok(Wants { slots: policy.is_enabled().then_some(want).into_iter().collect(), ..Wants::default() })
+    }
+
+    /// An overload gate holds the group's limit on scanned rows only while it is engaged.
+    pub(super) fn gate_wants(
+        &self,
+        policy: &Policy,
+        overload: &Overload,
+        referents: &Referents,
+        snapshot: &Snapshot,
+    ) -> Result<Wants, Problem> {
+        let (Some(group), Some(watched)) = (&policy.group, &overload.watch) else {
+            return Err(self.unsupported("spec.overload with allQueries", "set spec.groupRef"));
+        };
+        let (Some(rows), None) = (overload.rows, overload.partitions) else {
+            return Err(self.unsupported("spec.overload.bigQueryPartitions", "use bigQueryRows"));
+        };
+        let (group, watched) = (&referents.group(group).name, referents.group(watched));
+        let slots = self
+            .group_properties
+            .remembered(&watched.fields)
+            .number(CONCURRENCY)
+            .filter(|_| queues_by_group(&self.config.settings));
+        let places = self.config.settings.number(CAPACITY).filter(|places| *places > 0);
+        let remedy = format!("set that group's {CONCURRENCY}, and {SELECTS} and {BY_GROUP} in the EngineCluster");
+        overload.check_reach(&watched.name, slots, places, &remedy)?;
+
+        let (_, property) = LIMITS[0];
+        let slot = Slot::Limit { group: group.clone(), field: property.field.into() };
+        // Engaging never raises a limit that the group has already.
+        let present = snapshot.slots.get(&slot).and_then(|limit| limit.number(property.field));
+        let limit = Settings::default().with(property.field, Value::Count(rows.min(present.unwrap_or(rows))));
+        let want = Want { needs: vec![groups::slot(group)], ..Want::new(slot, Some(limit)) };
+        Ok(Wants { slots: Vec::from_iter((!overload.engaged.is_empty()).then_some(want)), ..Wants::default() })
     }
 
     fn limit(&self, clauses: &[Clause]) -> Result<(&'static str, Value), Problem> {

@@ -5,6 +5,7 @@ mod classifiers;
 mod commands;
 mod groups;
 mod limits;
+mod overload;
 mod queue;
 mod runbook;
 mod users;

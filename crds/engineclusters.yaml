@@ -384,7 +384,9 @@ spec:
                 description: The dialect in use, such as doris-4.
                 type: string
               fingerprint:
-                description: Equal for two EngineClusters that name one engine.
+                description: >-
+                  The cluster id and the frontends, by which two EngineClusters are seen to name
+                  one engine.
                 type: string
               observedGeneration:
                 default: 0

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use super::{Desired, Fields, Group, Guide, Id, Problem, Rule, Settings, Slot, Snapshot};
+use super::{DEFAULT_GROUP, Desired, Fields, Group, Guide, Id, Problem, Rule, Settings, Slot, Snapshot};
 
 pub trait Dialect: Guide + fmt::Debug + Send + Sync {
     /// Such as `doris-4`.
@@ -170,6 +170,9 @@ impl fmt::Display for Change {
             value.map_or("unset".into(), |(_, value)| value.to_string())
         };
         match (&self.from, &self.to) {
+            (from, to) if matches!(slot, Slot::Property { field, .. } if field == DEFAULT_GROUP) => {
+                write!(f, "{slot} (defaultGroupRef) is {}, and should be {}", value(from), value(to))
+            }
             (from, to) if slot.is_value() => write!(f, "{slot} is {}, and should be {}", value(from), value(to)),
             (None, _) => write!(f, "{slot} is missing"),
 

@@ -1,5 +1,6 @@
 //! Text rules, and the switch that each frontend forgets.
 
+use anyhow::Context;
 use engine_sim::Options;
 use sluice_e2e::sql::Session;
 use sluice_e2e::{WAREHOUSE, World, eventually, rule};
@@ -96,7 +97,7 @@ fn a_frontend_that_restarts_is_noticed_and_gets_the_switch_again() {
     simulator.stop(1);
     for frontend in [2, 0, 1] {
         simulator.restart(frontend).unwrap();
-        eventually(|| Ok(anyhow::ensure!(blocks(&address(frontend), "SELECT 42"))));
+        eventually(|| blocks(&address(frontend), "SELECT 42").then_some(()).context("the switch is off"));
     }
     world.ready(WAREHOUSE);
     assert_eq!(world.engine.proxy.count("ADD SQLBLACKLIST"), 1);

@@ -1,6 +1,6 @@
 //! Resource groups.
 
-use sluice_e2e::{World, eventually, group, routing};
+use sluice_e2e::{World, group, routing};
 
 use super::{by_hand, simulator};
 use crate::NOTHING;
@@ -150,7 +150,9 @@ fn a_group_waits_for_a_backend_and_its_default_weight_follows_the_backends() {
     world.all_ready();
 
     world.engine.simulator().set_backend_config(0, "num_cores", "8");
-    eventually(|| Ok(anyhow::ensure!(world.engine.resource_group("adhoc", ["cpu_weight"]).unwrap() == ["8"])));
+    world.resync();
+    world.resync();
+    assert_eq!(world.engine.resource_group("adhoc", ["cpu_weight"]).unwrap(), ["8"]);
     // The engine would refuse its weight now, if that were sent again.
     world.install(group("heavy"), "cpuWeight: 16, maxConcurrency: 2");
 }

@@ -158,3 +158,47 @@ fn unless_default(properties: &Properties, field: &str, settings: &Settings) -> 
 fn or_default(properties: &Properties, field: &str, content: Option<&Settings>) -> Settings {
     content.cloned().unwrap_or_else(|| properties.defaults().filter(|known, _| known == field))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{config::Cores, *};
+    use crate::model::{Group, Rule};
+
+    /// What 3.2, on so many frontends, is sent for a new resource.
+    fn sent_to_an_old_release(desired: Desired, frontends: usize) -> Result<Vec<String>, Problem> {
+        let config = Config { cores: Some(Cores { mean: 8, least: 8 }), frontends, ..Config::default() };
+        let shows = |column: &str| !matches!(column, "cpu_weight" | "exclusive_cpu_cores");
+        let engine = Arc::new(StarRocks::new("sluice", [3, 2, 9], Arc::new(config), shows));
+        let snapshot = Snapshot::empty(engine.clone(), "1".into());
+        let want = engine.wants(&desired, &Referents::default(), &snapshot)?.slots.remove(0);
+        let change =
+            Change { to: want.target(), slot: want.slot, from: None, unseen: want.unseen, unseen_differs: false };
+        Ok(engine.render(&change, &snapshot).into_iter().map(|statement| statement.text).collect())
+    }
+
+    #[test]
+    fn an_old_release_gets_the_weight_by_its_old_name_and_has_no_exclusive_cores() {
+        let group = |fields| {
+            let fields = serde_json::from_value(fields).unwrap();
+            let group = Group { name: "g".parse().unwrap(), compute_groups: Vec::new(), fields };
+            sent_to_an_old_release(Desired::Group(group), 1)
+        };
+        let created = group(json!({"cpuWeight": 4, "maxMemoryPercent": 20, "type": "short_query"})).unwrap();
+        assert!(
+            created[0].ends_with("WITH ('cpu_core_limit'='4', 'mem_limit'='20%', 'type'='short_query')"),
+            "{created:?}"
+        );
+        assert!(group(json!({"exclusiveCpuCores": 4})).unwrap_err().message.contains("spec.exclusiveCpuCores"));
+        assert!(group(json!({"cpuWeight": 4})).unwrap_err().message.contains("spec.maxMemoryPercent"));
+    }
+
+    #[test]
+    fn a_release_whose_frontends_keep_their_own_blacklists_takes_text_rules_on_one_only() {
+        let fields = serde_json::from_value(json!({"sql": "join", "global": true})).unwrap();
+        let rule = Desired::Rule(Rule { name: "r".parse().unwrap(), fields, samples: Default::default() });
+        assert_eq!(sent_to_an_old_release(rule.clone(), 1).unwrap(), ["ADD SQLBLACKLIST 'join'"]);
+        assert!(sent_to_an_old_release(rule, 3).unwrap_err().message.contains("upgrade to 3.5"));
+    }
+}

@@ -18,6 +18,7 @@ mod connection;
 mod dialect;
 mod doris;
 mod java;
+pub mod kylin;
 mod options;
 mod reply;
 mod running;

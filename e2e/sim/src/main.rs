@@ -1,12 +1,15 @@
 //! Serves a simulated cluster until it is killed.
 
+use std::fmt::Display;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::{Parser, ValueEnum};
+use engine_sim::kylin::Kylin;
 use engine_sim::{Engine, Options, Simulator, Tls};
 
 /// A model of an OLAP frontend's workload rules, on the MySQL wire. Log in as root, with no password.
@@ -14,8 +17,8 @@ use engine_sim::{Engine, Options, Simulator, Tls};
 #[command(version)]
 struct Arguments {
     /// The engine and release to model
-    #[arg(long, value_enum, default_value_t)]
-    engine: Engine,
+    #[arg(long, value_parser = engines(), default_value = "doris-4")]
+    engine: String,
     /// The master's address; further frontends take the following ports, or free ones if the port is 0
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9030", value_parser = address)]
     listen: SocketAddr,
@@ -42,6 +45,11 @@ struct Arguments {
     log: bool,
 }
 
+fn engines() -> PossibleValuesParser {
+    let kylin = PossibleValue::new("kylin").help("Apache Kylin 5, on HTTP. Log in as ADMIN, with the password KYLIN");
+    PossibleValuesParser::new(Engine::value_variants().iter().filter_map(Engine::to_possible_value).chain([kylin]))
+}
+
 fn address(text: &str) -> Result<SocketAddr> {
     text.to_socket_addrs()?.min().context("the host has no address")
 }
@@ -61,15 +69,20 @@ fn main() -> Result<()> {
         Some((certificate, key)) => Some(Tls { certificate: read(&certificate)?, key: read(&key)? }),
         None => None,
     };
-    let simulator = Simulator::start(Options { engine, listen, frontends, backends, cloud, tls, config })?;
-    for frontend in 0..frontends {
-        println!("frontend {frontend} listens on {}", simulator.address(frontend));
+    let options = Options { listen, frontends, backends, cloud, tls, config, ..Options::default() };
+    if let Ok(engine) = Engine::from_str(&engine, false) {
+        let simulator = Simulator::start(Options { engine, ..options })?;
+        serve((0..frontends).map(|frontend| simulator.address(frontend)), log, || simulator.take_statements())
+    } else {
+        let kylin = Kylin::start(&options)?;
+        serve((0..frontends).map(|node| kylin.address(node)), log, || kylin.take_calls())
     }
+}
+
+fn serve<T: Display>(addresses: impl Iterator<Item = SocketAddr>, log: bool, take: impl Fn() -> Vec<T>) -> ! {
+    addresses.enumerate().for_each(|(frontend, address)| println!("frontend {frontend} listens on {address}"));
     loop {
         thread::sleep(Duration::from_millis(100));
-        let statements = simulator.take_statements();
-        if log {
-            statements.iter().for_each(|statement| println!("{statement}"));
-        }
+        take().iter().filter(|_| log).for_each(|statement| println!("{statement}"));
     }
 }

@@ -235,7 +235,7 @@ impl Server {
     }
 }
 
-fn bind(address: SocketAddr) -> Result<TcpSocket> {
+pub(crate) fn bind(address: SocketAddr) -> Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address).with_context(|| format!("cannot listen on {address}"))?;

@@ -44,6 +44,12 @@ spec:
         properties:
           spec:
             properties:
+              applyLimitInfoToSourceScanRowsEnabled:
+                description: "Kylin, from its next restart: a scan directly below a LIMIT counts as no more rows than that."
+                type: boolean
+              autoAdjustBigQueryRowsThresholdEnabled:
+                description: "Kylin, from its next restart: each node moves that threshold to the fewest rows that a slow query scanned."
+                type: boolean
               backends:
                 description: >-
                   The BE pods of this namespace. They are made privileged as they are created, so
@@ -130,6 +136,27 @@ spec:
                   rule: "[has(self.dorisCluster), has(self.dorisDisaggregatedCluster), has(self.selector)].exists_one(set, set)"
                 - message: selector and container go together
                   rule: has(self.selector) == has(self.container)
+              bigQueryDuration:
+                description: "Kylin, from its next restart: a query that takes this long is slow."
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be a whole number of seconds such as 30s or 10m, at least 1s
+                  rule: duration(self) >= duration('1s') && duration(self).getMilliseconds() % 1000 == 0
+              bigQuerySourceScanRowsThreshold:
+                description: "Kylin, from its next restart: a query that scans this many rows is big. -1 derives it from the executor cores."
+                format: int64
+                minimum: -1.0
+                type: integer
+              bigQueryThresholdUpdateInterval:
+                description: "Kylin, from its next restart: how often the threshold is adjusted."
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be a whole number of seconds such as 30s or 10m, at least 1s
+                  rule: duration(self) >= duration('1s') && duration(self).getMilliseconds() % 1000 == 0
               cpuMode:
                 description: "Doris 2.1 and 3.x: Soft applies the groups' cpuShare, Hard their cpuHardLimit. Hard waits until every group has one."
                 enum:
@@ -170,7 +197,7 @@ spec:
                 description: "StarRocks: let statistics queries wait in the cluster's queue."
                 type: boolean
               enableSqlBlacklist:
-                description: "StarRocks: apply the text rules. Sluice sets it again on a frontend that restarts."
+                description: "StarRocks and Kylin: apply the text rules. Sluice sets it again on a StarRocks frontend that restarts."
                 type: boolean
               endpoint:
                 description: Any frontend, or a Service in front of several.
@@ -182,7 +209,7 @@ spec:
                     type: string
                   port:
                     default: 9030
-                    description: The frontend's query port.
+                    description: The frontend's query port, or Kylin's HTTP port.
                     format: uint16
                     maximum: 65535.0
                     minimum: 1.0
@@ -196,6 +223,7 @@ spec:
                 - Doris
                 - SelectDB
                 - StarRocks
+                - Kylin
                 type: string
               grants:
                 default: Managed
@@ -211,6 +239,9 @@ spec:
                 - Apply
                 - Observe
                 type: string
+              queryLimitEnabled:
+                description: "Kylin, from its next restart: schedule small queries ahead of big ones."
+                type: boolean
               queryQueueConcurrencyLimit:
                 description: "StarRocks: queries that may run at once in the cluster. 0 is no limit."
                 format: int32
@@ -260,6 +291,12 @@ spec:
                 x-kubernetes-validations:
                 - message: must be from 100ms to 1h
                   rule: duration(self) >= duration('100ms') && duration(self) <= duration('1h')
+              shareStateSwitchImplement:
+                description: "Kylin, from its next restart: jdbc lets an overload policy refuse big queries."
+                enum:
+                - jdbc
+                - close
+                type: string
               tls:
                 description: Present to require TLS; `{}` trusts the public roots.
                 properties:

@@ -168,7 +168,9 @@ spec:
                     minimum: 1.0
                     type: integer
                   engageAt:
-                    description: The gate engages when waiting / max(running, 1) reaches this. Defaults to 1.
+                    description: >-
+                      The gate engages when waiting / max(running, 1) reaches this. Defaults to 1, or
+                      to 50 for Kylin's tasks.
                     format: double
                     minimum: 0.01
                     type: number

@@ -12,6 +12,9 @@ replicas: 1
 # The namespaces whose resources Sluice manages and whose Secrets it may read. Empty means all of them.
 watchNamespaces: []
 
+# Lets Sluice create and update ConfigMaps in those namespaces, which only Kylin's settings need (docs/kylin.md).
+engineConfigMaps: false
+
 backends:
   # The namespaces in which Sluice may make BE containers privileged and check on them (docs/backends.md). Each must
   # exist and be labelled pod-security.kubernetes.io/enforce=privileged. With none, there is no webhook.

@@ -21,7 +21,8 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn start() -> Result<Self> {
         let mut control_plane = ControlPlane::start(&Options::default())?;
-        let operator_kubeconfig = install_chart(&control_plane, "sluice-system", &["--create-namespace"])?;
+        let arguments = ["--create-namespace", "--set=engineConfigMaps=true"];
+        let operator_kubeconfig = install_chart(&control_plane, "sluice-system", &arguments)?;
         eventually(|| {
             let served = RUNTIME.block_on(control_plane.client.list_api_group_resources("sluice.dev/v1alpha1"))?;
             let is_served = |kind: &Kind| served.resources.iter().any(|resource| resource.name == kind.plural);

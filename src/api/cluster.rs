@@ -56,7 +56,7 @@ pub struct EngineClusterSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSettings {
-    /// StarRocks: apply the text rules. Sluice sets it again on a frontend that restarts.
+    /// StarRocks and Kylin: apply the text rules. Sluice sets it again on a StarRocks frontend that restarts.
     pub enable_sql_blacklist: Option<bool>,
     /// StarRocks: let SELECTs wait in the cluster's queue.
     pub enable_query_queue_select: Option<bool>,
@@ -81,6 +81,28 @@ pub struct ClusterSettings {
     pub query_queue_cpu_used_permille_limit: Option<i32>,
     /// Doris 2.1 and 3.x: Soft applies the groups' cpuShare, Hard their cpuHardLimit. Hard waits until every group has one.
     pub cpu_mode: Option<CpuMode>,
+    /// Kylin, from its next restart: schedule small queries ahead of big ones.
+    pub query_limit_enabled: Option<bool>,
+    /// Kylin, from its next restart: jdbc lets an overload policy refuse big queries.
+    pub share_state_switch_implement: Option<ShareStateSwitch>,
+    /// Kylin, from its next restart: a query that scans this many rows is big. -1 derives it from the executor cores.
+    #[schemars(range(min = -1))]
+    pub big_query_source_scan_rows_threshold: Option<i64>,
+    /// Kylin, from its next restart: each node moves that threshold to the fewest rows that a slow query scanned.
+    pub auto_adjust_big_query_rows_threshold_enabled: Option<bool>,
+    /// Kylin, from its next restart: how often the threshold is adjusted.
+    pub big_query_threshold_update_interval: Option<Seconds>,
+    /// Kylin, from its next restart: a query that takes this long is slow.
+    pub big_query_duration: Option<Seconds>,
+    /// Kylin, from its next restart: a scan directly below a LIMIT counts as no more rows than that.
+    pub apply_limit_info_to_source_scan_rows_enabled: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ShareStateSwitch {
+    Jdbc,
+    Close,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -94,7 +116,7 @@ pub struct Endpoint {
     /// An IP address or DNS name. A name without a dot is a Service in this namespace.
     #[schemars(length(max = 253), pattern(r"^[a-zA-Z0-9._:-]+$"))]
     pub host: String,
-    /// The frontend's query port.
+    /// The frontend's query port, or Kylin's HTTP port.
     #[serde(default = "query_port")]
     #[schemars(range(min = 1))]
     pub port: u16,
@@ -127,6 +149,7 @@ pub enum Product {
     Doris,
     SelectDB,
     StarRocks,
+    Kylin,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

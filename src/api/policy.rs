@@ -107,7 +107,7 @@ pub struct PolicyCondition {
     "releaseAt must be below engageAt",
 )]))]
 pub struct Overload {
-    /// The gate engages when waiting / max(running, 1) reaches this. Defaults to 1.
+    /// The gate engages when waiting / max(running, 1) reaches this. Defaults to 1, or to 50 for Kylin's tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0.01))]
     pub engage_at: Option<f64>,

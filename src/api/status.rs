@@ -34,6 +34,8 @@ pub enum Reason {
     AccountNotFound,
     SwitchedOff,
     Overridden,
+    RestartRequired,
+    ConfigMapNotWritten,
     Observing,
     Paused,
     InUse,

@@ -59,7 +59,7 @@ impl Connection {
                 )))
             }
             Ok(Err(error)) => Err(unreachable(&address, &cause(&error))),
-            Err(_) => Err(unreachable(&address, "no answer in time")),
+            Err(_) => Err(silence(target)),
         }
     }
 
@@ -121,6 +121,11 @@ impl Connection {
     }
 }
 
+/// Why a connection to a port that says nothing fails.
+pub(super) fn silence(target: &Target) -> Problem {
+    unreachable(&format!("{}:{}", target.host, target.port), "no answer in time")
+}
+
 fn unreachable(address: &str, cause: &str) -> Problem {
     Reason::ClusterUnreachable.because(format!(
         "cannot use the frontend at {address}: {cause}; check it, and the EngineCluster's endpoint and tls"
@@ -135,7 +140,7 @@ fn cause(error: &mysql_async::Error) -> String {
     shorten(&innermost.to_string(), 300)
 }
 
-fn shorten(text: &str, longest: usize) -> String {
+pub(super) fn shorten(text: &str, longest: usize) -> String {
     text.char_indices().nth(longest).map_or_else(|| text.into(), |(end, _)| format!("{}...", &text[..end]))
 }
 

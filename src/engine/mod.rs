@@ -7,8 +7,10 @@ pub mod connection;
 pub mod doris;
 mod hint;
 mod java;
+pub mod kylin;
 pub mod offline;
 mod property;
+mod refusals;
 mod roster;
 mod sql;
 pub mod starrocks;
@@ -20,8 +22,8 @@ use async_trait::async_trait;
 
 pub use self::target::{Detour, Target, secret_names};
 use crate::{
-    api::{ClusterFacts, Reason},
-    model::{Detail, Login, Problem, Sample, Snapshot, Statement, Usage},
+    api::{ClusterFacts, Product, Reason},
+    model::{Detail, Fields, Login, Problem, Sample, Snapshot, Statement, Usage},
 };
 
 /// The fewest connections that Sluice's own account may be limited to.
@@ -68,7 +70,17 @@ pub enum Extent {
 
 /// Connects, detects the engine, and checks the account's privileges.
 pub async fn connect(target: &Target) -> Result<Box<dyn Engine>, Problem> {
-    let mut connection = connection::Connection::open(target).await?;
+    let kylin = || async { Ok(Box::new(kylin::Cluster::connect(target).await?) as Box<dyn Engine>) };
+    if target.product == Some(Product::Kylin) {
+        return kylin().await;
+    }
+    let mut connection = match connection::Connection::open(target).await {
+        // A MySQL server speaks first, and an HTTP server does not.
+        Err(problem) if target.product.is_none() && problem == connection::silence(target) => {
+            return if kylin::answers(target).await { kylin().await } else { Err(problem) };
+        }
+        opened => opened?,
+    };
     let version = version(&mut connection).await?;
     // Vendors rename their builds, so a family is known by the statement that it understands.
     let refusal = match unless_outage(connection.query(doris::PROBE).await)? {
@@ -80,6 +92,12 @@ pub async fn connect(target: &Target) -> Result<Box<dyn Engine>, Problem> {
         return Ok(Box::new(starrocks::Frontend::new(connection, target, version, &groups).await?));
     }
     Err(Reason::Unsupported.because(format!("Sluice does not know the engine that reports {version:?}: {refusal}")))
+}
+
+/// The files that have these settings, by name, for an engine that is declared or was found to read them as it starts.
+pub fn files(declared: Option<Product>, found: &ClusterFacts, settings: &Fields) -> Option<BTreeMap<String, String>> {
+    let is_kylin = declared.map_or(found.engine.as_deref() == Some(kylin::NAME), |it| it == Product::Kylin);
+    is_kylin.then(|| kylin::files(settings))
 }
 
 /// A SELECT may need a backend or a place in a queue.

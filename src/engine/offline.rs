@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{doris, starrocks};
+use super::{doris, kylin, starrocks};
 use crate::{
     api::{Grants, Product},
     model::{Accounts, Desired, Fields, Grantee, Name, Privileges, Snapshot, Unit, Value},
@@ -51,7 +51,7 @@ impl Premises {
 
     /// Every dialect, the most usual first. A name repeats for each mode in which that dialect takes other specs.
     pub fn engines(self) -> Vec<Snapshot> {
-        let mut engines: Vec<(Product, Snapshot)> = [doris::imagine(&self), starrocks::imagine(&self)].concat();
+        let mut engines = [doris::imagine(&self), starrocks::imagine(&self), kylin::imagine(&self)].concat();
         engines.retain(|(product, _)| self.product.is_none_or(|expected| expected == *product));
         let accounts = Arc::new(self.accounts);
         engines.into_iter().map(|(_, engine)| Snapshot { accounts: accounts.clone(), ..engine }).collect()

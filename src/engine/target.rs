@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt, net::SocketAddr, sync::Arc};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
 
+use super::refusals::Refusals;
 use crate::{
     api::{EngineClusterSpec, Grants, Product, Reason},
     model::Problem,
@@ -19,6 +20,7 @@ pub struct Target {
     pub(super) tls: Option<Tls>,
     pub product: Option<Product>,
     pub grants: Grants,
+    pub(super) refusals: Refusals,
     detour: Option<Arc<dyn Detour>>,
 }
 
@@ -94,6 +96,7 @@ impl Target {
             tls: tls.transpose()?,
             product: spec.engine,
             grants: spec.grants,
+            refusals: Refusals::default(),
             detour: None,
         })
     }

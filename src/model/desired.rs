@@ -222,7 +222,8 @@ impl Desired {
                 criteria.user.as_deref() == self.user().map(|user| &**user)
             }
             // A pattern has no name, and a policy's group can be edited.
-            (Self::Rule(_), Slot::Pattern(_)) | (Self::Policy(_), Slot::Limit { .. }) => true,
+            (Self::Rule(_), Slot::Pattern(_) | Slot::Item { .. }) => true,
+            (Self::Policy(_), Slot::Limit { .. } | Slot::Switch) => true,
             (Self::Routing(_), _) => slot.user().is_some_and(|user| self.user().is_none_or(|own| own == user)),
             _ => false,
         }

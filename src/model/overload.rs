@@ -8,7 +8,7 @@ use std::{
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
-use super::{Id, Load, Problem, Sample, Value, duration};
+use super::{Id, Load, Problem, Sample, TaskLoad, Value, duration};
 use crate::api::{self, GateStatus, Kind, Reason};
 
 const HOLD: Duration = Duration::from_secs(30);
@@ -75,9 +75,18 @@ impl Load {
     }
 }
 
+impl TaskLoad {
+    pub fn pressure(&self) -> f64 {
+        self.pending as f64 / self.running.max(1) as f64
+    }
+}
+
 impl Sample {
-    /// The pressure before each gate that watches this group: that of its most pressed copy.
+    /// The pressure before each gate that watches this group: that of its most pressed copy. With no group, each node's.
     pub fn pressures(&self, group: Option<&str>) -> BTreeMap<Node, f64> {
+        if group.is_none() {
+            return self.tasks.iter().map(|(node, tasks)| (node.clone(), tasks.pressure())).collect();
+        }
         let copies = self.groups.iter().filter(|copy| Some(&*copy.name) == group);
         copies
             .filter_map(|copy| copy.load.pressure())

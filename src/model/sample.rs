@@ -18,6 +18,9 @@ pub struct Sample {
     pub groups: Vec<GroupSample>,
     /// The queue that all groups share, on an engine that has one.
     pub shared_queue: Option<Load>,
+    /// Of each frontend that told, on an engine whose queries share a scheduler of tasks rather than a queue.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tasks: BTreeMap<Arc<str>, TaskLoad>,
     /// How many queries each block rule has refused, for the rules whose hits the engine counts.
     pub rule_hits: BTreeMap<String, u64>,
     /// The longest-running queries, longest first. Read only with [`Detail::Queries`].
@@ -61,6 +64,12 @@ pub struct Load {
     pub queue_capacity: Option<u64>,
     /// 0 while nothing waits.
     pub oldest_wait_seconds: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct TaskLoad {
+    pub running: u64,
+    pub pending: u64,
 }
 
 /// What a group's queries take of the backends.

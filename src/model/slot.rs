@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use super::{Criteria, Field, Grantee, Login, Name, Settings, User};
+use super::{Criteria, Field, Grantee, Login, Name, Settings, User, Word};
 
 /// The user property that names a group.
 pub const DEFAULT_GROUP: &str = "defaultGroup";
@@ -49,6 +49,13 @@ pub enum Slot {
     },
     /// One entry in the cluster's list of refused statements, where rules have no names. Never empty, and has no NUL.
     Pattern(Arc<str>),
+    /// The same, where each group has a list of its own.
+    Item {
+        group: Word,
+        pattern: Arc<str>,
+    },
+    /// Which nodes refuse big queries. No call reads it and nodes forget it, so it is sent again after each sample.
+    Switch,
 }
 
 impl Slot {
@@ -72,7 +79,7 @@ impl Slot {
 
     /// Whether it always has a value, so that being absent means having the default.
     pub fn is_value(&self) -> bool {
-        matches!(self, Self::Property { .. } | Self::Setting(_) | Self::Limit { .. })
+        matches!(self, Self::Property { .. } | Self::Setting(_) | Self::Limit { .. } | Self::Switch)
     }
 
     /// Whether its holders may want different values, of which the lowest holds.
@@ -88,17 +95,18 @@ impl Slot {
 
     /// Whether several resources may hold it. It then goes with the last of them.
     pub fn is_shared(&self) -> bool {
-        matches!(self, Self::Grant { .. } | Self::Binding { .. } | Self::Classifier { .. } | Self::Pattern(_))
+        matches!(self, Self::Grant { .. } | Self::Binding { .. } | Self::Classifier { .. })
+            || matches!(self, Self::Pattern(_) | Self::Item { .. })
             || self.is_ceiling()
     }
 
     /// A slot needs only slots of a lower rank: they are made before it and removed after it.
     pub fn rank(&self) -> u8 {
         match self {
-            Self::Group { .. } | Self::Rule(_) | Self::Pattern(_) => 0,
+            Self::Group { .. } | Self::Rule(_) | Self::Pattern(_) | Self::Item { .. } => 0,
             Self::Grant { .. } | Self::Limit { .. } => 1,
             Self::Property { .. } | Self::Binding { .. } | Self::Classifier { .. } => 2,
-            Self::Policy(_) => 3,
+            Self::Policy(_) | Self::Switch => 3,
             Self::Setting(_) => 4,
         }
     }
@@ -130,6 +138,8 @@ impl Slot {
             Self::Classifier { criteria, group } => format!("classify/{group}/{criteria}"),
             Self::Limit { group, field } => format!("limit/{field}/{group}"),
             Self::Pattern(pattern) => format!("pattern/{pattern}"),
+            Self::Item { group, pattern } => format!("item/{group}/{pattern}"),
+            Self::Switch => "switch".into(),
         }
     }
 }
@@ -166,6 +176,8 @@ impl FromStr for Slot {
             (Some("limit"), Some(field), Some(group)) => {
                 Self::Limit { group: group.parse()?, field: field.to_owned().into() }
             }
+            (Some("item"), Some(group), Some(pattern)) => Self::Item { group: group.parse()?, pattern: pattern.into() },
+            (Some("switch"), None, None) => Self::Switch,
             _ => return Err(format!("{key:?} names nothing that can be claimed")),
         })
     }
@@ -186,6 +198,8 @@ impl fmt::Display for Slot {
             Self::Classifier { criteria, group } => write!(f, "classifier ({criteria}) of group {group}"),
             Self::Limit { group, field } => write!(f, "the {field} limit of group {group}"),
             Self::Pattern(pattern) => write!(f, "the blacklist entry {pattern:?}"),
+            Self::Item { group, pattern } => write!(f, "the blacklist entry {pattern:?} of {group}"),
+            Self::Switch => f.write_str("the switch for big queries"),
         }
     }
 }

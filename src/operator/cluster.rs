@@ -12,11 +12,13 @@ use super::{
     Context,
     backends::Enforcement,
     entry::Entry,
+    files::Files,
     gates::Gates,
     kubernetes::Failure,
     link::Link,
     pass::{CONCURRENCY, Pass, Stop},
     publish::Findings,
+    repeats::Repeats,
     store::Changes,
 };
 use crate::{
@@ -43,6 +45,8 @@ pub(super) struct Task {
     pub facts: Option<ClusterFacts>,
     pub enforcement: Enforcement,
     pub gates: Gates,
+    pub repeats: Repeats,
+    pub files: Files,
     circumstances: Circumstances,
     /// What the last plan said of the EngineCluster's own settings.
     pub own: Outcome,
@@ -71,6 +75,8 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
         facts,
         enforcement: Enforcement::default(),
         gates: Gates::default(),
+        repeats: Repeats::default(),
+        files: Files::default(),
         circumstances,
         own,
         entangled,
@@ -105,7 +111,8 @@ impl Task {
         let resync = interval(spec.as_ref().ok().and_then(|spec| spec.resync_interval.as_ref()), RESYNC);
         let sample_interval =
             interval(spec.as_ref().ok().and_then(|spec| spec.sample_interval.as_ref()), SAMPLE_INTERVAL);
-        if self.resync_at <= now {
+        let is_resync = self.resync_at <= now;
+        if is_resync {
             self.resync_at = now + resync;
             self.circumstances.attempts.clear();
             changes.everything = true;
@@ -142,6 +149,7 @@ impl Task {
             let writes = spec.is_ok_and(|spec| spec.mode == Mode::Apply);
             self.reconcile(changes, aimed.err(), writes).await;
         }
+        self.repeat().await;
         // Without its privilege the account would be shown only some groups, and no error.
         let short_sighted = self.offline.as_ref().is_some_and(|(it, _)| it.reason == Reason::PrivilegeMissing);
         self.sampling.follow(
@@ -150,6 +158,7 @@ impl Task {
             sample_interval,
         );
         if let Some(cluster) = cluster {
+            self.keep_files(&cluster, self.circumstances.held.is_some(), is_resync).await;
             self.report(&cluster).await;
         }
     }
@@ -272,6 +281,9 @@ impl Task {
             }
             if pass.api_failed {
                 self.look_soon();
+            }
+            if changes.everything || changes.objects {
+                self.repeats.statements = std::mem::take(&mut plan.repeats);
             }
             self.remember(&plan, changes.everything, ending);
             break;

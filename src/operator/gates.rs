@@ -147,7 +147,7 @@ impl Gates {
                     format!("waiting / running reached {engage_at}, so big queries are refused {until}"),
                 )
             }
-            (None, Some((reason, message))) if status.is_ready() || reason == "Paused" => {
+            (None, Some((reason, message))) if (status.is_ready() && reason != "NotReady") || reason == "Paused" => {
                 ("False", reason, message.into())
             }
             (None, _) if !status.is_ready() => ("False", "NotReady", "released until the policy is Ready".into()),

@@ -9,7 +9,7 @@ use super::{Context, entry::Entry, kubernetes::Failure, publish::Findings, store
 use crate::{
     api::{Kind, Reason},
     engine::{self, Engine, Extent},
-    model::{Change, Desired, Grantee, Problem, Settings, Snapshot},
+    model::{Change, Desired, Grantee, Problem, Settings, Slot, Snapshot},
     plan::{Attempt, Circumstances, Plan, Purpose, Step, plan},
     telemetry::METERS,
 };
@@ -241,6 +241,7 @@ fn is_drift(entry: &Entry, step: &Step, entries: &[Arc<Entry>], circumstances: &
     };
     step.purpose == Purpose::Correct
         && !step.change.unseen_differs
+        && *slot != Slot::Switch
         && was_applied(entry)
         && entry.resource.claim.get(slot).is_some()
         && (!slot.is_ceiling() || entries.iter().filter(is_source).all(|it| was_applied(it) && !it.is_terminating()))

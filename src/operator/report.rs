@@ -39,7 +39,8 @@ impl Task {
             in_use = (!kinds.is_empty()).then(|| Reason::InUse.because(waiting));
         }
         let offline = self.offline.as_ref().map(|(problem, _)| problem.clone());
-        let problem = offline.or(in_use).or(self.own.problem.clone()).or(self.link.warning.clone());
+        let own = self.files.problem(cluster, self.own.problem.clone());
+        let problem = offline.or(in_use).or(own).or(self.link.warning.clone());
         let outcome = Outcome { problem, ..self.own.clone() };
 
         let Some(known) = &cluster.engine_cluster else { return Ok(()) };

@@ -64,6 +64,17 @@ impl Planner<'_, '_> {
         Ok(())
     }
 
+    /// Repeats only what the engine has accepted, so that the switch never runs ahead of its owner's status.
+    pub(super) fn repeat_switch(&mut self) {
+        let Some(&owner) = self.ledger.owners.get(&Slot::Switch) else { return };
+        let (entry, sent) = (&self.ledger.entries[owner], self.snapshot.slots.get(&Slot::Switch).cloned());
+        let is_settled = entry.holds(&Slot::Switch) && entry.want(&Slot::Switch).is_some_and(|it| it.target() == sent);
+        if is_settled && self.ledger.held_back(owner).is_none() {
+            let change = Change { to: sent, ..self.removal(&Slot::Switch) };
+            self.plan.repeats = self.snapshot.dialect.render(&change, &self.world);
+        }
+    }
+
     /// Notes for each resource with a gate whether the engine will be refusing big queries on its behalf.
     pub(super) fn judge_gates(&mut self) {
         for at in

@@ -86,6 +86,8 @@ pub struct Plan {
     pub draining: Vec<Slot>,
     /// A group is to be dropped, and the snapshot has no usage to judge that by.
     pub needs_usage: bool,
+    /// Statements to send again after each sample, since they set what cannot be read and may be forgotten.
+    pub repeats: Vec<Statement>,
     /// When a wait ends by itself.
     pub wake_at: Option<Timestamp>,
 }
@@ -157,6 +159,7 @@ pub fn plan(resources: &[&Resource], snapshot: Result<&Snapshot, &Problem>, circ
             planner.open_gates();
             planner.run(goals);
             planner.judge_gates();
+            planner.repeat_switch();
             planner.merge_limits();
         }
         Err(problem) => ledger.release_offline(problem),

@@ -121,6 +121,10 @@ impl Ledger<'_> {
                 theirs.want(slot).map_or_else(|| want.target().as_ref() == actual, |it| it.target() == want.target());
             return match () {
                 () if entry.yields() && !theirs.yields() => Standing::Yields,
+                // Two gates agree only for the moment.
+                () if *slot == Slot::Switch => Standing::Loses(
+                    Reason::Conflict.because(format!("{slot} belongs to {}; delete one", theirs.resource.id)),
+                ),
                 () if agrees => Standing::Follows(rival),
                 () => Standing::Loses(Reason::Conflict.because(format!(
                     "{slot} belongs to {}, which sets it otherwise; make them agree, or delete one",

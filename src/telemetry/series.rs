@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::Kind,
-    model::{GroupSample, Id, Load, Slot},
+    model::{GroupSample, Id, Load, Slot, TaskLoad},
 };
 
 /// The resources that name one cluster.
@@ -47,6 +47,12 @@ const GROUP: [Figure<GroupSample>; 6] = [
     ("remote_scan_bytes_per_second", "Reads from remote storage", |it| it.consumption.remote_scan_bytes_per_second),
 ];
 
+const TASKS: [Figure<TaskLoad>; 3] = [
+    ("running_tasks", "Spark tasks that run", |it| count(Some(it.running))),
+    ("pending_tasks", "Spark tasks that wait", |it| count(Some(it.pending))),
+    ("task_load_ratio", "Pending over running Spark tasks", |it| Some(it.pressure())),
+];
+
 const CLUSTER: [Figure<Reading>; 3] = [
     ("partial", "1 if the cluster's counts may be too low", |it| Some(u8::from(it.sample.partial).into())),
     ("age_seconds", "Time since the latest sample was begun", |it| Some(it.at.elapsed().as_secs_f64())),
@@ -73,7 +79,7 @@ fn counts(page: &mut Page, name: &str, help: &str, rows: &[(Labels, u64)]) {
 
 pub(super) fn of_samples(page: &mut Page, readings: &[(Id, Arc<Reading>)], census: &BTreeMap<Id, Census>) {
     let (mut clusters, mut groups, mut shares, mut shared_queues) = (vec![], vec![], vec![], vec![]);
-    let (mut frontends, mut owners, mut hits) = (vec![], vec![], vec![]);
+    let (mut frontends, mut owners, mut hits, mut tasks) = (vec![], vec![], vec![], vec![]);
     for (id, reading) in readings {
         let (cluster, sample) = (cluster_labels(id), &reading.sample);
         for group in &sample.groups {
@@ -84,6 +90,7 @@ pub(super) fn of_samples(page: &mut Page, readings: &[(Id, Arc<Reading>)], censu
             groups.push((labels, group));
         }
         frontends.extend(sample.frontends.iter().map(|(name, up)| (cluster.with("frontend", name), u64::from(*up))));
+        tasks.extend(sample.tasks.iter().map(|(name, load)| (cluster.with("frontend", name), load)));
         hits.extend(sample.rule_hits.iter().map(|(rule, hits)| (cluster.with("rule", rule), *hits)));
         shared_queues.extend(sample.shared_queue.iter().map(|load| (cluster.clone(), load)));
         clusters.push((cluster, &**reading));
@@ -92,6 +99,7 @@ pub(super) fn of_samples(page: &mut Page, readings: &[(Id, Arc<Reading>)], censu
     figures(page, "sluice_group", &LOAD, &loads);
     figures(page, "sluice_group", &GROUP, &groups);
     figures(page, "sluice_frontend", &LOAD, &shares);
+    figures(page, "sluice_frontend", &TASKS, &tasks);
     figures(page, "sluice_shared", &LOAD, &shared_queues);
     figures(page, "sluice_sample", &CLUSTER, &clusters);
     counts(page, "sluice_group_owner_info", "The WorkloadGroup that owns a group", &owners);

@@ -44,6 +44,12 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
+  {{- if .Values.engineConfigMaps }}
+  # One for each Kylin cluster, named after it. Kubernetes deletes it with its owner.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, update]
+  {{- end }}
 {{- range $namespace := .Values.watchNamespaces | uniq | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -68,8 +68,13 @@ fn the_service_account_has_no_more_than_it_needs() {
     eventually(|| {
         (may("watch secrets") && may("update leases/sluice")).then_some(()).context("a permission is missing")
     });
-    for request in ["get secrets --namespace=default", "create secrets", "delete workloadgroups", "update leases/other"]
-    {
+    for request in [
+        "get secrets --namespace=default",
+        "create secrets",
+        "get configmaps",
+        "delete workloadgroups",
+        "update leases/other",
+    ] {
         assert!(!may(request), "it may {request}");
     }
 }

@@ -8,6 +8,7 @@ mod deletion;
 mod demo;
 mod drift;
 mod faults;
+mod kylin;
 mod lifecycle;
 mod metrics;
 mod monitoring;

@@ -82,12 +82,16 @@ impl View {
             let queue = self.bar(load.waiting, load.queue_capacity, load.queue_saturation());
             Line::from_iter([Span::from("Queue of all groups  ")].into_iter().chain(queue))
         });
+        let tasks = self.sample.tasks.iter().map(|(node, tasks)| {
+            let (node, load) = (plain(node), tasks.pressure());
+            Line::from(format!("Tasks on {node}: {} running, {} pending, load {load:.1}", tasks.running, tasks.pending))
+        });
         let gates = self.gates.iter().map(|(policy, gate)| match gate.engaged {
             true => Line::from(format!("Gate {policy} is engaged: {}", plain(&gate.message))).red(),
             false => Line::from(format!("Gate {policy} is released: {}", plain(&gate.message))),
         });
         let gaps = gaps.iter().map(|gap| Line::from(plain(gap)).dim());
-        Text::from_iter([first].into_iter().chain(shared).chain(gates).chain(gaps))
+        Text::from_iter([first].into_iter().chain(shared).chain(tasks).chain(gates).chain(gaps))
     }
 
     fn groups(&self, with_history: bool) -> Sheet {

@@ -125,7 +125,7 @@ impl Dialect for StarRocks {
             Slot::Property { user, field } => Some(accounts::render(user, field, change.to.as_ref())),
             Slot::Setting(field) => settings::render(field, change.to.as_ref()),
             // A claim that was made on another family is void, so these are never held here.
-            Slot::Rule(_) | Slot::Policy(_) | Slot::Grant { .. } | Slot::Binding { .. } => None,
+            _ => None,
         };
         statement.into_iter().map(Statement::from).collect()
     }

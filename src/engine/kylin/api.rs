@@ -1,0 +1,132 @@
+//! Calls to one Kylin node, and what their failures mean.
+//!
+//! Replies to reads hold passwords, so no problem quotes one: not its body, its message, or what a parser said of it.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use hyper::{
+    Request, StatusCode,
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
+    http::request::Builder,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::time::timeout;
+
+use super::http::Http;
+use crate::{
+    api::Reason,
+    engine::{
+        Target,
+        connection::{QUERY_DEADLINE, shorten},
+    },
+    model::Problem,
+};
+
+const JSON: &str = "application/vnd.apache.kylin-v4-public+json";
+pub(super) const METRICS: &str = "/prometheus";
+
+const USER_LOCKED: &str = "KE-010003005";
+const ACCESS_DENIED: &str = "KE-010024001";
+const NO_JOB_NODE: &str = "KE-010021004";
+const MAINTENANCE_MODE: &str = "KE-040024201";
+
+pub(super) struct Api(Http);
+
+#[derive(Deserialize)]
+struct Envelope<T> {
+    data: T,
+}
+
+#[derive(Default, Deserialize)]
+struct Failure {
+    error_code: Option<String>,
+    msg: Option<String>,
+}
+
+/// What a successful reply from `path` carries.
+pub(super) fn data<T: DeserializeOwned>(path: &str, reply: &[u8]) -> Result<T, Problem> {
+    let unreadable = |_| Reason::Unsupported.because(format!("the reply to GET {path} is not that of Kylin 5"));
+    serde_json::from_slice(reply).map(|Envelope { data }| data).map_err(unreadable)
+}
+
+fn request(method: &str, path: &str) -> Builder {
+    let accepted = if path == METRICS { "text/plain" } else { JSON };
+    Request::builder().method(method).uri(format!("/kylin/api{path}")).header(ACCEPT, accepted)
+}
+
+/// Whether Kylin is at an address. It asks without credentials, since anything may be.
+pub async fn answers(target: &Target) -> bool {
+    const PATH: &str = "/config/is_cloud";
+    let request = request("GET", PATH).body(String::new()).expect("a valid request");
+    let reply = timeout(Duration::from_secs(2), Http::new(target.clone()).exchange(request)).await;
+    matches!(reply, Ok(Ok((StatusCode::OK, body))) if data::<bool>(PATH, &body).is_ok())
+}
+
+impl Api {
+    pub fn new(target: Target) -> Self {
+        Self(Http::new(target))
+    }
+
+    pub async fn get(&mut self, path: &str) -> Result<Bytes, Problem> {
+        self.call("GET", path, "").await
+    }
+
+    pub async fn call(&mut self, method: &str, path: &str, body: &str) -> Result<Bytes, Problem> {
+        let Target { user, password, refusals, .. } = &self.0.target;
+        if refusals.is_resting() {
+            return Err(self.login_refused());
+        }
+        let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
+        let request = request(method, path).header(AUTHORIZATION, login).header(CONTENT_TYPE, "application/json");
+        let request = request.body(body.into());
+        let request = request.map_err(|_| Reason::EngineRejected.because(format!("{path:?} is no path in Kylin")))?;
+        let (status, reply) = match timeout(QUERY_DEADLINE, self.0.exchange(request)).await {
+            Ok(Ok(reply)) => reply,
+            Ok(Err(error)) => return Err(self.unreachable(&shorten(&format!("{error:#}"), 300))),
+            Err(_) => return Err(self.unreachable("no answer in time")),
+        };
+        if status.is_success() {
+            self.0.target.refusals.forget();
+            return Ok(reply);
+        }
+        Err(self.refusal(method, path, status, serde_json::from_slice(&reply).unwrap_or_default()))
+    }
+
+    /// Messages are translated, and most refusals have status 500, so they are told by their code.
+    fn refusal(&self, method: &str, path: &str, status: StatusCode, Failure { error_code, msg }: Failure) -> Problem {
+        let call = format!("{method} {path}");
+        match (status, error_code.as_deref(), msg.filter(|_| method != "GET")) {
+            (StatusCode::UNAUTHORIZED, ..) | (_, Some(USER_LOCKED), _) => {
+                self.0.target.refusals.note();
+                self.login_refused()
+            }
+            (StatusCode::FORBIDDEN, ..) | (_, Some(ACCESS_DENIED), _) => Reason::PrivilegeMissing
+                .because(format!("Kylin denies {call}; add user {:?} to its group ROLE_ADMIN", self.0.target.user)),
+            (_, Some(NO_JOB_NODE | MAINTENANCE_MODE), _) => Reason::BackendUnavailable.because(
+                "Kylin takes no writes in maintenance mode, or with no job node; this goes on by itself afterwards",
+            ),
+            (.., Some(said)) => Reason::EngineRejected.because(format!(
+                "the engine refused `{call}`: {}; change the spec or the engine to suit; Sluice tries again at each resync",
+                shorten(&said.split_whitespace().collect::<Vec<_>>().join(" "), 300)
+            )),
+            _ => self.unreachable(&format!("{call} gave HTTP status {}", status.as_u16())),
+        }
+    }
+
+    fn login_refused(&self) -> Problem {
+        Reason::AuthenticationFailed.because(format!(
+            "Kylin refused the login of user {:?}, or has locked it; correct the credentials Secret (a trailing newline \
+             counts). The same password is tried ever more rarely, since Kylin counts failures",
+            self.0.target.user
+        ))
+    }
+
+    pub fn unreachable(&self, cause: &str) -> Problem {
+        Reason::ClusterUnreachable.because(format!(
+            "cannot use the Kylin node at {}: {cause}; check it, and the EngineCluster's endpoint and tls",
+            self.0.address()
+        ))
+    }
+}

@@ -1,0 +1,89 @@
+//! Kylin as the commands see it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use md5::{Digest, Md5};
+use serde_json::json;
+
+use super::{Kylin, Server, blacklist, projects, settings, unsupported};
+use crate::{
+    api::{Kind, Product},
+    engine::{java, offline::Premises},
+    model::{
+        Advice, Capacity, Desired, Explanation, Export, Fields, Group, Guide, Id, Problem, Question, Rule, Settings,
+        Slot, Snapshot, list,
+    },
+};
+
+/// One node, which has been restarted with the settings.
+pub fn imagine(premises: &Premises) -> Vec<(Product, Snapshot)> {
+    let properties = settings::properties();
+    let settings = Some(properties.defaults().overlaid(&properties.remembered(&premises.settings)));
+    let server = Server { serves_queries: true, instance: None, settings };
+    let kylin = Kylin { servers: [("any node".into(), server)].into(), ..Kylin::default() };
+    vec![(Product::Kylin, Snapshot::empty(Arc::new(kylin), "imagined".into()))]
+}
+
+impl Kylin {
+    /// Only an item that refuses its queries in every project is what a rule makes.
+    fn export_rules(&self, snapshot: &Snapshot, export: &mut Export) {
+        let mut refusing = BTreeMap::<&str, usize>::new();
+        for (slot, item) in &snapshot.slots {
+            if let Slot::Item { pattern, .. } = slot {
+                *refusing.entry(pattern).or_default() += usize::from(blacklist::refuses_all(item));
+            }
+        }
+        for (regex, projects) in refusing {
+            if projects < self.projects.iter().flatten().count() {
+                let why = "it does not refuse every match in every project";
+                export.remarks.push(format!("the blacklist item {regex:?} is left out: {why}"));
+                continue;
+            }
+            let label = format!("blacklist-{:.8x}", Md5::digest(regex));
+            let fields = [("sql".into(), json!(blacklist::sql_for(regex))), ("global".into(), json!(true))].into();
+            let rule = Rule { name: label.parse().expect("a valid name"), fields, samples: Default::default() };
+            export.specs.push((Id::label(Kind::SqlBlockRule, &label), Desired::Rule(rule)));
+        }
+        let exact = Some(self.exact_items).filter(|count| *count > 0);
+        export
+            .remarks
+            .extend(exact.map(|count| format!("blacklist items with an exact statement are left out: {count}")));
+    }
+}
+
+impl Guide for Kylin {
+    fn export(&self, snapshot: &Snapshot) -> Export {
+        let mut export = Export::default();
+        for (slot, project) in snapshot.groups() {
+            if let Some((name, slots)) = slot.object().zip(projects::slots(project)) {
+                let fields = [("maxConcurrency".into(), json!(slots))].into();
+                let group = Group { name: name.clone(), compute_groups: Vec::new(), fields };
+                export.specs.push((Id::label(Kind::WorkloadGroup, name), Desired::Group(group)));
+            }
+        }
+        self.export_rules(snapshot, &mut export);
+        let customised = list(self.customised().iter().map(|(field, _)| field));
+        if !customised.is_empty() {
+            export
+                .remarks
+                .push(format!("kylin.properties has values for these fields of the EngineCluster: {customised}"));
+        }
+        export
+    }
+
+    fn advise(&self, _: &Snapshot) -> Vec<Advice> {
+        Vec::new()
+    }
+
+    fn capacity(&self, group: &Settings, frontends: i64) -> Capacity {
+        Capacity { running: projects::slots(group).map(|slots| slots * frontends), waiting: Some(0) }
+    }
+
+    fn matches(&self, rule: &Fields, statement: &str) -> Result<bool, String> {
+        java::finds(rule.get("sql").and_then(|sql| sql.as_str()).ok_or("it has no sql")?, statement)
+    }
+
+    fn explain(&self, _: &Question, _: &Snapshot) -> Result<Explanation, Problem> {
+        Err(unsupported("sluice explain", "each client chooses its project, and no limit depends on the user"))
+    }
+}

@@ -1,0 +1,103 @@
+//! A group is an existing project, of which Sluice sets one override: how many queries may run on each node.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Kylin, NAME, api::data, unsupported};
+use crate::{
+    api::Reason,
+    engine::property::{Properties, Property, property},
+    model::{Fields, Group, Name, Problem, Settings, Slot, Unit, Want, Wants, Word, list},
+};
+
+pub(super) const LIST: &str = "/projects?page_size=100000";
+/// Unset, the project has the limit of `kylin.properties`.
+const LIMIT: Property = property("maxConcurrency", "kylin.query.project-concurrent-running-threshold", Unit::Count, "");
+
+#[derive(Clone, Debug)]
+pub(super) struct Project {
+    pub name: Word,
+    pub uuid: String,
+    pub settings: Settings,
+}
+
+impl Project {
+    /// `None` if no resource could name it.
+    pub fn slot(&self) -> Option<Slot> {
+        Some(Slot::Group { name: self.name.parse().ok()?, compute_group: None })
+    }
+}
+
+fn properties() -> Properties {
+    Properties(vec![LIMIT])
+}
+
+/// A project's own limit on each node. To Kylin 0 is none.
+pub(super) fn slots(project: &Settings) -> Option<i64> {
+    project.number(LIMIT.field).filter(|slots| *slots > 0)
+}
+
+/// Oldest first.
+pub(super) fn read(reply: &[u8]) -> Result<Vec<Project>, Problem> {
+    #[derive(Deserialize)]
+    struct Page {
+        value: Vec<Listed>,
+    }
+    #[derive(Deserialize)]
+    struct Listed {
+        name: String,
+        uuid: String,
+        create_time_utc: i64,
+        override_kylin_properties: Option<BTreeMap<String, Option<String>>>,
+    }
+    let mut listed = data::<Page>(LIST, reply)?.value;
+    listed.sort_by_cached_key(|project| (project.create_time_utc, project.uuid.clone()));
+    let project = |Listed { name, uuid, override_kylin_properties: overrides, .. }| {
+        let limit = overrides.and_then(|mut overrides| overrides.remove(LIMIT.key)?).unwrap_or_default();
+        // Kylin allows no other name, and this one goes into paths.
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        Some(Project {
+            name: name.parse().ok().filter(|_| is_plain)?,
+            uuid,
+            settings: properties().read(|_| Some(&limit)),
+        })
+    };
+    Ok(listed.into_iter().filter_map(project).collect())
+}
+
+pub(super) fn restored(found: Option<&Fields>) -> Settings {
+    properties().defaults().overlaid(&found.map(|found| properties().remembered(found)).unwrap_or_default())
+}
+
+pub(super) fn render(project: &Name, to: &Settings) -> String {
+    match to.number(LIMIT.field) {
+        Some(limit) => format!("PUT /projects/{project}/config {}", json!({LIMIT.key: limit.to_string()})),
+        None => format!("POST /projects/config/deletion {}", json!({"project": **project, "config_name": LIMIT.key})),
+    }
+}
+
+impl Kylin {
+    pub(super) fn group_wants(&self, group: &Group) -> Result<Wants, Problem> {
+        let no_queue = "a query that finds no slot is rejected at once, so remove it";
+        let declared =
+            properties().declared_or(&group.fields, NAME, &[("maxQueueSize", no_queue), ("queueTimeout", no_queue)])?;
+        if !group.compute_groups.is_empty() {
+            return Err(unsupported("spec.computeGroups", "remove it"));
+        }
+        if declared.number(LIMIT.field) == Some(0) {
+            return Err(unsupported("spec.maxConcurrency 0, which it takes for no limit", "use 1 or more"));
+        }
+        if let Some(projects) = self.projects.as_ref().filter(|projects| !projects.contains(&*group.name)) {
+            return Err(Reason::DependencyNotReady.because(format!(
+                "project {} does not exist; create it in Kylin, or have spec.name name one of: {}",
+                group.name,
+                list(projects)
+            )));
+        }
+        let slot = Slot::Group { name: group.name.clone(), compute_group: None };
+        let want = Want { defaults: properties().defaults(), ..Want::new(slot, Some(declared)) };
+        Ok(Wants { slots: vec![want], ..Wants::default() })
+    }
+}

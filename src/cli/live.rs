@@ -63,7 +63,8 @@ pub async fn forecast(
     for resource in &mut resources {
         (resource.paused_until, resource.tracked) = (None, false);
     }
-    let (mut steps, mut world, mut circumstances) = (Vec::new(), snapshot.clone(), Circumstances::default());
+    let (mut steps, mut world) = (Vec::new(), snapshot.clone());
+    let mut circumstances = Circumstances { forecast: true, ..Circumstances::default() };
     loop {
         let mut plan = plan(&resources.iter().collect::<Vec<_>>(), Ok(&world), &circumstances);
         for (resource, outcome) in resources.iter_mut().zip(&mut plan.outcomes) {

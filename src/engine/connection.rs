@@ -101,10 +101,14 @@ impl Connection {
         // An error may quote a user's regex, which must not pass for the engine's own words.
         let (message, sent) = (error.message.to_lowercase(), sql.to_lowercase());
         let says = |phrases: &[&str]| phrases.iter().any(|it| message.contains(it) && !sent.contains(it));
-        if says(&["forwardtomasterexception", "failed to get master client", "node catalog is not ready"]) {
+        // 2.1 passes on Java's bare error. A setting for all frontends gets the same from any that has just died.
+        let cannot_forward = says(&["exception, msg: java.net."]) && !sent.starts_with("admin set");
+        if cannot_forward
+            || says(&["forwardtomasterexception", "failed to get master client", "node catalog is not ready"])
+        {
             return unreachable(&self.address, "it cannot reach its master");
         }
-        if says(&["no backend available", "no scannode backend available"]) {
+        if says(&["no backend available", "no available backends", "no scannode backend available"]) {
             return Reason::BackendUnavailable
                 .because("no backend is alive to answer; start one, and this goes on by itself");
         }

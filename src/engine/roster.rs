@@ -1,4 +1,4 @@
-//! A sampler's connections, one to each frontend, which follow the frontends as they come and go.
+//! Connections, one to each frontend, which follow the frontends as they come and go.
 //!
 //! A frontend that is down holds up one sample only: after that it is dialled in the background.
 
@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{api::Reason, model::Problem};
 
-const LIST: &str = "SHOW FRONTENDS";
-const DEADLINE: Duration = Duration::from_secs(2);
+pub const LIST: &str = "SHOW FRONTENDS";
+pub const DEADLINE: Duration = Duration::from_secs(2);
 /// For the connections of the first sample, which may be a command's only one and go through tunnels.
 const FIRST_PATIENCE: Duration = Duration::from_secs(10);
 /// For a connection to a frontend that was down last time.
@@ -47,6 +47,8 @@ struct Line {
     patience: Duration,
     opening: Option<JoinHandle<Result<Connection, Problem>>>,
     connection: Option<Connection>,
+    /// How many connections it has had.
+    opened: u32,
 }
 
 struct Rest {
@@ -57,7 +59,7 @@ struct Rest {
 
 impl Line {
     fn new(target: Target, set_up: Arc<str>, patience: Duration) -> Self {
-        Self { target, set_up, patience, opening: None, connection: None }
+        Self { target, set_up, patience, opening: None, connection: None, opened: 0 }
     }
 
     async fn ask(&mut self, sql: &str) -> Result<Table, Problem> {
@@ -66,7 +68,7 @@ impl Line {
                 Some(connection) => (connection, false),
                 None => (self.open().await.inspect_err(|_| self.patience = SHORT_PATIENCE)?, true),
             };
-            self.patience = DEADLINE;
+            (self.patience, self.opened) = (DEADLINE, self.opened + u32::from(is_new));
             let reply = timeout(DEADLINE, connection.query(sql)).await.map_err(|_| self.silence())?;
             self.connection = (!reply.as_ref().is_err_and(is_outage)).then_some(connection);
             // An idle connection that was closed is no news until a new one fails too.
@@ -105,6 +107,11 @@ impl Member {
         self.line.connection.is_some()
     }
 
+    /// Rises when a connection has been made anew, as it must be after a restart.
+    pub fn connections(&self) -> u32 {
+        self.line.opened
+    }
+
     pub async fn ask(&mut self, sql: &str) -> Result<Table, Problem> {
         self.line.ask(sql).await
     }
@@ -128,26 +135,33 @@ impl Roster {
         let table = if by_entrance { self.entrance.ask(LIST).await? } else { self.ask_any(LIST).await? };
         let host = if table.position("Host").is_some() { "Host" } else { "IP" };
         let is_alone = table.records().count() == 1;
-        let rows = table.select([host, "QueryPort", "Alive"])?.zip(table.records());
-        let mut known = std::mem::take(&mut self.members);
-        let patience = if known.is_empty() { FIRST_PATIENCE } else { DEADLINE };
-        for ([host, port, alive], cell) in rows {
-            let address: Arc<str> = format!("{host}:{port}").into();
-            let mut member = known.remove(&address).unwrap_or_else(|| {
-                // A frontend that has never started is listed with port 0, where nothing answers.
-                let target = self.entrance.target.at(host, port.parse().unwrap_or_default());
-                let line = Line::new(target, self.entrance.set_up.clone(), patience);
-                Member { line, listed_alive: false, alias: None }
-            });
+        let patience = if self.members.is_empty() { FIRST_PATIENCE } else { DEADLINE };
+        self.enrol(table.select([host, "QueryPort"])?, patience);
+        for ([host, port, alive], cell) in table.select([host, "QueryPort", "Alive"])?.zip(table.records()) {
+            let Some(member) = self.members.get_mut(format!("{host}:{port}").as_str()) else { continue };
             member.listed_alive = alive == "true";
             // This spares a connection, and serves a frontend that cannot be reached by its own address.
             if by_entrance && (is_alone || cell("CurrentConnected") == Some("Yes")) {
                 (member.line.connection, member.line.opening) = (self.entrance.connection.take(), None);
             }
-            self.members.insert(address, member);
         }
         self.entrance.connection.take_if(|_| !by_entrance);
         Ok(())
+    }
+
+    /// Makes these hosts and ports the members. `patience` is for the first connection to a new one.
+    pub fn enrol<'a>(&mut self, frontends: impl Iterator<Item = [&'a str; 2]>, patience: Duration) {
+        let mut known = std::mem::take(&mut self.members);
+        for [host, port] in frontends {
+            let address: Arc<str> = format!("{host}:{port}").into();
+            let member = known.remove(&address).unwrap_or_else(|| {
+                // A frontend that has never started is listed with port 0, where nothing answers.
+                let target = self.entrance.target.at(host, port.parse().unwrap_or_default());
+                let line = Line::new(target, self.entrance.set_up.clone(), patience);
+                Member { line, listed_alive: false, alias: None }
+            });
+            self.members.insert(address, member);
+        }
     }
 
     /// Asks all members at once. Each reply is reduced as it arrives, so that few tables are in memory together.

@@ -109,13 +109,16 @@ pub struct Want {
     pub defaults: Settings,
     /// What is written but cannot be read back, such as the compute group of a policy. The claim remembers it.
     pub unseen: Settings,
+    /// `unseen` differs with each connection, so only the operator can tell anything by it.
+    pub per_connection: bool,
     /// Slots that must exist first.
     pub needs: Vec<Slot>,
 }
 
 impl Want {
     pub fn new(slot: Slot, declared: Option<Settings>) -> Self {
-        Self { slot, declared, defaults: Settings::default(), unseen: Settings::default(), needs: Vec::new() }
+        let (defaults, unseen, per_connection, needs) = Default::default();
+        Self { slot, declared, defaults, unseen, per_connection, needs }
     }
 
     /// A slot that only has to be there.

@@ -42,6 +42,8 @@ pub struct Circumstances {
     pub held: Option<Problem>,
     /// Terminating resources give up what they hold without touching the engine.
     pub abandon: bool,
+    /// The plan is a command's, made on a connection of its own.
+    pub forecast: bool,
     /// What has been sent already, by slot and target.
     pub attempts: BTreeMap<(Slot, Option<Settings>), Attempt>,
     /// Resources whose claim cannot be written or confirmed just now.

@@ -54,7 +54,8 @@ impl Planner<'_, '_> {
             return Err(refusal);
         }
         let entry = &mut self.ledger.entries[owner];
-        if change.from.is_some() && entry.claim.get(slot).is_some_and(|hold| hold.unseen != memo(&want.unseen)) {
+        let comparable = change.from.is_some() && !(want.per_connection && self.ledger.circumstances.forecast);
+        if comparable && entry.claim.get(slot).is_some_and(|hold| hold.unseen != memo(&want.unseen)) {
             match self.ledger.circumstances.attempts.get(&(slot.clone(), change.to.clone())) {
                 Some(Attempt::Accepted(_)) => entry.written.push((slot.clone(), memo(&want.unseen))),
                 _ => change.unseen_differs = true,

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -195,8 +196,15 @@ impl Simulator {
         let (Port::Closed(socket), Some(runtime)) = (&mut *port, &self.runtime) else { return Ok(()) };
         let address = self.addresses[frontend];
         let _context = runtime.enter();
-        let socket = socket.take().map_or_else(|| bind(address), Ok)?;
-        let listener = socket.listen(1024).with_context(|| format!("cannot listen on {address}"))?;
+        // A child that another thread is just starting holds a copy of the old listener until its `exec`.
+        let deadline = Instant::now() + Duration::from_secs(5);
+        let listener = loop {
+            let socket = socket.take().map_or_else(|| bind(address), Ok);
+            match socket.and_then(|it| it.listen(1024).with_context(|| format!("cannot listen on {address}"))) {
+                Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(20)),
+                listener => break listener?,
+            }
+        };
         let (present, gone) = mpsc::channel();
         let server = Server { listener, frontend, shared: self.shared.clone(), tls: self.tls.clone(), present };
         self.shared.lock().cluster.frontends[frontend].health = Health::Up;

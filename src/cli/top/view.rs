@@ -117,7 +117,10 @@ impl View {
     /// Its length is for the whole cluster, and its colour for the fullest frontend.
     fn bar(&self, used: Option<u64>, room: Option<u64>, fullest: Option<f64>) -> Line<'static> {
         let figure = used.map_or("?".into(), |used| format!("{}{used}", if self.sample.partial { "≥" } else { "" }));
-        let Some((used, room @ 1..)) = used.zip(room) else { return format!("{:BAR$} {figure}", "").into() };
+        let Some((used, room @ 1..)) = used.zip(room) else {
+            let room = room.filter(|_| used.is_none()).map(|room| format!("/{room}")).unwrap_or_default();
+            return format!("{:BAR$} {figure}{room}", "").into();
+        };
         // Only a bar with no room left is full, and only an unused one is empty.
         let filled = ((used * BAR as u64 / room) as usize).clamp(usize::from(used > 0), BAR);
         let colour = match fullest.unwrap_or_default() {

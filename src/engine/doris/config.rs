@@ -1,26 +1,24 @@
 //! The frontends' settings. Each frontend holds its own, so those besides the master are asked one by one.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
 use md5::{Digest, Md5};
-use tokio::time::{Instant, timeout};
 
 use super::release::{Release, Trait::*};
 use crate::{
-    engine::{Target, connection::Connection},
+    engine::{
+        Target,
+        connection::{Connection, Table},
+        roster::{self, Member, Roster},
+    },
     model::Problem,
 };
 
 pub(super) const CPU_MODE_KEY: &str = "enable_cpu_hard_limit";
-pub(super) const FRONTENDS: &str = "SHOW FRONTENDS";
 pub(super) const PIPELINE: &str = "SHOW GLOBAL VARIABLES LIKE '%enable_pipeline_engine'";
 pub(super) const OWN_ANSWERS: &str = "SET forward_to_master = false";
-
-/// A frontend that does not answer in this time is left out, so that it holds up no pass for long.
-const PEER_DEADLINE: Duration = Duration::from_secs(2);
-const PEER_RETRY: Duration = Duration::from_secs(30);
 
 /// What bears on workloads. The limits and the CPU mode are the master's.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,65 +70,56 @@ pub(super) fn patterns(release: Release) -> impl Iterator<Item = &'static str> {
     ["workload%", "enable_query_queue"].into_iter().chain(release.has(CpuMode).then_some(CPU_MODE_KEY))
 }
 
-/// The settings whose names end as one of the patterns does. An experimental one is listed with a prefix.
+/// An experimental setting is listed with a prefix.
+fn read_values(table: &Table) -> Result<Values, Problem> {
+    let rows = table.select(["Key", "Value"])?;
+    Ok(rows.map(|[key, value]| (key.trim_start_matches("experimental_").into(), value.into())).collect())
+}
+
+/// The settings whose names end as one of the patterns does.
 pub(super) async fn values(connection: &mut Connection, patterns: Vec<&str>) -> Result<Values, Problem> {
     let mut values = Values::new();
     for pattern in patterns {
-        let table = connection.query(&show(pattern)).await?;
-        let rows = table.select(["Key", "Value"])?;
-        values.extend(rows.map(|[key, value]| (key.trim_start_matches("experimental_").into(), value.into())));
+        values.extend(read_values(&connection.query(&show(pattern)).await?)?);
     }
     Ok(values)
 }
 
-/// Reads the [`Config`], and keeps a connection to each frontend that the main one does not speak for.
-pub(super) struct Survey {
-    target: Target,
-    /// When the main connection was made.
-    since: Timestamp,
-    peers: BTreeMap<(String, u16), Peer>,
+/// One that does not answer is left out, and holds up no pass for long.
+async fn values_of(peer: &mut Member, release: Release) -> Option<Values> {
+    let mut values = Values::new();
+    for pattern in patterns(release) {
+        values.extend(read_values(&peer.ask(&show(pattern)).await.ok()?).ok()?);
+    }
+    Some(values)
 }
 
-#[derive(Default)]
-struct Peer {
-    connection: Option<(Connection, Timestamp)>,
-    retry_at: Option<Instant>,
+/// Reads the [`Config`], and keeps a connection to each frontend that the main one does not speak for.
+pub(super) struct Survey {
+    peers: Roster,
+    /// When the main connection was made.
+    since: Timestamp,
 }
 
 impl Survey {
     pub fn new(target: &Target) -> Self {
-        Self { target: target.clone(), since: Timestamp::now(), peers: BTreeMap::new() }
+        Self { peers: Roster::new(target, OWN_ANSWERS), since: Timestamp::now() }
     }
 
     pub async fn read(&mut self, connection: &mut Connection, release: Release) -> Result<Config, Problem> {
-        let table = connection.query(FRONTENDS).await?;
-        let (mut master, mut starts, mut known) = (String::new(), BTreeMap::new(), std::mem::take(&mut self.peers));
-        let rows = table.select(["Host", "QueryPort", "Alive", "IsMaster", "CurrentConnected"])?.zip(table.records());
-        for ([host, port, _, is_master, connected], cell) in rows.filter(|([_, _, alive, ..], _)| *alive == "true") {
-            let address = (host.to_owned(), port.parse().unwrap_or_default());
-            if is_master == "true" {
-                master = format!("{host}:{port}");
-            }
-            if is_master != "true" || connected != "Yes" {
-                self.peers.insert(address.clone(), known.remove(&address).unwrap_or_default());
-            }
-            starts.insert(address, cell("LastStartTime").map(String::from));
-        }
+        let table = connection.query(roster::LIST).await?;
+        let rows = table.select(["Host", "QueryPort", "IsMaster", "CurrentConnected", "Alive"])?;
+        let alive: Vec<_> = rows.filter(|[.., alive]| *alive == "true").collect();
+        let peers = alive.iter().filter(|[_, _, is_master, connected, _]| (*is_master, *connected) != ("true", "Yes"));
+        self.peers.enrol(peers.map(|[host, port, ..]| [*host, *port]), roster::DEADLINE);
 
         let own = values(connection, patterns(release).collect()).await?;
-        let asked = self.peers.iter_mut().map(|((host, port), peer)| {
-            let target = self.target.at(host, *port);
-            async move { Some((format!("{host}:{port}"), peer.ask(&target, release).await?)) }
-        });
+        let peers = self.peers.members().iter_mut();
+        let asked =
+            peers.map(|(address, peer)| async move { Some((address.to_string(), values_of(peer, release).await?)) });
         let mut all: BTreeMap<String, Values> = join_all(asked).await.into_iter().flatten().collect();
-        all.insert(master, own.clone());
-
-        // 2.0 does not show when a frontend started, but a restart ends the connections to it.
-        let started = |(address, shown): (&(String, u16), &Option<String>)| {
-            let peer = self.peers.get(address).map(|peer| peer.connection.as_ref().map(|(_, since)| *since));
-            shown.clone().unwrap_or_else(|| peer.unwrap_or(Some(self.since)).unwrap_or_default().to_string())
-        };
-        let starts = Md5::digest(starts.iter().map(started).collect::<Vec<_>>().join(","));
+        let master = alive.iter().find(|[_, _, is_master, ..]| *is_master == "true");
+        all.insert(master.map_or("the master".into(), |[host, port, ..]| format!("{host}:{port}")), own.clone());
 
         let is = |values: &Values, key: &str, value: bool| values.get(key).is_some_and(|it| it.parse() == Ok(value));
         let having = |key, value| all.iter().filter(|(_, it)| is(it, key, value)).map(|(at, _)| at.clone()).collect();
@@ -144,37 +133,23 @@ impl Survey {
                 && connection.query(PIPELINE).await?.select(["Value"])?.any(|[value]| value == "false"),
             hard_cpu,
             cpu_dissenters: having(CPU_MODE_KEY, !hard_cpu),
-            starts: format!("{starts:.12x}"),
+            starts: self.starts(&table),
             max_groups: limit("workload_group_max_num", usual.max_groups),
             max_policies: limit("workload_max_policy_num", usual.max_policies),
             max_conditions: limit("workload_max_condition_num_in_policy", usual.max_conditions),
             ..usual
         })
     }
-}
 
-impl Peer {
-    async fn ask(&mut self, target: &Target, release: Release) -> Option<Values> {
-        if self.retry_at.is_some_and(|at| at > Instant::now()) {
-            return None;
+    /// 2.0 does not show when a frontend started, but a restart ends the connections to it.
+    fn starts(&mut self, frontends: &Table) -> String {
+        let mut signs: Vec<String> =
+            frontends.records().filter_map(|cell| Some(cell("LastStartTime")?.into())).collect();
+        if signs.is_empty() {
+            let peers = self.peers.members().iter().map(|(address, peer)| format!("{address} {}", peer.connections()));
+            signs.extend(peers.chain([self.since.to_string()]));
         }
-        let answer = timeout(PEER_DEADLINE, self.exchange(target, release)).await;
-        // A refusal is quick, so only silence is worth a pause.
-        self.retry_at = answer.is_err().then(|| Instant::now() + PEER_RETRY);
-        answer.ok()?.inspect_err(|problem| tracing::debug!("cannot read the settings of {target:?}: {problem}")).ok()
-    }
-
-    async fn exchange(&mut self, target: &Target, release: Release) -> Result<Values, Problem> {
-        if let Some((mut connection, since)) = self.connection.take()
-            && let Ok(values) = values(&mut connection, patterns(release).collect()).await
-        {
-            self.connection = Some((connection, since));
-            return Ok(values);
-        }
-        let mut connection = Connection::open(target).await?;
-        connection.query(OWN_ANSWERS).await?;
-        let values = values(&mut connection, patterns(release).collect()).await?;
-        self.connection = Some((connection, Timestamp::now()));
-        Ok(values)
+        signs.sort();
+        format!("{:.12x}", Md5::digest(signs.join(",")))
     }
 }

@@ -229,7 +229,7 @@ impl<'a> Case<'a> {
                 !release.has(FirstGroups),
                 "SET bypass_workload_group = true skips the queue, but not the backends' limits",
             ),
-            (release.has(PipelineSwitch), "SET enable_pipeline_engine = false takes the query out of its group"),
+            (release.has(FirstGroups), "SET enable_pipeline_engine = false takes the query out of its group"),
             (release.has(ExemptSessions), "SET internal_session = true skips the block rules"),
         ];
         escapes.extend(traits.into_iter().filter(|(holds, _)| *holds).map(|(_, escape)| escape.into()));

@@ -21,7 +21,7 @@ use crate::{
     engine::{
         Engine, Extent, Sampler, Target,
         connection::{Connection, Table},
-        identify, is_outage, sql,
+        identify, is_outage, roster, sql,
     },
     model::{Accounts, Detail, Dialect, Expectation, Login, Name, Problem, Snapshot, Statement, Usage, User},
 };
@@ -29,13 +29,19 @@ use crate::{
 pub(super) const OWN_GRANTS: &str = "SHOW GRANTS";
 pub(super) const CLOUD_KEYS: [&str; 2] = ["cloud_unique_id", "deploy_mode"];
 
-/// Reads on a follower wait for the master, no queue, cache or rule stands in the way, and backslashes are escapes.
-pub(super) fn session(release: Release) -> String {
+/// What keeps queues, caches and rules out of the way of a session.
+pub(super) fn unhindered(release: Release) -> String {
     let bypass = if release.has(FirstGroups) { "" } else { ", bypass_workload_group = true" };
     let exempt = if release.has(ExemptSessions) { ", internal_session = true" } else { "" };
+    format!("workload_group = 'normal', enable_sql_cache = false{bypass}{exempt}")
+}
+
+/// Reads on a follower wait for the master, and backslashes are escapes.
+pub(super) fn session(release: Release) -> String {
     format!(
         "SET enable_strong_consistency_read = true, show_user_default_role = true, forward_to_master = true, \
-         workload_group = 'normal', sql_mode = '', enable_sql_cache = false, query_timeout = 8{bypass}{exempt}"
+         sql_mode = '', query_timeout = 8, {}",
+        unhindered(release)
     )
 }
 
@@ -77,7 +83,7 @@ impl Frontend {
             return Err(Reason::PrivilegeMissing.because(format!("user {} lacks ADMIN_PRIV; {remedy}", target.user)));
         }
 
-        let frontends = connection.query(config::FRONTENDS).await?;
+        let frontends = connection.query(roster::LIST).await?;
         let (cluster_id, fingerprint) = identify(&frontends)?;
         // Before 4.x, cloud mode makes no difference to groups.
         let keys = CLOUD_KEYS.into_iter().filter(|_| release.has(ComputeGroups));

@@ -15,6 +15,21 @@ use crate::{
 
 pub(super) const SHOW: &str = "SHOW WORKLOAD GROUPS";
 
+type Record<'a> = Box<dyn Fn(&str) -> Option<&'a str> + 'a>;
+
+/// Each group of a reply to [`SHOW`] as a lookup by column name, also where the engine gives a row for each property.
+pub(super) fn records<'a>(table: &'a Table) -> Result<Vec<Record<'a>>, Problem> {
+    if table.position("Item").is_none() {
+        return Ok(table.records().map(|cell| Box::new(cell) as Record).collect());
+    }
+    let mut groups = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for [id, name, item, value] in table.select(["Id", "Name", "Item", "Value"])? {
+        groups.entry(id).or_default().extend([("Id", id), ("Name", name), (item, value)]);
+    }
+    let record = |items: BTreeMap<&'a str, &'a str>| Box::new(move |item: &str| items.get(item).copied()) as Record;
+    Ok(groups.into_values().map(record).collect())
+}
+
 impl Doris {
     /// The copies that a spec asks for, the default compute group's first.
     pub(super) fn copies(&self, group: &Group) -> Vec<Slot> {
@@ -177,23 +192,12 @@ impl Doris {
         Some(self.copy(&cell("Name")?.parse().ok()?, compute_group.as_ref()))
     }
 
-    /// Each group's settings, from either layout.
     pub(super) fn read_groups(&self, table: &Table) -> Result<Vec<(Slot, Settings)>, Problem> {
-        if !self.release.has(FirstGroups) {
-            let group = |cell| Some((self.group_slot(&cell)?, self.group_properties.read(cell)));
-            return Ok(table.records().filter_map(group).collect());
-        }
-        let mut groups = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for [name, item, value] in table.select(["Name", "Item", "Value"])? {
-            groups.entry(name).or_default().extend([("Name", name), (item, value)]);
-        }
-        // Overcommit has no row while it is unset.
+        // 2.0 has no row for overcommit while it is unset.
         let unlisted = self.group_properties.defaults().filter(|field, _| field == OVERCOMMIT);
-        let group = |items: BTreeMap<&str, &str>| {
-            let cell = |item: &str| items.get(item).copied();
-            Some((self.group_slot(cell)?, unlisted.clone().overlaid(&self.group_properties.read(cell))))
-        };
-        Ok(groups.into_values().filter_map(group).collect())
+        let group =
+            |cell| Some((self.group_slot(&cell)?, unlisted.clone().overlaid(&self.group_properties.read(cell))));
+        Ok(records(table)?.into_iter().filter_map(group).collect())
     }
 
     /// What a Ready group should know of its queue.

@@ -4,7 +4,7 @@
 use super::{Doris, accounts, config, frontend, groups, policies, release::Trait::*, rules, sampler, usage};
 use crate::{
     api::{Metric, Operator},
-    engine::{self, sql},
+    engine::{self, roster, sql},
     model::{Change, Clause, Dialect, Grantee, Login, Name, Settings, Slot, Snapshot, Value},
 };
 
@@ -21,12 +21,13 @@ impl Doris {
         if !self.release.has(FirstGroups) {
             reads.extend([policies::SELECT, usage::ACTIVE, usage::VIEW_DATABASES].map(String::from));
             reads.push(usage::views_in(SAMPLE));
-            reads.extend(sampler::selects());
+            reads.extend(sampler::selects(self.release));
         }
         if self.release.has(RulesSeeEverything) {
             let session = [engine::VERSION, frontend::OWN_GRANTS, &frontend::session(self.release)].map(String::from);
-            let objects = [groups::SHOW, rules::SHOW, config::FRONTENDS, config::PIPELINE, config::OWN_ANSWERS];
+            let objects = [groups::SHOW, rules::SHOW, roster::LIST, config::PIPELINE, config::OWN_ANSWERS];
             reads.extend(session.into_iter().chain(objects.map(String::from)));
+            reads.push(sampler::session(self.release));
             reads.extend(config::patterns(self.release).chain(frontend::CLOUD_KEYS).map(config::show));
             reads.extend(accounts::reads(&Login { user: sample(), host: sample() }));
             reads.extend(usage::shows(SAMPLE).into_iter().filter(|_| !self.release.has(FirstGroups)));

@@ -48,6 +48,7 @@ impl Doris {
         Ok(Want {
             defaults: self.rule_properties.defaults(),
             unseen: forgettable.then(|| ("frontendStarts", Value::text(&self.config.starts))).into_iter().collect(),
+            per_connection: self.release.has(FirstGroups),
             ..Want::new(Slot::Rule(rule.name.clone()), Some(declared))
         })
     }

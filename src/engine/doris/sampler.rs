@@ -1,4 +1,4 @@
-//! Samples Doris: SHOW on each frontend, then three system tables through any one of them. None takes a queue slot.
+//! Samples Doris: SHOW on each frontend, then up to three system tables through any one of them. None takes a queue slot.
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +12,8 @@ use k8s_openapi::jiff::{Timestamp, civil::DateTime};
 use super::{
     Doris,
     counts::{self, Active, Shown},
-    groups,
+    frontend, groups,
+    release::{ONLY_4, Release, SINCE_2_1, SINCE_2_1_7, Trait::FirstGroups},
 };
 use crate::{
     api::Reason,
@@ -21,14 +22,15 @@ use crate::{
 };
 
 /// Each frontend answers for itself, and so does not wait for a master that hangs.
-const SESSION: &str = "SET forward_to_master = false, enable_strong_consistency_read = false, \
-    bypass_workload_group = true, workload_group = 'normal', enable_sql_cache = false, time_zone = 'UTC', \
-    query_timeout = 3";
+pub(super) fn session(release: Release) -> String {
+    format!(
+        "SET forward_to_master = false, enable_strong_consistency_read = false, time_zone = 'UTC', query_timeout = 3, {}",
+        frontend::unhindered(release)
+    )
+}
 
 const COUNTS: &str = "SELECT WORKLOAD_GROUP_ID, FRONTEND_INSTANCE, QUERY_STATUS, QUERY_START_TIME, QUEUE_START_TIME \
     FROM information_schema.active_queries";
-const QUERIES: &str = "SELECT WORKLOAD_GROUP_ID, FRONTEND_INSTANCE, QUERY_STATUS, QUERY_START_TIME, QUEUE_START_TIME, \
-    QUERY_ID, QUERY_TIME_MS, `USER`, `SQL` FROM information_schema.active_queries";
 const CONSUMPTION: &str = "SELECT WORKLOAD_GROUP_ID, CPU_USAGE_PERCENT, MEMORY_USAGE_BYTES, \
     LOCAL_SCAN_BYTES_PER_SECOND, REMOTE_SCAN_BYTES_PER_SECOND FROM information_schema.workload_group_resource_usage";
 const RULE_HITS: &str =
@@ -36,13 +38,26 @@ const RULE_HITS: &str =
 
 const REINTRODUCE: Duration = Duration::from_secs(10);
 
+/// Only 4.x shows whose a query is.
+fn queries(release: Release) -> String {
+    let user = if release.is_in(ONLY_4) { "`USER`, " } else { "" };
+    COUNTS.replace(" FROM", &format!(", QUERY_ID, QUERY_TIME_MS, {user}`SQL` FROM"))
+}
+
 /// A query that finds itself in the table by its `mark`.
 fn introduction(mark: i64) -> String {
     format!("SELECT FRONTEND_INSTANCE, `SQL`, {mark} FROM information_schema.active_queries")
 }
 
-pub(super) fn selects() -> impl Iterator<Item = String> {
-    [COUNTS, QUERIES, CONSUMPTION, RULE_HITS].map(String::from).into_iter().chain([introduction(0)])
+pub(super) fn selects(release: Release) -> impl Iterator<Item = String> {
+    let selects = [
+        (SINCE_2_1, COUNTS.into()),
+        (SINCE_2_1, queries(release)),
+        (SINCE_2_1, introduction(0)),
+        (SINCE_2_1_7, CONSUMPTION.into()),
+        (ONLY_4, RULE_HITS.into()),
+    ];
+    selects.into_iter().filter(move |(releases, _)| release.is_in(releases)).map(|(_, select)| select)
 }
 
 pub(super) struct DorisSampler {
@@ -55,7 +70,7 @@ pub(super) struct DorisSampler {
 
 impl DorisSampler {
     pub(super) fn new(dialect: Arc<Doris>, target: &Target, detail: Detail) -> Self {
-        Self { dialect, roster: Roster::new(target, SESSION), detail, introduced: None }
+        Self { roster: Roster::new(target, &session(dialect.release)), dialect, detail, introduced: None }
     }
 
     async fn read_groups(
@@ -63,8 +78,12 @@ impl DorisSampler {
         shown: Vec<(Arc<str>, Vec<Shown>)>,
         sample: &mut Sample,
     ) -> Vec<(u64, GroupSample)> {
-        let (mut active, mut unheard) = (Vec::new(), 0);
-        let table = self.roster.ask_any(if self.detail == Detail::Queries { QUERIES } else { COUNTS }).await;
+        let (mut active, mut unheard, release) = (Vec::new(), 0, self.dialect.release);
+        if release.has(FirstGroups) {
+            return counts::merge(shown, &active, unheard);
+        }
+        let select = if self.detail == Detail::Queries { queries(release) } else { COUNTS.into() };
+        let table = self.roster.ask_any(&select).await;
         let read = async {
             let table = table?;
             self.learn_aliases(&table).await?;
@@ -138,8 +157,8 @@ impl Sampler for DorisSampler {
     async fn sample(&mut self) -> Sample {
         let mut sample = Sample::default();
         sample.gaps.extend(self.roster.follow().await.err().map(|it| format!("cannot list the frontends: {it}")));
-        let mut shown = Vec::new();
-        for (frontend, reply) in self.roster.ask_each(groups::SHOW, read_shown).await {
+        let (mut shown, release) = (Vec::new(), self.dialect.release);
+        for (frontend, reply) in self.roster.ask_each(groups::SHOW, |table| read_shown(table, release)).await {
             sample.frontends.insert(frontend.clone(), reply.is_ok());
             match reply {
                 Ok(rows) => shown.push((frontend, rows)),
@@ -153,7 +172,10 @@ impl Sampler for DorisSampler {
         }
 
         let groups = self.read_groups(shown, &mut sample).await;
-        let consumption = self.roster.ask_any(CONSUMPTION).await.and_then(|table| read_consumption(&table));
+        let consumption = match release.is_in(SINCE_2_1_7) {
+            true => self.roster.ask_any(CONSUMPTION).await.and_then(|table| read_consumption(&table)),
+            false => Ok(BTreeMap::new()),
+        };
         let consumption = sample.or_gap("CPU, memory and scans", consumption);
         let complete = |(id, group): (u64, GroupSample)| GroupSample {
             slot: group
@@ -167,7 +189,7 @@ impl Sampler for DorisSampler {
         };
         sample.groups = groups.into_iter().map(complete).collect();
         // One frontend that fails fails the whole table.
-        if all_answer {
+        if all_answer && release.is_in(ONLY_4) {
             let hits = self.roster.ask_any(RULE_HITS).await.and_then(|table| read_rule_hits(&table));
             sample.rule_hits = sample.or_gap("the block rules' hits", hits);
         }
@@ -175,18 +197,19 @@ impl Sampler for DorisSampler {
     }
 }
 
-fn read_shown(table: &Table) -> Result<Vec<Shown>, Problem> {
-    let rows = table.select(["Id", "Name", "running_query_num", "waiting_query_num"])?.zip(table.records());
-    let row = rows.filter_map(|([id, name, running, waiting], cell)| {
+fn read_shown(table: &Table, release: Release) -> Result<Vec<Shown>, Problem> {
+    let row = groups::records(table)?.into_iter().filter_map(|cell| {
+        let limit = |column| Some(counts::limit(cell(column))? * release.queue_factor().unsigned_abs());
+        let count = |column| cell(column)?.parse().ok();
         let load = Load {
-            running: running.parse().ok(),
-            waiting: waiting.parse().ok(),
-            slots: counts::limit(cell("max_concurrency")),
-            queue_capacity: counts::limit(cell("max_queue_size")),
+            running: count("running_query_num"),
+            waiting: count("waiting_query_num"),
+            slots: limit("max_concurrency"),
+            queue_capacity: limit("max_queue_size"),
             oldest_wait_seconds: None,
         };
         let compute_group = cell("compute_group").unwrap_or("default").into();
-        Some(Shown { id: id.parse().ok()?, compute_group, name: name.into(), load })
+        Some(Shown { id: count("Id")?, compute_group, name: cell("Name")?.into(), load })
     });
     Ok(row.collect())
 }

@@ -46,7 +46,7 @@ impl Doris {
         let message = if !config.groups_off.is_empty() {
             off("enable_workload_group", &config.groups_off)
         } else if config.pipeline_off {
-            "the variable enable_pipeline_engine is false, and a query outside that engine escapes its group; \
+            "the variable enable_pipeline_engine is false, and these limits depend on that engine; \
              run SET GLOBAL enable_pipeline_engine = true"
                 .into()
         } else if !config.queue_off.is_empty() && declared.get("maxConcurrency").is_some() {

@@ -132,6 +132,9 @@ impl Context<'_> {
     }
 
     fn reach_master(&self) -> Result<()> {
+        if self.engine == Engine::Doris2_1 && self.cluster.frontends[MASTER].health == Health::Stopped {
+            return Err(Error::sent(1105, "Exception, msg: java.net.ConnectException: Connection refused"));
+        }
         if !self.cluster.answers(MASTER, self.session, self.query_timeout())? {
             refuse!("ForwardToMasterException, msg: forward to master FE failed, cause: no answer from the master");
         }

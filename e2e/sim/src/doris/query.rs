@@ -38,7 +38,10 @@ fn run(cx: &mut Context, select: &Select, text: &str) -> Result<Reply> {
     let has_rows = reads == Reads::Metadata || !source.rows.is_empty();
     let rows = select.project(source, |item| scalar(cx, item, has_rows))?;
     if (reads > Reads::Nothing || cx.engine.is_4()) && cx.cluster.live_backends().next().is_none() {
+        let lists_views = matches!(&select.sources[..], [Source::Function(name, _)] if name != "numbers");
         match cx.engine.is_4() {
+            true if lists_views => refuse!("No available backends for compute group: AllBackendComputeGroup"),
+            false if lists_views => refuse!("No available backends"),
             true => refuse!("No backend available as scan node, please check the status of your backends."),
             false => refuse!("There is no scanNode Backend available."),
         }

@@ -196,7 +196,7 @@ impl Rule {
 
 /// The enabled rules that bind the session: the global ones, then those that its user lists.
 fn binding<'a>(cx: &'a Context) -> impl Iterator<Item = (&'a String, &'a Rule)> {
-    let exempt = cx.engine == Engine::Doris2_1 && cx.variable("internal_session") == "true";
+    let exempt = matches!(cx.engine, Engine::Doris2_1 | Engine::Doris3_0) && cx.variable("internal_session") == "true";
     let listed = cx.doris.accounts.property(&cx.session.user, "sql_block_rules").split(',');
     let listed = listed.filter_map(|name| cx.doris.rules.get_key_value(&name.replace(' ', "")));
     cx.doris.rules.iter().filter(|(_, rule)| rule.global).chain(listed).filter(move |(_, rule)| rule.enabled && !exempt)

@@ -15,8 +15,8 @@ const SWEEPS: &[Sweep] = &[
     ("SELECT NAME FROM information_schema.workload_policy", |row| format!("DROP WORKLOAD POLICY `{}`", row["NAME"])),
     ("SHOW DATABASES", |row| format!("DROP DATABASE `{}` FORCE", row["Database"])),
     ("SHOW ALL GRANTS", |row| format!("DROP USER {}", row["UserIdentity"])),
-    ("SHOW ROLES", |row| format!("DROP ROLE '{}'", row["Name"])),
-    ("SHOW WORKLOAD GROUPS", |row| format!("DROP WORKLOAD GROUP `{}` FOR `{}`", row["Name"], row["compute_group"])),
+    ("SHOW ROLES", |row| format!("DROP ROLE `{}`", row["Name"])),
+    ("SHOW WORKLOAD GROUPS", |row| format!("DROP WORKLOAD GROUP {}", copy(row))),
 ];
 
 pub struct Borrowed {
@@ -65,9 +65,15 @@ impl Drop for Borrowed {
     }
 }
 
+fn copy(group: &Row) -> String {
+    let place = group.get("compute_group").map(|place| format!(" FOR `{place}`"));
+    format!("`{}`{}", group["Name"], place.unwrap_or_default())
+}
+
 fn restore(group: &Row) -> String {
     let fixed = ["Id", "Name", "compute_group", "running_query_num", "waiting_query_num"];
-    let properties = group.iter().filter(|(column, _)| !fixed.contains(&column.as_str()));
+    // On 2.1 an empty tag is not the same as none.
+    let properties = group.iter().filter(|(column, value)| !fixed.contains(&column.as_str()) && !value.is_empty());
     let properties: Vec<_> = properties.map(|(key, value)| format!("'{key}'='{value}'")).collect();
-    format!("ALTER WORKLOAD GROUP `normal` FOR `{}` PROPERTIES ({})", group["compute_group"], properties.join(", "))
+    format!("ALTER WORKLOAD GROUP {} PROPERTIES ({})", copy(group), properties.join(", "))
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use engine_sim::{Options, Simulator};
 
 use crate::borrowed::Borrowed;
+use crate::dialect;
 use crate::proxy::Proxy;
 use crate::sql::{Row, Session};
 use crate::starrocks;
@@ -64,7 +65,7 @@ impl Engine {
 
     /// A new simulator; or the real frontend, which is lent to one caller at a time and cleaned afterwards.
     pub fn fresh() -> Result<Self> {
-        let Some(address) = real_frontend() else { return Self::simulate(Options::default()) };
+        let Some(address) = real_frontend() else { return Self::simulate(Options::new(dialect::present())) };
         let borrowed = Borrowed::take(&address)?;
         let mut engine = Self::attach(&address, "root", "")?;
         engine.borrowed = Some(borrowed);
@@ -103,7 +104,20 @@ impl Engine {
     /// A row of `SHOW WORKLOAD GROUPS` for each compute group that has this group.
     #[track_caller]
     pub fn copies(&self, group: &str) -> Vec<Row> {
-        self.sql("SHOW WORKLOAD GROUPS").into_iter().filter(|row| row["Name"] == group).collect()
+        self.groups().into_iter().filter(|row| row["Name"] == group).collect()
+    }
+
+    /// One row for each group, also where the engine gives one for each property.
+    #[track_caller]
+    fn groups(&self) -> Vec<Row> {
+        let mut groups = BTreeMap::<_, Row>::new();
+        for mut row in self.sql("SHOW WORKLOAD GROUPS") {
+            let item = row.remove("Item").zip(row.remove("Value"));
+            // 2.0 has no row for overcommit until it is set.
+            let unset = || item.iter().map(|_| ("enable_memory_overcommit".into(), "false".into())).collect();
+            groups.entry(row["Id"].clone()).or_insert_with(unset).extend(row.into_iter().chain(item));
+        }
+        groups.into_values().collect()
     }
 
     #[track_caller]
@@ -113,7 +127,7 @@ impl Engine {
 
     #[track_caller]
     pub fn policies(&self) -> Vec<Row> {
-        self.sql("SELECT * FROM information_schema.workload_policy")
+        if dialect::is_like_2_0() { Vec::new() } else { self.sql("SELECT * FROM information_schema.workload_policy") }
     }
 
     #[track_caller]
@@ -135,8 +149,22 @@ impl Engine {
     /// The groups besides `normal` that are granted directly to a role, or to a `user@host`, in order.
     #[track_caller]
     pub fn grants(&self, grantee: &str) -> Vec<String> {
-        let roles = self.sql("SHOW ROLES");
+        let roles = self.grantees();
         roles.iter().filter(|role| self::grantee(role) == grantee).flat_map(granted).collect()
+    }
+
+    /// The rows of `SHOW ROLES`. Where those lack groups, each user stands in with all that it holds or inherits.
+    #[track_caller]
+    fn grantees(&self) -> Vec<Row> {
+        let roles = self.sql("SHOW ROLES");
+        if roles[0].contains_key("WorkloadGroupPrivs") {
+            return roles;
+        }
+        let named = |mut user: Row| {
+            user.insert("Name".into(), user["UserIdentity"].replace('\'', "").replace("default_cluster:", ""));
+            user
+        };
+        self.sql("SHOW ALL GRANTS").into_iter().map(named).collect()
     }
 
     /// All that Sluice could change, a line to a fact. Ids and counters are left out.
@@ -151,13 +179,13 @@ impl Engine {
             format!("{what} {row:?}")
         };
         let tables = [
-            ("group", self.sql("SHOW WORKLOAD GROUPS")),
+            ("group", self.groups()),
             ("policy", self.policies()),
             ("rule", self.sql("SHOW SQL_BLOCK_RULE")),
             ("user", self.sql("SHOW ALL PROPERTIES")),
         ];
         let rows = tables.into_iter().flat_map(|(what, rows)| rows.into_iter().map(move |row| line(what, row)));
-        let roles = self.sql("SHOW ROLES");
+        let roles = self.grantees();
         rows.chain(roles.iter().map(|role| format!("grants {} {:?}", grantee(role), granted(role)))).collect()
     }
 
@@ -205,14 +233,17 @@ impl Engine {
         LongQuery { engine: self, id, thread }
     }
 
-    /// The status, by id, of each of a user's queries that runs in a slot or waits for one.
+    /// The status, by id, of each of a user's queries that runs in a slot or waits for one. Before 4.x, of anyone's.
     #[track_caller]
     pub fn queries_of(&self, user: &str) -> BTreeMap<String, String> {
         if self.is_starrocks {
             return self.starrocks_queries_of(user);
         }
-        let rows = self.sql("SELECT QUERY_ID, `USER`, QUERY_STATUS FROM information_schema.active_queries").into_iter();
-        let admitted = rows.filter(|row| row["USER"] == user && !row["QUERY_STATUS"].is_empty());
+        let rows = self.sql("SELECT * FROM information_schema.active_queries").into_iter();
+        // On 3.0 this very query queues too.
+        let rows = rows.filter(|row| !row["SQL"].contains("active_queries"));
+        let admitted =
+            rows.filter(|row| row.get("USER").is_none_or(|it| it == user) && !row["QUERY_STATUS"].is_empty());
         admitted.map(|row| (row["QUERY_ID"].clone(), row["QUERY_STATUS"].clone())).collect()
     }
 
@@ -231,7 +262,8 @@ fn grantee(role: &Row) -> &str {
 
 /// A revoked grant lingers in `SHOW ROLES`, with no privilege after its name.
 fn granted(role: &Row) -> BTreeSet<String> {
-    let groups = role["WorkloadGroupPrivs"].split("; ").filter_map(|grant| grant.strip_suffix(": Usage_priv"));
+    let groups =
+        role["WorkloadGroupPrivs"].split("; ").filter_map(|grant| grant.trim_end().strip_suffix(": Usage_priv"));
     groups.filter(|&group| group != "normal").map(String::from).collect()
 }
 

@@ -6,6 +6,7 @@ mod borrowed;
 pub mod certificate;
 pub mod command;
 pub mod control_plane;
+pub mod dialect;
 pub mod engine;
 pub mod forwarder;
 pub mod history;

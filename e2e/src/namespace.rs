@@ -28,11 +28,17 @@ pub fn fields(yaml: &str) -> Value {
 }
 
 /// A whole resource. `spec` is written as for [`fields`]; its `clusterRef` is `warehouse` unless it says otherwise.
+/// A group gets the fields that the dialect demands.
 #[track_caller]
 pub fn manifest(id: Id, spec: &str) -> Value {
     let mut spec = fields(spec);
     if id.kind != Kind::CLUSTER && spec["clusterRef"].is_null() {
         spec["clusterRef"] = json!({"name": WAREHOUSE.name});
+    }
+    if crate::dialect::is_like_2_0() && id.kind == Kind::GROUP && id.name != "normal" {
+        for required in ["cpuShare", "memoryLimit"] {
+            spec[required] = spec.get(required).cloned().unwrap_or(json!(1));
+        }
     }
     json!({"apiVersion": "sluice.dev/v1alpha1", "kind": id.kind.name, "metadata": {"name": id.name}, "spec": spec})
 }

@@ -113,7 +113,10 @@ impl World {
     #[track_caller]
     pub fn connect(&self, fields: &str) {
         let resync = if fields.contains("resyncInterval") { "" } else { "resyncInterval: 1s," };
-        self.apply(WAREHOUSE, &format!("{}, {resync} {fields}", connection(&self.engine)));
+        // 2.0 can only wait a drain out.
+        let drain =
+            if crate::dialect::is_like_2_0() && !fields.contains("drainTimeout") { "drainTimeout: 1s," } else { "" };
+        self.apply(WAREHOUSE, &format!("{}, {resync} {drain} {fields}", connection(&self.engine)));
     }
 
     /// Starts one more operator for this namespace, which the caller owns.

@@ -11,7 +11,7 @@ use sluice_e2e::{WAREHOUSE, World, eventually, group, policy, routing, rule};
 use crate::{CANCEL_SLOW, NOTHING, runbook};
 
 #[test]
-fn a_group_in_use_names_every_blocker_and_goes_with_the_last() {
+pub fn a_group_in_use_names_every_blocker_and_goes_with_the_last() {
     let world = World::start();
     let (engine, adhoc) = (&world.engine, group("adhoc"));
     ["ann", "bob", "cyd"].iter().for_each(|user| engine.add_user(user));
@@ -72,30 +72,38 @@ fn blocks_a_drop(world: &World, name: &str, create: &str, remove: &str) {
 }
 
 #[test]
-fn a_routine_load_blocks_a_drop() {
+pub fn a_routine_load_blocks_a_drop() {
     // A real frontend would go looking for the broker.
-    let Some(world) = World::simulated(Options::default()) else { return };
+    let Some(world) = World::simulated(Options::new(sluice_e2e::dialect::present())) else { return };
     let create = "CREATE ROUTINE LOAD shop.feed ON orders PROPERTIES ('workload_group'='etl') \
                   FROM KAFKA ('kafka_broker_list'='127.0.0.1:9092', 'kafka_topic'='orders')";
     blocks_a_drop(&world, "feed", create, "STOP ROUTINE LOAD FOR shop.feed");
 }
 
+const VIEW: &str = "CREATE MATERIALIZED VIEW totals BUILD DEFERRED REFRESH AUTO ON MANUAL DISTRIBUTED BY RANDOM BUCKETS 1 \
+                    PROPERTIES ('replication_num'='1', 'workload_group'='etl') AS SELECT k, v FROM orders";
+
 #[test]
-fn a_materialized_view_blocks_a_drop() {
-    let create = "CREATE MATERIALIZED VIEW totals BUILD DEFERRED REFRESH AUTO ON MANUAL DISTRIBUTED BY RANDOM BUCKETS 1 \
-                  PROPERTIES ('replication_num'='1', 'workload_group'='etl') AS SELECT k, v FROM orders";
-    blocks_a_drop(&World::start(), "totals", create, "DROP MATERIALIZED VIEW totals");
+pub fn a_materialized_view_blocks_a_drop() {
+    blocks_a_drop(&World::start(), "totals", VIEW, "DROP MATERIALIZED VIEW totals");
 }
 
 #[test]
-fn a_group_drains_before_it_is_dropped() {
+pub fn a_materialized_view_is_found_with_no_live_backend() {
+    let Some(world) = World::simulated(Options::new(sluice_e2e::dialect::present())) else { return };
+    world.engine.simulator().set_backends_alive(false);
+    blocks_a_drop(&world, "totals", VIEW, "DROP MATERIALIZED VIEW totals");
+}
+
+#[test]
+pub fn a_group_drains_before_it_is_dropped() {
     let world = World::start();
     let adhoc = group("adhoc");
     world.engine.add_administrator("ann");
-    world.install(adhoc, "maxConcurrency: 1, maxQueueSize: 1");
+    world.install(adhoc, "maxConcurrency: 1, maxQueueSize: 1, queueTimeout: 10m");
     let (running, waiting) = (world.engine.hold_slot("ann", "adhoc"), world.engine.hold_slot("ann", "adhoc"));
     // After an ALTER, SHOW counts neither query.
-    world.install(adhoc, "maxConcurrency: 1, maxQueueSize: 2");
+    world.install(adhoc, "maxConcurrency: 1, maxQueueSize: 2, queueTimeout: 10m");
 
     let writes = world.writes_during(|| {
         world.delete(adhoc);
@@ -139,7 +147,7 @@ fn what_is_retained_or_was_never_applied_needs_no_connection() {
 }
 
 #[test]
-fn what_is_already_gone_from_the_engine_counts_as_deleted() {
+pub fn what_is_already_gone_from_the_engine_counts_as_deleted() {
     let mut world = World::start();
     ["ann", "bob"].iter().for_each(|user| world.engine.add_user(user));
     world.apply(group("adhoc"), "");

@@ -35,7 +35,7 @@ fn a_changed_value_is_repaired_and_the_event_has_the_field_and_both_values() {
 }
 
 #[test]
-fn what_is_dropped_or_revoked_by_hand_is_back_after_one_resync() {
+pub fn what_is_dropped_or_revoked_by_hand_is_back_after_one_resync() {
     let world = with_runbook(World::start());
     let wanted = world.engine.state();
     // All at once, as far as the operator can tell.

@@ -42,7 +42,7 @@ fn a_retry_does_not_wait_for_the_next_resync() {
 
 /// Without the privilege, some reads succeed and come back short.
 #[test]
-fn a_missing_privilege() {
+pub fn a_missing_privilege() {
     let world = World::start();
     world.install(group("adhoc"), "");
     let writes = world.writes_during(|| {
@@ -144,8 +144,8 @@ fn a_failed_read_is_not_an_empty_one() {
 }
 
 #[test]
-fn with_no_live_backend_only_policies_wait() {
-    let Some(world) = World::simulated(Options::default()) else { return };
+pub fn with_no_live_backend_only_policies_wait() {
+    let Some(world) = World::simulated(Options::new(sluice_e2e::dialect::present())) else { return };
     let guard = policy("guard");
     world.engine.add_user("ann");
     world.install(guard, &format!("allQueries: true, {CANCEL_SLOW}"));

@@ -15,7 +15,7 @@ fn pending(object: &Object) -> Vec<String> {
 }
 
 #[test]
-fn observe_mode_shows_the_very_statements_that_apply_mode_sends() {
+pub fn observe_mode_shows_the_very_statements_that_apply_mode_sends() {
     let world = World::start();
     world.engine.add_user("ann");
     world.install(group("matching"), "");

@@ -86,7 +86,7 @@ fn assert_no_gap(writes: &[String]) {
 }
 
 #[test]
-fn a_policy_is_replaced_without_a_gap() {
+pub fn a_policy_is_replaced_without_a_gap() {
     let world = World::start();
     let spec = format!("allQueries: true, {CANCEL_SLOW}");
     world.install(policy("guard"), &spec);
@@ -95,7 +95,7 @@ fn a_policy_is_replaced_without_a_gap() {
 }
 
 #[test]
-fn a_rule_changes_kind_without_a_gap() {
+pub fn a_rule_changes_kind_without_a_gap() {
     let world = World::start();
     world.install(rule("guard"), "global: true, sql: cross join");
     assert_no_gap(&world.writes_during(|| drop(world.install(rule("guard"), "global: true, partitionNum: 2"))));

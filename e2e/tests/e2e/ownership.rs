@@ -14,7 +14,7 @@ use crate::{CANCEL_SLOW, NOTHING};
 const CLAIM: &str = "sluice.dev/claim";
 
 #[test]
-fn a_name_that_exists_is_a_conflict_and_deleting_the_resource_drops_nothing() {
+pub fn a_name_that_exists_is_a_conflict_and_deleting_the_resource_drops_nothing() {
     let world = World::start();
     world.engine.sql("CREATE WORKLOAD GROUP theirs PROPERTIES ('max_concurrency'='5')");
     world.engine.sql("CREATE SQL_BLOCK_RULE theirs PROPERTIES ('partition_num'='5')");
@@ -31,7 +31,7 @@ fn a_name_that_exists_is_a_conflict_and_deleting_the_resource_drops_nothing() {
 }
 
 #[test]
-fn adoption_resets_no_omitted_field_and_retains_by_default() {
+pub fn adoption_resets_no_omitted_field_and_retains_by_default() {
     let world = World::start();
     let theirs = group("theirs");
     world.engine.sql("CREATE WORKLOAD GROUP theirs PROPERTIES ('max_concurrency'='5', 'max_queue_size'='7')");
@@ -49,7 +49,7 @@ fn adoption_resets_no_omitted_field_and_retains_by_default() {
 }
 
 #[test]
-fn the_built_in_group_needs_no_adoption_and_gets_its_values_back() {
+pub fn the_built_in_group_needs_no_adoption_and_gets_its_values_back() {
     let world = World::start();
     world.engine.sql("ALTER WORKLOAD GROUP normal PROPERTIES ('max_concurrency'='50')");
     let found = world.engine.state();
@@ -86,7 +86,7 @@ fn routings_that_disagree_on_a_field_do_not_fight() {
 }
 
 #[test]
-fn the_claim_is_recorded_before_the_first_write() {
+pub fn the_claim_is_recorded_before_the_first_write() {
     let mut world = World::start();
     let adhoc = group("adhoc");
     world.engine.proxy.inject("CREATE WORKLOAD GROUP", Fault::Hang);

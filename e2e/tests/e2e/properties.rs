@@ -58,7 +58,7 @@ fn of_a_group() {
 }
 
 #[test]
-fn of_a_routing_return_to_the_values_found() {
+pub fn of_a_routing_return_to_the_values_found() {
     const ACCOUNT: [Field; 8] = [
         ("queryTimeout: 10m", "query_timeout", "600"),
         ("insertTimeout: 1h", "insert_timeout", "3600"),
@@ -84,7 +84,7 @@ fn of_a_routing_return_to_the_values_found() {
 }
 
 #[test]
-fn of_a_policy() {
+pub fn of_a_policy() {
     const POLICY: [Field; 5] = [
         ("groupRef: {name: adhoc}", "WORKLOAD_GROUP", "adhoc"),
         ("priority: 7", "PRIORITY", "7"),
@@ -113,7 +113,7 @@ fn of_a_policy() {
 }
 
 #[test]
-fn of_a_policy_that_sets_session_variables() {
+pub fn of_a_policy_that_sets_session_variables() {
     let world = World::start();
     world.install(
         policy("narrow"),
@@ -128,7 +128,7 @@ fn of_a_policy_that_sets_session_variables() {
 }
 
 #[test]
-fn of_a_rule_through_each_of_its_kinds() {
+pub fn of_a_rule_through_each_of_its_kinds() {
     const SCAN: [Field; 5] = [
         ("partitionNum: 2", "PartitionNum", "2"),
         ("tabletNum: 30", "TabletNum", "30"),
@@ -152,7 +152,7 @@ fn of_a_rule_through_each_of_its_kinds() {
 }
 
 #[test]
-fn a_rule_still_blocks_after_it_is_switched_off_and_on() {
+pub fn a_rule_still_blocks_after_it_is_switched_off_and_on() {
     let world = World::start();
     world.engine.add_user("ann");
     let ann = world.engine.sign_in("ann");

@@ -51,7 +51,7 @@ fn check(rename: impl FnOnce(&mut World)) {
 }
 
 #[test]
-fn when_the_successor_comes_first() {
+pub fn when_the_successor_comes_first() {
     check(|world| {
         apply(world, "new");
         world.all_ready();

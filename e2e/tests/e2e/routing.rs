@@ -22,7 +22,7 @@ fn with_groups(names: &[&str]) -> World {
 }
 
 #[test]
-fn a_role_follows_its_members_and_yields_to_their_own_routings() {
+pub fn a_role_follows_its_members_and_yields_to_their_own_routings() {
     let world = with_groups(&["dashboard", "adhoc"]);
     let engine = &world.engine;
     engine.add_user("bob");
@@ -52,7 +52,7 @@ fn a_role_follows_its_members_and_yields_to_their_own_routings() {
 }
 
 #[test]
-fn a_shorter_list_takes_back_only_what_sluice_gave() {
+pub fn a_shorter_list_takes_back_only_what_sluice_gave() {
     let world = with_groups(&["a", "b"]);
     let engine = &world.engine;
     world.apply(rule("one"), "partitionNum: 1");
@@ -96,7 +96,7 @@ fn a_grant_goes_with_its_last_holder() {
 }
 
 #[test]
-fn a_grant_stays_while_a_default_depends_on_it() {
+pub fn a_grant_stays_while_a_default_depends_on_it() {
     let world = with_groups(&["adhoc"]);
     world.install(routing("ann"), "user: ann, groupRefs: [{name: adhoc}]");
     world.engine.sql("SET PROPERTY FOR 'ann' 'default_workload_group' = 'adhoc'");
@@ -127,7 +127,7 @@ fn the_earlier_default_comes_back_or_normal_if_that_group_is_gone() {
 
 /// Doris would accept the GRANT, and invent the role or a hidden one.
 #[test]
-fn an_unknown_account_is_waited_for_and_never_granted_to() {
+pub fn an_unknown_account_is_waited_for_and_never_granted_to() {
     let world = with_groups(&["adhoc"]);
     world.all_ready();
     let accounts =

@@ -1,10 +1,9 @@
 //! The example that the README leads with, driven by kubectl.
 
+use sluice_e2e::dialect::runbook;
 use sluice_e2e::{WAREHOUSE, World, group, routing};
 
 use crate::{NOTHING, assert_order};
-
-const RUNBOOK: &str = "--filename=config/examples/runbook.yaml";
 
 pub fn add_accounts(world: &World) {
     world.engine.add_user("adhoc_analyst");
@@ -13,7 +12,7 @@ pub fn add_accounts(world: &World) {
 }
 
 pub fn install(world: &World) {
-    world.kubectl(&["apply", RUNBOOK]);
+    world.kubectl(&["apply", "--filename", &runbook()]);
     world.all_ready();
 }
 
@@ -24,8 +23,8 @@ fn the_engine_comes_to_match_it_and_its_deletion_leaves_no_trace() {
     add_accounts(&world);
     let before = engine.state();
 
-    world.kubectl(&["apply", RUNBOOK]);
-    world.kubectl(&["wait", RUNBOOK, "--for=condition=Ready", "--timeout=60s"]);
+    world.kubectl(&["apply", "--filename", &runbook()]);
+    world.kubectl(&["wait", "--filename", &runbook(), "--for=condition=Ready", "--timeout=60s"]);
 
     let limits = |name| {
         let group = engine.group(name).unwrap();
@@ -50,16 +49,16 @@ fn the_engine_comes_to_match_it_and_its_deletion_leaves_no_trace() {
     assert_eq!(engine.grants("bi_dashboard_user@%"), ["dashboard"]);
     assert_eq!(engine.grants("dashboard_reader"), ["dashboard"]);
 
-    world.kubectl(&["delete", RUNBOOK, "--timeout=60s"]);
+    world.kubectl(&["delete", "--filename", &runbook(), "--timeout=60s"]);
     engine.assert_state(&before);
 }
 
 #[test]
-fn steps_follow_need_in_both_directions() {
+pub fn steps_follow_need_in_both_directions() {
     let mut world = World::idle();
     add_accounts(&world);
     world.connect("");
-    world.kubectl(&["apply", RUNBOOK]);
+    world.kubectl(&["apply", "--filename", &runbook()]);
     world.start_operator();
     world.all_ready();
     let created = world.engine.proxy.writes();
@@ -69,16 +68,16 @@ fn steps_follow_need_in_both_directions() {
 
     // Deleted while the operator is down, so that it has nothing but the present state to go by.
     world.crash_operator();
-    world.kubectl(&["delete", RUNBOOK, "--wait=false"]);
+    world.kubectl(&["delete", "--filename", &runbook(), "--wait=false"]);
     world.start_operator();
-    world.kubectl(&["wait", RUNBOOK, "--for=delete", "--timeout=60s"]);
+    world.kubectl(&["wait", "--filename", &runbook(), "--for=delete", "--timeout=60s"]);
     let removed = &world.engine.proxy.writes()[created.len()..];
     assert_order(removed, &["DROP WORKLOAD POLICY", default, grant, "DROP WORKLOAD GROUP"]);
     assert_order(removed, &["'sql_block_rules'=''", "DROP SQL_BLOCK_RULE"]);
 }
 
 #[test]
-fn nothing_is_written_at_rest_or_after_a_restart() {
+pub fn nothing_is_written_at_rest_or_after_a_restart() {
     let mut world = World::start();
     add_accounts(&world);
     install(&world);

@@ -1,14 +1,15 @@
 //! Text stays text, and Sluice never locks itself out.
 
 use serde_json::json;
-use sluice_e2e::{World, group, policy, routing, rule};
+use sluice_e2e::{World, dialect, group, policy, routing, rule};
 
 use crate::NOTHING;
 
 #[test]
-fn a_pattern_reaches_the_engine_as_typed() {
+pub fn a_pattern_reaches_the_engine_as_typed() {
     let world = World::start();
-    world.engine.sql("CREATE WORKLOAD GROUP bystander PROPERTIES ('max_concurrency'='1')");
+    let required = if dialect::is_like_2_0() { ", 'cpu_share'='1', 'memory_limit'='1%'" } else { "" };
+    world.engine.sql(&format!("CREATE WORKLOAD GROUP bystander PROPERTIES ('max_concurrency'='1'{required})"));
     let patterns = [
         r"select \* from\s+\w+ ",
         r"it's ''quoted'' \'\' and \\",
@@ -55,7 +56,7 @@ fn keywords_wildcards_and_other_alphabets_are_plain_names() {
 }
 
 #[test]
-fn what_would_block_the_operator_is_refused() {
+pub fn what_would_block_the_operator_is_refused() {
     let world = World::start();
     world.install(rule("bound"), "sql: information_schema");
     world.install(group("closed"), "maxConcurrency: 0");
@@ -77,7 +78,7 @@ fn what_would_block_the_operator_is_refused() {
 }
 
 #[test]
-fn a_rule_widened_by_hand_to_block_every_query_is_still_repaired_and_removed() {
+pub fn a_rule_widened_by_hand_to_block_every_query_is_still_repaired_and_removed() {
     let world = World::start();
     let guard = rule("guard");
     world.install(guard, "sql: cross join");

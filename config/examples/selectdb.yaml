@@ -1,0 +1,54 @@
+# runbook.yaml in the terms of ApsaraDB for SelectDB, which are those of doris-2.0.yaml. SelectDB doubles a queue's limits,
+# so they are halved here where they can be: adhoc runs two queries and lets two wait.
+# Apply cluster.yaml too. The engine must have the users bi_dashboard_user and adhoc_analyst,
+# and support must have switched workload groups on.
+# The memory limits may add up to 100%, of which the group normal has 30%.
+apiVersion: sluice.dev/v1alpha1
+kind: AccountRouting
+metadata: {name: adhoc-analyst}
+spec:
+  clusterRef: {name: warehouse}
+  user: adhoc_analyst
+  defaultGroupRef: {name: adhoc}
+  blockRuleRefs: [{name: scan-guard}]
+  queryTimeout: 60s
+---
+apiVersion: sluice.dev/v1alpha1
+kind: AccountRouting
+metadata: {name: bi-dashboard}
+spec:
+  clusterRef: {name: warehouse}
+  user: bi_dashboard_user
+  defaultGroupRef: {name: dashboard}
+---
+apiVersion: sluice.dev/v1alpha1
+kind: SqlBlockRule
+metadata: {name: scan-guard}
+spec:
+  clusterRef: {name: warehouse}
+  name: scan_guard
+  partitionNum: 2
+---
+apiVersion: sluice.dev/v1alpha1
+kind: WorkloadGroup
+metadata: {name: dashboard}
+spec:
+  clusterRef: {name: warehouse}
+  maxConcurrency: 4
+  maxQueueSize: 10
+  queueTimeout: 5s
+  cpuShare: 1024
+  memoryLimit: 35
+  enableMemoryOvercommit: false
+---
+apiVersion: sluice.dev/v1alpha1
+kind: WorkloadGroup
+metadata: {name: adhoc}
+spec:
+  clusterRef: {name: warehouse}
+  maxConcurrency: 1
+  maxQueueSize: 1
+  queueTimeout: 15s
+  cpuShare: 256
+  memoryLimit: 25
+  enableMemoryOvercommit: false

@@ -1,0 +1,49 @@
+//! The dialect that the present test runs on, so that one test can be repeated on each.
+
+use std::cell::Cell;
+
+use clap::ValueEnum;
+use engine_sim::Engine;
+
+use crate::engine::{real_frontend, skip};
+use crate::sql::Session;
+use crate::wait::OrFail;
+
+thread_local!(static PRESENT: Cell<Engine> = const { Cell::new(Engine::Doris4) });
+
+/// Runs a test on a dialect. A real frontend of another release skips it.
+pub fn on(engine: Engine, test: fn()) {
+    let before = PRESENT.replace(engine);
+    let version = |address: String| {
+        let rows = Session::connect(&address, "root", "")?.query("SHOW VARIABLES LIKE 'version_comment'")?;
+        anyhow::Ok(rows[0]["Value"].to_lowercase())
+    };
+    match real_frontend().map(|address| version(address).or_fail()) {
+        Some(version) if !version.contains(&name()) => skip("the frontend is of another release"),
+        _ => test(),
+    }
+    PRESENT.set(before);
+}
+
+/// Doris 4.x, outside [`on`].
+pub fn present() -> Engine {
+    PRESENT.get()
+}
+
+/// Such as `doris-2.1`.
+pub fn name() -> String {
+    present().to_possible_value().expect("every engine has a name").get_name().into()
+}
+
+pub fn is_like_2_0() -> bool {
+    matches!(present(), Engine::Doris2_0 | Engine::SelectDb)
+}
+
+/// The runbook in this dialect's terms.
+pub fn runbook() -> String {
+    match present() {
+        Engine::Doris4 => "config/examples/runbook.yaml".into(),
+        Engine::Doris3_1 => "config/examples/doris-2.1.yaml".into(),
+        _ => format!("config/examples/{}.yaml", name()),
+    }
+}

@@ -1,4 +1,4 @@
-//! Repeats tests on the other dialects. The rest of the suite speaks Doris 4.x, in part with fields that only it has.
+//! Repeats tests on the other dialects of Doris. They were written for 4.x, in part with fields that only it has.
 
 /// Makes a test of each of these functions, on the dialect `ENGINE`.
 macro_rules! repeat {
@@ -91,6 +91,18 @@ macro_rules! like_2_0 {
 #[test]
 fn the_common_manifest_reaches_ready_on_doris_4() {
     crate::releases::the_common_manifest_reaches_ready();
+}
+
+#[test]
+fn the_common_manifest_reaches_ready_on_starrocks() {
+    let Some(world) = sluice_e2e::World::starrocks() else { return };
+    crate::runbook::add_accounts(&world);
+    let before = world.engine.state();
+    world.kubectl(&["apply", "--filename=config/examples/common.yaml"]);
+    world.all_ready();
+    assert_eq!(world.engine.group_chosen_for("adhoc_analyst"), "adhoc");
+    world.kubectl(&["delete", "--filename=config/examples/common.yaml", "--timeout=60s"]);
+    world.engine.assert_state(&before);
 }
 
 mod doris_3_1 {

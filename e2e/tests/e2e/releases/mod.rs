@@ -6,13 +6,9 @@ pub mod rules;
 pub mod switches;
 pub mod upgrade;
 
-use std::process::Command;
-
 use engine_sim::Options;
-use sluice_e2e::operator::binary;
-use sluice_e2e::process::output;
 use sluice_e2e::sql::Session;
-use sluice_e2e::{WAREHOUSE, World, dialect, group, repository};
+use sluice_e2e::{WAREHOUSE, World, dialect, group};
 
 use crate::{metrics, runbook};
 
@@ -29,12 +25,6 @@ fn frontend(world: &World, index: usize) -> Session {
     session
 }
 
-fn sluice(world: &World, arguments: &[&str]) -> String {
-    let mut command = Command::new(binary());
-    command.args(arguments).args(["--namespace", &world.name]).env("KUBECONFIG", &world.kubeconfig);
-    output(command.current_dir(repository(""))).unwrap()
-}
-
 pub fn it_is_detected_and_its_runbook_comes_and_goes_without_a_trace() {
     let world = World::start();
     assert_eq!(world.ready(WAREHOUSE)["status"]["engine"], dialect::name());
@@ -49,8 +39,7 @@ pub fn it_is_detected_and_its_runbook_comes_and_goes_without_a_trace() {
     assert_eq!(world.engine.property("adhoc_analyst", "default_workload_group"), "adhoc");
     assert_eq!(world.engine.property("adhoc_analyst", "sql_block_rules"), "scan_guard");
     assert_eq!(world.engine.grants("bi_dashboard_user@%"), ["dashboard"]);
-    // It fails if there is anything to change.
-    sluice(&world, &["plan", "--filename", &dialect::runbook()]);
+    world.sluice(&["plan", "--filename", &dialect::runbook()], "").says(0, &["No changes"]);
 
     world.kubectl(&["delete", "--filename", &dialect::runbook(), "--timeout=60s"]);
     world.engine.assert_state(&before);
@@ -81,13 +70,11 @@ pub fn queues_are_sampled_as_far_as_they_show() {
     if dialect::is_like_2_0() {
         let factor = if dialect::name() == "selectdb" { 2 } else { 1 };
         world.operator().exports(&[(slots, &[factor]), (capacity, &[2 * factor]), (running, &[]), (waiting, &[])]);
-        let top = sluice(&world, &["top", "--once"]);
-        assert!(top.contains(&format!("?/{}", 2 * factor)), "{top}");
+        world.sluice(&["top", "--once"], "").says(0, &[&format!("?/{}", 2 * factor)]);
     } else {
         let _queries = [(); 2].map(|()| world.engine.hold_slot("ann", "adhoc"));
         world.operator().exports(&[(slots, &[1]), (capacity, &[2]), (running, &[1]), (waiting, &[1])]);
-        let top = sluice(&world, &["top", "--once"]);
-        assert!(top.contains("sleep(120)"), "{top}");
+        world.sluice(&["top", "--once"], "").says(0, &["sleep(120)"]);
     }
     world.operator().exports(&[("sluice_sample_partial", &[0])]);
     assert!(!world.operator().log().contains("sampling:"), "{}", world.operator().log());

@@ -7,7 +7,7 @@ use serde_json::json;
 use sluice_e2e::sql::Session;
 use sluice_e2e::{WAREHOUSE, World, dialect, eventually, group, routing, rule};
 
-use super::{cluster_of, frontend, sluice};
+use super::{cluster_of, frontend};
 use crate::{NOTHING, runbook};
 
 fn is_blocked(session: &Session, comment: &str) -> bool {
@@ -104,7 +104,8 @@ pub fn a_pattern_is_sent_again_when_any_frontend_restarts() {
     }
     world.all_ready();
     world.assert_quiet();
-    assert!(sluice(&world, &["import"]).contains("forbidden"), "a command sees a change to make");
+    // It leaves out what it would have to change.
+    world.sluice(&["import"], "").says(0, &["sql: forbidden"]);
     assert_eq!(world.engine.proxy.count("`scans`"), 1);
     assert_eq!(world.events().len(), 0, "a resend is no drift");
 }

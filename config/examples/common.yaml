@@ -1,4 +1,4 @@
-# Only fields that every engine has. Doris 2.0 and SelectDB also demand cpuShare and memoryLimit of each group.
+# Only fields that every SQL engine has. Doris 2.0 and SelectDB also demand cpuShare and memoryLimit of each group.
 # Apply cluster.yaml too. The engine must have the users bi_dashboard_user and adhoc_analyst.
 apiVersion: sluice.dev/v1alpha1
 kind: WorkloadGroup

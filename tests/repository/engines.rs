@@ -94,6 +94,8 @@ const SAMPLES: [(Kind, &str, &str); 5] = [
         `SetSessionVariable` => sessionVariables: {a: b}, action: SetSessionVariable, groupRef: null, allQueries: true, \
             conditions: [{metric: Username, operator: '=', value: ann}]
         `RejectBigQueries` => overload: {bigQueryRows: 1000}, action: RejectBigQueries, conditions: null
+        `RejectBigQueries` with `allQueries` => overload: {}, action: RejectBigQueries, conditions: null, \
+            groupRef: null, allQueries: true
         priority: 1
         enabled: false",
     ),
@@ -107,7 +109,8 @@ const SAMPLES: [(Kind, &str, &str); 5] = [
         tabletNum: 1
         cardinality: 1
         requirePartitionFilter: true
-        enabled: false + partitionNum: 1",
+        `enabled` of a scan limit => enabled: false + partitionNum: 1
+        `enabled` of a regex => enabled: false + sql: cross join, global: true",
     ),
     (
         Kind::EngineCluster,
@@ -117,7 +120,11 @@ const SAMPLES: [(Kind, &str, &str); 5] = [
         enableQueryQueueSelect: true, enableQueryQueueLoad: true, enableQueryQueueStatistic: true
         enableGroupLevelQueryQueue: true
         queryQueueMaxQueuedQueries: 1, queryQueuePendingTimeout: 1m, queryQueueConcurrencyLimit: 1
-        queryQueueMemUsedPctLimit: 90, queryQueueCpuUsedPermilleLimit: 900",
+        queryQueueMemUsedPctLimit: 90, queryQueueCpuUsedPermilleLimit: 900
+        queryLimitEnabled: true, applyLimitInfoToSourceScanRowsEnabled: true
+        shareStateSwitchImplement: jdbc
+        bigQuerySourceScanRowsThreshold: 1, bigQueryDuration: 10s
+        autoAdjustBigQueryRowsThresholdEnabled: true, bigQueryThresholdUpdateInterval: 1h",
     ),
 ];
 
@@ -140,6 +147,8 @@ fn refusal(dialect: &str, subject: &Resource) -> Option<Problem> {
     let others = [group, resource(Kind::SqlBlockRule, &["partitionNum: 1"])];
     let referents = Referents(others.iter().map(|it| (&it.id, it.desired.as_ref().unwrap())).collect());
     let (mut premises, desired) = (Premises::default(), subject.desired.as_ref().unwrap());
+    // A gate needs a queue to watch.
+    premises.settings.extend(fields("enableQueryQueueSelect: true, enableGroupLevelQueryQueue: true"));
     premises.suppose(desired);
     let engines = premises.engines().into_iter().filter(|engine| engine.dialect.name() == dialect);
     let refusals: Option<Vec<Problem>> = engines.map(|it| it.dialect.wants(desired, &referents, &it).err()).collect();

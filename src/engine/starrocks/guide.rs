@@ -20,8 +20,9 @@ const CORES: Cores = Cores { mean: 4096, least: 4096 };
 
 /// A new cluster.
 pub fn imagine(premises: &Premises) -> Vec<(Product, Snapshot)> {
-    let config =
-        Config { cores: Some(CORES), frontends: 1, settings: settings::properties().defaults(), ..Config::default() };
+    let properties = settings::properties();
+    let settings = properties.defaults().overlaid(&properties.remembered(&premises.settings));
+    let config = Config { cores: Some(CORES), frontends: 1, settings, ..Config::default() };
     let dialect =
         Arc::new(StarRocks::new(&premises.own_user, TESTED, Arc::new(config), |column| column != "cpu_core_limit"));
     let mut snapshot = Snapshot::empty(dialect.clone(), "imagined".into());

@@ -59,6 +59,19 @@ tests:
           - {labels: '{alertname="SluiceResourceStalled", kind="SqlBlockRule"}', value: 1}
           - {labels: '{alertname="SluiceDeletionBlocked", kind="SqlBlockRule"}', value: 1}
 
+  - name: CPU settings that do not hold alert whatever the reason, but not those that may hold
+    interval: 1m
+    input_series:
+      - {series: 'sluice_groups_with_cpu_settings{cluster="a", enforced="False", reason="NamespaceNotAllowed"}', values: 1x9 stale}
+      - {series: 'sluice_groups_with_cpu_settings{cluster="a", enforced="False", reason="RestartNeeded"}', values: _x10 1x10}
+      - {series: 'sluice_groups_with_cpu_settings{cluster="b", enforced="Unknown", reason="BackendsNotSet"}', values: 1x20}
+      - {series: 'sluice_groups_with_cpu_settings{cluster="c", enforced="True", reason="Enforcing"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="SluiceCpuNotEnforced"}', value: 1}
+
   - name: drift on three occasions alerts, but not many repairs at once
     interval: 1m
     input_series:

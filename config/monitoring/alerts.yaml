@@ -65,6 +65,15 @@ groups:
           summary: A deleted {{ $labels.kind }} of {{ $labels.namespace }}/{{ $labels.cluster }} cannot go
           runbook_url: docs/metrics.md#sluicedeletionblocked
 
+      # The reason is left out, since it changes as the BEs are restarted one by one.
+      - alert: SluiceCpuNotEnforced
+        expr: max by (namespace, cluster) (sluice_groups_with_cpu_settings{enforced="False"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some BE of {{ $labels.namespace }}/{{ $labels.cluster }} does not enforce CPU settings
+          runbook_url: docs/metrics.md#sluicecpunotenforced
+
       # Occasions rather than repairs, since one mistake may take many repairs.
       - alert: SluiceRepeatedDrift
         expr: sum by (namespace, cluster, kind) (changes(sluice_drift_repairs_total[1h])) >= 3

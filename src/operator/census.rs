@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::store::Store;
 use crate::{
-    api::{ENGAGED, Kind, READY},
+    api::{CPU_ENFORCED, ENGAGED, Kind, READY},
     model::Id,
     telemetry::{Census, Inventory},
 };
@@ -25,7 +25,11 @@ impl Inventory for Store {
             census.gates.extend(status.condition(ENGAGED).map(|it| (id.name.clone(), it.status == "True")));
             if id.kind == Kind::WorkloadGroup {
                 census.owners.extend(entry.resource.claim.slots().map(|slot| (slot.clone(), id.name.clone())));
+                if let Some(cpu) = status.condition(CPU_ENFORCED) {
+                    *census.cpu_groups.entry((cpu.status.clone(), cpu.reason.clone())).or_default() += 1;
+                }
             }
+            census.backends.extend(entry.engine_cluster.iter().flat_map(|cluster| &cluster.backends).cloned());
         }
         clusters
     }

@@ -8,7 +8,7 @@ use super::{
     page::{Labels, Page},
 };
 use crate::{
-    api::Kind,
+    api::{BackendStatus, Kind},
     model::{GroupSample, Id, Load, Slot, TaskLoad},
 };
 
@@ -23,6 +23,9 @@ pub struct Census {
     pub owners: BTreeMap<Slot, Arc<str>>,
     /// Whether each overload policy is refusing big queries.
     pub gates: BTreeMap<Arc<str>, bool>,
+    /// How many groups have each status and reason of `CpuEnforced`.
+    pub cpu_groups: BTreeMap<(String, String), u64>,
+    pub backends: Vec<BackendStatus>,
 }
 
 type Figure<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
@@ -109,6 +112,7 @@ pub(super) fn of_samples(page: &mut Page, readings: &[(Id, Arc<Reading>)], censu
 
 pub(super) fn of_resources(page: &mut Page, census: &BTreeMap<Id, Census>) {
     let (mut resources, mut blocked, mut gates) = (vec![], vec![], vec![]);
+    let (mut cpu_groups, mut backends) = (vec![], vec![]);
     for (id, census) in census {
         let of = |kind: &Kind| cluster_labels(id).with("kind", &kind.to_string());
         for ((kind, state, reason), count) in &census.resources {
@@ -116,8 +120,17 @@ pub(super) fn of_resources(page: &mut Page, census: &BTreeMap<Id, Census>) {
         }
         gates.extend(census.gates.iter().map(|(name, on)| (cluster_labels(id).with("policy", name), u64::from(*on))));
         blocked.extend(census.blocked_deletions.iter().map(|(kind, count)| (of(kind), *count)));
+        for ((enforced, reason), count) in &census.cpu_groups {
+            cpu_groups.push((cluster_labels(id).with("enforced", enforced).with("reason", reason), *count));
+        }
+        for backend in &census.backends {
+            let labels = cluster_labels(id).with("backend", &backend.pod).with("reason", backend.reason.into());
+            backends.extend(backend.enforcing.map(|enforcing| (labels, u64::from(enforcing))));
+        }
     }
     counts(page, "sluice_resources", "Resources, by the reason of their Ready condition", &resources);
     counts(page, "sluice_blocked_deletions", "Terminating resources that Sluice cannot let go yet", &blocked);
     counts(page, "sluice_gate_engaged", "1 while an overload policy refuses big queries", &gates);
+    counts(page, "sluice_groups_with_cpu_settings", "Groups, by their CpuEnforced condition", &cpu_groups);
+    counts(page, "sluice_backend_cpu_enforced", "1 if the BE pod enforces CPU settings", &backends);
 }

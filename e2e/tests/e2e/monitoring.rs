@@ -129,6 +129,7 @@ fn each_object_has_a_switch_and_the_monitor_finds_the_pods() {
 fn a_real_scrape_is_well_formed_and_feeds_every_panel_and_alert() {
     let Some(world) = three_frontends() else { return };
     world.install(rule("forbidden"), "sql: forbidden_word, global: true");
+    world.install(group("capped"), "maxCpuPercent: 30");
     world.install(
         policy("shed"),
         "groupRef: {name: adhoc}, action: RejectBigQueries, overload: {bigQueryPartitions: 9}",

@@ -207,6 +207,13 @@ fn a_pod_created_while_sluice_is_down_is_admitted_and_never_restarted_by_it() {
         release.ready(id);
     }
     assert!(release.ready(group("queue")).condition("CpuEnforced").is_null());
+    let cluster = format!(r#"namespace="{}",cluster="warehouse""#, release.name);
+    for series in [
+        format!(r#"sluice_backend_cpu_enforced{{{cluster},backend="be-0",reason="RestartNeeded"}} 0"#),
+        format!(r#"sluice_groups_with_cpu_settings{{{cluster},enforced="False",reason="RestartNeeded"}} 1"#),
+    ] {
+        eventually(|| release.operator().get("/metrics")?.contains(&series).then_some(()).context(series.clone()));
+    }
 
     let writes = release.api_writes();
     release.start_operator(|_| true);
@@ -296,7 +303,7 @@ fn a_certificate_from_another_issuer_is_served_and_nothing_is_written() {
     release.set_client("caBundle", json!(k8s_openapi::ByteString(authority.pem().into())));
     release.start_operator(|flag| !flag.starts_with("--webhook-configuration"));
     release.await_webhook("app=be", "be");
-    assert_eq!(release.home.api_writes(), [""; 0]);
+    assert_eq!(release.home.api_writes(), crate::NOTHING);
 }
 
 #[test]

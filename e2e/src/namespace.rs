@@ -82,12 +82,16 @@ impl<'a> Namespace<'a> {
     }
 
     /// Creates an object of any kind with kubectl, and returns it as stored.
+    pub fn try_create_object(&self, object: &Value) -> Result<Value> {
+        let files = Scratch::new()?;
+        let file = files.write("object.json", object.to_string())?;
+        let stored = output(self.kubectl_command().args(["create", "--output=json", "--filename"]).arg(file))?;
+        Ok(serde_json::from_str(&stored)?)
+    }
+
     #[track_caller]
     pub fn create_object(&self, object: &Value) -> Value {
-        let files = Scratch::new().or_fail();
-        let file = files.write("object.json", object.to_string()).or_fail();
-        let stored = output(self.kubectl_command().args(["create", "--output=json", "--filename"]).arg(file));
-        serde_json::from_str(&stored.or_fail()).or_fail()
+        self.try_create_object(object).or_fail()
     }
 
     /// Applies a [`manifest`], or returns the API server's refusal.

@@ -42,8 +42,10 @@ spec:
             {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}

@@ -114,6 +114,10 @@ impl Gates {
                     }
                 }
             }
+            // Nodes come and go. One that has long been released and unseen has nothing left to remember.
+            watched.gates.retain(|_, gate| {
+                gate.engaged || now.duration_since(gate.measured_at).unsigned_abs() <= patience + gate.hold * 2
+            });
             watched.idle = halted.or(watched.idle.filter(|(reason, _)| *reason == "NoSamples"));
             self.policies.insert(entry.id().clone(), watched);
         }

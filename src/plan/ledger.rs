@@ -39,8 +39,8 @@ pub(super) struct Entry<'a> {
     claim_bytes: Option<usize>,
     /// Sorted by slot. `None` if it is terminating, or cannot be honoured.
     pub wants: Option<Vec<Arc<Want>>>,
-    /// The slots that it is to keep or get.
-    pub keeps: BTreeSet<Slot>,
+    /// The slots that it is to keep or get, in order.
+    pub keeps: Vec<Slot>,
     pub let_go: BTreeSet<Slot>,
     /// Holds that exist, or are gone, only in a plan that will not be run.
     pub imagined: BTreeSet<Slot>,

@@ -90,7 +90,7 @@ impl Ledger<'_> {
             match standing {
                 Standing::Owns if takes || self.entries[at].holds(&want.slot) => {
                     self.owners.entry(want.slot.clone()).or_insert(at);
-                    self.entries[at].keeps.insert(want.slot.clone());
+                    self.entries[at].keeps.push(want.slot.clone());
                     // A claim that cannot be written shows when the goal is pursued.
                     self.inherit(at, &want.slot).ok();
                     goals.push(Goal { owner: at, want: self.with_baseline(at, want, snapshot), follows: None });

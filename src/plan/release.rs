@@ -75,7 +75,8 @@ impl Planner<'_, '_> {
         let mut unwanted = Vec::new();
         for (at, entry) in self.ledger.entries.iter().enumerate() {
             let settled = !entry.is_live() || (entry.refusal.is_none() && !busy.contains(&at));
-            let spare = entry.claim.slots().filter(|slot| !entry.keeps.contains(slot) && entry.holds(slot));
+            let spare =
+                entry.claim.slots().filter(|slot| entry.keeps.binary_search(slot).is_err() && entry.holds(slot));
             // A role keeps following its members, and a slot that has changed hands is no protection to keep.
             let taken =
                 |slot: &Slot| self.ledger.owners.get(slot).is_some_and(|owner| *owner != at && !slot.is_shared());

@@ -128,8 +128,10 @@ impl<'a> Cluster<'a> {
             let problem = trial.problems[at].as_ref()?;
             let mut references = self.resources[at].desired.iter().flat_map(Desired::references);
             let finding = match trial.stalls(at) {
-                // No rule locks Sluice out of an engine that it manages without SQL, which excuses nothing.
-                true if problem.reason == Reason::SelfLockout => Finding::of(Severity::Error, problem),
+                // An engine that takes no SQL, or refuses one of two rivals for other reasons, excuses neither.
+                true if matches!(problem.reason, Reason::SelfLockout | Reason::Conflict) => {
+                    Finding::of(Severity::Error, problem)
+                }
                 true if !trials.iter().any(|other| other.takes(at)) => Finding::of(Severity::Error, problem),
                 true => {
                     let finding = Finding::of(Severity::Warning, problem);

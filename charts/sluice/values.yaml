@@ -7,13 +7,32 @@ image:
 imagePullSecrets: []
 
 # One replica holds the Lease and writes; the others stand by.
-replicas: 1
+replicas: 2
+podDisruptionBudget:
+  # With several replicas, lets a drain evict one at a time.
+  enabled: true
 
 # The namespaces whose resources Sluice manages and whose Secrets it may read. Empty means all of them.
 watchNamespaces: []
 
 # Lets Sluice create and update ConfigMaps in those namespaces, which only Kylin's settings need (docs/kylin.md).
 engineConfigMaps: false
+
+rbac:
+  # Add Sluice's kinds to Kubernetes' view, edit and admin roles.
+  aggregate: true
+
+# `metricsFrom` and `to` take the peers of a NetworkPolicy. Empty means any.
+networkPolicy:
+  enabled: false
+  metricsFrom: []
+  apiServer:
+    ports: [443, 6443]
+    to: []
+  engines:
+    # A frontend's SQL port, a BE's HTTP port, and Kylin's.
+    ports: [9030, 8040, 7070]
+    to: []
 
 backends:
   # The namespaces in which Sluice may make BE containers privileged and check on them (docs/backends.md). Each must

@@ -42,3 +42,21 @@ labels: {{- include "sluice.labels" . | nindent 2 }}
 {{- range $name, $value := last . }}{{ $_ := set $labels $name (toString $value) }}{{ end -}}
 {{ merge (include "sluice.metadata" (first .) | fromYaml) (dict "labels" $labels) | toYaml }}
 {{- end -}}
+
+{{- /* A role named NAME with RULES, and its binding: in NAMESPACE, or cluster-wide without one. */ -}}
+{{- define "sluice.grant" }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+{{- $metadata := dict "name" .name "labels" (include "sluice.labels" .top | fromYaml) }}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- include .rules .top | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects: {{- include "sluice.subjects" .top | nindent 2 }}
+{{- end }}

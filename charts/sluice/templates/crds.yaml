@@ -5,10 +5,8 @@ deletes every resource of its kind.
 {{- if .Values.crds.install }}
 {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
-{{- if eq $crd.kind "CustomResourceDefinition" }}
 ---
 {{ merge $crd (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) | toYaml }}
-{{- end }}
 {{- else }}
 {{- fail "the chart's definitions folder, a symbolic link to crds/, is missing: use a checkout that keeps links, or the output of `helm package`" }}
 {{- end }}

@@ -1,21 +1,3 @@
-{{- /* A role named NAME with RULES, and its binding: in NAMESPACE, or cluster-wide without one. */ -}}
-{{- define "sluice.grant" }}
-{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
-{{- $metadata := dict "name" .name "labels" (include "sluice.labels" .top | fromYaml) }}
-{{- $metadata = merge $metadata (pick . "namespace") }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
-metadata: {{- toYaml $metadata | nindent 2 }}
-rules: {{- include .rules .top | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata: {{- toYaml $metadata | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
-subjects: {{- include "sluice.subjects" .top | nindent 2 }}
-{{- end }}
-
 {{- define "sluice.rules.pods" -}}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
@@ -39,7 +21,7 @@ subjects: {{- include "sluice.subjects" .top | nindent 2 }}
 
 {{- if .Values.backends.namespaces }}
 {{- $global := include "sluice.globalName" . }}
-{{- range .Values.backends.namespaces | uniq | toStrings }}
+{{- range .Values.backends.namespaces | uniq }}
 {{- include "sluice.grant" (dict "top" $ "name" (print $global ".backends") "namespace" . "rules" "sluice.rules.pods") }}
 {{- end }}
 {{- $name := print $global ".webhook" }}

@@ -37,7 +37,7 @@ webhooks:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: In
-          values: {{ .Values.backends.namespaces | uniq | toStrings | toJson }}
+          values: {{ .Values.backends.namespaces | uniq | toJson }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,0 +1,2 @@
+std = "lua51"
+files["config/argocd"] = { read_globals = { "obj" } }

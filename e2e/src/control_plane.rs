@@ -107,10 +107,11 @@ impl ControlPlane {
 
     /// Starts what empties a deleted namespace, finishes a foreground deletion and makes default service accounts.
     /// The garbage collector takes up to 30 s to notice a CRD that is installed later.
-    pub fn start_controllers(&mut self) -> Result<()> {
+    pub fn start_controllers(&mut self, further: &[&str]) -> Result<()> {
         let mut command = CONTROLLER_MANAGER.command()?;
+        let usual = ["namespace-controller", "garbage-collector-controller", "serviceaccount-controller"];
         command.arg("--kubeconfig").arg(&self.kubeconfig).args([
-            "--controllers=namespace-controller,garbage-collector-controller,serviceaccount-controller",
+            &format!("--controllers={}", [&usual, further].concat().join(",")),
             "--leader-elect=false",
             "--secure-port=0",
         ]);

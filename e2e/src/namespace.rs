@@ -148,6 +148,12 @@ impl<'a> Namespace<'a> {
         RUNTIME.block_on(self.api(id.kind).delete(id.name, &DeleteParams::default())).or_fail();
     }
 
+    /// Asks for a deletion in the foreground, as Argo CD does, and does not wait.
+    #[track_caller]
+    pub fn prune(&self, id: Id) {
+        RUNTIME.block_on(self.api(id.kind).delete(id.name, &DeleteParams::foreground())).or_fail();
+    }
+
     /// Deletes a resource and waits until it is gone.
     #[track_caller]
     pub fn remove(&self, id: Id) {

@@ -29,7 +29,7 @@ impl Sandbox {
             ensure!(Kind::ALL.iter().all(is_served), "the chart's CRDs are not all served");
             Ok(())
         });
-        control_plane.start_controllers()?;
+        control_plane.start_controllers(&[])?;
         Ok(Self { control_plane, operator_kubeconfig })
     }
 

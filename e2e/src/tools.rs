@@ -1,4 +1,4 @@
-//! The Kubernetes programs and Prometheus: from PATH if they are there, otherwise pinned conda-forge builds, or
+//! The Kubernetes programs, Lua and Prometheus: from PATH if they are there, otherwise pinned conda-forge builds, or
 //! Debian's where conda-forge has none.
 
 use std::env;
@@ -16,8 +16,8 @@ pub struct Tool {
     pub program: &'static str,
     pub package: &'static str,
     pub version: &'static str,
-    /// If set, a program on PATH serves only if its `version --short` starts with this.
-    pub required: Option<&'static str>,
+    /// If set, a program on PATH serves only if, given these arguments, it starts to print this text.
+    pub required: Option<([&'static str; 2], &'static str)>,
 }
 
 const KUBERNETES: &str = "1.34.3";
@@ -31,8 +31,11 @@ pub const CONTROLLER_MANAGER: Tool = Tool { program: "kube-controller-manager", 
 pub const KUBECTL: Tool = Tool { program: "kubectl", package: "kubernetes-client", ..API_SERVER };
 /// Helm of any version.
 pub const HELM: Tool = Tool { program: "helm", package: "kubernetes-helm", version: "4.2.0", required: None };
-pub const HELM_3: Tool = Tool { version: "3.19.0", required: Some("v3."), ..HELM };
-pub const HELM_4: Tool = Tool { required: Some("v4."), ..HELM };
+pub const HELM_3: Tool = Tool { version: "3.19.0", required: Some((["version", "--short"], "v3.")), ..HELM };
+pub const HELM_4: Tool = Tool { required: Some((["version", "--short"], "v4.")), ..HELM };
+/// The version that Argo CD embeds.
+pub const LUA: Tool =
+    Tool { program: "lua", package: "lua", version: "5.1.5", required: Some((["-e", "print(_VERSION)"], "Lua 5.1")) };
 pub const PROMETHEUS: Tool = Tool { program: "prometheus", package: "prometheus", version: DEBIAN, required: None };
 pub const PROMTOOL: Tool = Tool { program: "promtool", ..PROMETHEUS };
 
@@ -40,8 +43,8 @@ impl Tool {
     /// Installs the program first if need be, into `.tools` or the folder that `SLUICE_TOOLS` names.
     pub fn path(self) -> Result<PathBuf> {
         let suitable = |path: &PathBuf| {
-            self.required.is_none_or(|prefix| {
-                output(Command::new(path).args(["version", "--short"])).is_ok_and(|text| text.starts_with(prefix))
+            self.required.is_none_or(|(arguments, prefix)| {
+                output(Command::new(path).args(arguments)).is_ok_and(|text| text.starts_with(prefix))
             })
         };
         on_path(self.program).filter(suitable).map_or_else(|| self.install(), Ok)

@@ -1,5 +1,6 @@
 //! Black-box tests of the operator. They are one program, so that they share one control plane.
 
+mod argocd;
 mod benchmark;
 mod chart;
 mod commands;
@@ -8,7 +9,10 @@ mod deletion;
 mod demo;
 mod dialects;
 mod drift;
+mod examples;
 mod faults;
+mod helm;
+mod kustomize;
 mod kylin;
 mod lifecycle;
 mod metrics;
@@ -17,6 +21,7 @@ mod observe;
 mod ordering;
 mod overload;
 mod ownership;
+mod permissions;
 mod properties;
 mod releases;
 mod rename;

@@ -74,13 +74,27 @@ fn track(world: &World, id: Id) {
     world.annotate(id, "argocd.argoproj.io/tracking-id", &tracking_id);
 }
 
+fn prune(world: &World, name: &str) {
+    set(name).iter().for_each(|(id, _)| track(world, *id));
+    set(name).iter().for_each(|(id, _)| world.prune(*id));
+}
+
 #[test]
 fn when_argo_cd_prunes_before_it_applies() {
     check(|world| {
-        set("old").iter().for_each(|(id, _)| track(world, *id));
-        delete(world, "old");
+        prune(world, "old");
         world.reports(routing("old"), "AwaitingSuccessor", &[]);
         apply(world, "new");
+    });
+}
+
+#[test]
+fn when_argo_cd_prunes_last() {
+    check(|world| {
+        // It prunes only once the successors are healthy.
+        apply(world, "new");
+        world.all_ready();
+        prune(world, "old");
     });
 }
 

@@ -96,9 +96,3 @@ fn a_new_resource_does_not_pass_for_ready() {
     let created = namespace("unseen").apply(group("g"), "");
     assert_eq!(created["status"]["observedGeneration"], -1);
 }
-
-#[test]
-fn every_example_is_accepted() {
-    let accepted = namespace("examples").kubectl(&["apply", "--dry-run=server", "--filename=config/examples"]);
-    assert!(accepted.contains("enginecluster.sluice.dev/warehouse"), "{accepted}");
-}

@@ -246,8 +246,10 @@ spec:
             - {name: metrics, containerPort: 8080}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
           resources:
             limits:
               memory: 256Mi

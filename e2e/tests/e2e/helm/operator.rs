@@ -3,13 +3,13 @@
 use std::ffi::OsStr;
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use serde_json::json;
 use sluice_e2e::control_plane::{ControlPlane, Options};
 use sluice_e2e::engine::{Engine, PASSWORD};
 use sluice_e2e::namespace::Namespace;
 use sluice_e2e::operator::binary;
-use sluice_e2e::process::Process;
+use sluice_e2e::process::{Process, output};
 use sluice_e2e::tools::{HELM_3, HELM_4, Tool};
 use sluice_e2e::world::{ACCOUNT, CREDENTIALS, connection};
 use sluice_e2e::{RUNTIME, WAREHOUSE, eventually, group, repository, routing};
@@ -23,7 +23,13 @@ const CONTROLLERS: [&str; 4] =
 
 /// One replica may be evicted, and the other only after that one's replacement is ready.
 fn drain(home: &Namespace, node: &mut Node) {
-    let evict = |pod: &str| RUNTIME.block_on(home.typed::<Pod>().evict(pod, &Default::default()));
+    // With kubectl, since the client library would retry a refusal for minutes.
+    let evict = |pod: &str| {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        let file = home.control_plane.files.write("eviction.json", eviction.to_string())?;
+        let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", home.name);
+        output(home.kubectl_command().args(["create", "--raw", &path, "--filename"]).arg(file))
+    };
     let allows_one = || -> Result<()> {
         let budget = RUNTIME.block_on(home.typed::<PodDisruptionBudget>().get("sluice"))?;
         ensure!(budget.status.as_ref().map(|it| it.disruptions_allowed) == Some(1), "{:?}", budget.status);

@@ -22,6 +22,8 @@ use self::backend::{Record, USER};
 use self::workload::{Phases, Size};
 
 const QUEUE: &str = "maxConcurrency: 4, maxQueueSize: 100, queueTimeout: 60s";
+/// For the hovering load, whose queries wait throughout.
+const PATIENT_QUEUE: &str = "maxConcurrency: 4, maxQueueSize: 100";
 const GATE: &str = "groupRef: {name: adhoc}, action: RejectBigQueries, overload: {bigQueryRows: 5000, hold: 10s}";
 
 #[derive(clap::Args)]
@@ -45,7 +47,7 @@ pub fn run(args: &Args) -> Result<()> {
         ("none", "", false, &surge),
         ("queue", QUEUE, false, &surge),
         ("gate", QUEUE, true, &surge),
-        ("hover", QUEUE, true, &hover),
+        ("hover", PATIENT_QUEUE, true, &hover),
     ];
     let records = thread::scope(|scope| {
         let sandbox = &sandbox;

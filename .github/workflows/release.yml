@@ -35,6 +35,7 @@ jobs:
       packages: write
     env:
       GH_TOKEN: ${{ github.token }}
+      REGISTRY: ${{ vars.REGISTRY }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/download-artifact@v5
@@ -42,10 +43,10 @@ jobs:
           path: binaries
       - name: Sign in to the registry
         run: |
-          echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
+          echo "IMAGE=${REGISTRY:?set the repository variable REGISTRY}/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
           echo "VERSION=${GITHUB_REF_NAME#v}" >>"$GITHUB_ENV"
-          buildah login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
-          helm registry login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
+          buildah login --username "$GITHUB_ACTOR" --password-stdin "$REGISTRY" <<<"$GH_TOKEN"
+          helm registry login --username "$GITHUB_ACTOR" --password-stdin "$REGISTRY" <<<"$GH_TOKEN"
       - name: Package
         run: |
           mkdir dist

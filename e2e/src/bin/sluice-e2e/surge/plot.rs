@@ -63,6 +63,6 @@ pub fn draw(arms: &[(&str, &Record)], phases: Phases) -> String {
             parts.push(band(span[0], span.get(1).copied().unwrap_or(phases.end), BOTTOM + 12.0, 10.0, colour));
         }
     }
-    parts.extend([text(LEFT - 6.0, BOTTOM + 22.0, "end", "black", "engaged"), "</svg>\n".into()]);
+    parts.extend([text(LEFT - 6.0, BOTTOM + 22.0, "end", "black", "gate"), "</svg>\n".into()]);
     parts.join("\n")
 }

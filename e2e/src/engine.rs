@@ -281,6 +281,13 @@ impl LongQuery<'_> {
 
 impl Drop for LongQuery<'_> {
     fn drop(&mut self) {
-        let _ = self.engine.admin.query(&format!("KILL QUERY '{}'", self.id));
+        // A real frontend can miss a kill that arrives just as the query leaves the queue.
+        for _ in 0..20 {
+            let _ = self.engine.admin.query(&format!("KILL QUERY '{}'", self.id));
+            if self.engine.simulator.is_some() || self.has_ended() {
+                break;
+            }
+            thread::sleep(std::time::Duration::from_millis(100));
+        }
     }
 }

@@ -6,12 +6,17 @@ use sluice_e2e::{World, eventually, group, routing, rule};
 use crate::NOTHING;
 
 #[track_caller]
-fn default_becomes(world: &World, user: &str, group: &str) {
+fn property_becomes(world: &World, user: &str, key: &str, value: &str) {
     eventually(|| {
-        let default = world.engine.property(user, "default_workload_group");
-        ensure!(default == group, "the default of {user} is {default}, not {group}");
+        let found = world.engine.property(user, key);
+        ensure!(found == value, "{key} of {user} is {found}, not {value}");
         Ok(())
     });
+}
+
+#[track_caller]
+fn default_becomes(world: &World, user: &str, group: &str) {
+    property_becomes(world, user, "default_workload_group", group);
 }
 
 fn with_groups(names: &[&str]) -> World {
@@ -35,6 +40,7 @@ pub fn a_role_follows_its_members_and_yields_to_their_own_routings() {
 
     engine.sql("GRANT 'readers' TO 'bob'@'%'");
     default_becomes(&world, "bob", "dashboard");
+    property_becomes(&world, "bob", "query_timeout", "30");
 
     world.install(routing("bob"), "user: bob, defaultGroupRef: {name: adhoc}");
     assert_eq!(["default_workload_group", "query_timeout"].map(|key| engine.property("bob", key)), ["adhoc", "30"]);
@@ -44,7 +50,7 @@ pub fn a_role_follows_its_members_and_yields_to_their_own_routings() {
 
     engine.sql("REVOKE 'readers' FROM 'ann'@'%'");
     default_becomes(&world, "ann", "normal");
-    assert_eq!(engine.property("ann", "query_timeout"), "-1");
+    property_becomes(&world, "ann", "query_timeout", "-1");
 
     world.remove(readers);
     assert_eq!(["default_workload_group", "query_timeout"].map(|key| engine.property("bob", key)), ["normal", "-1"]);

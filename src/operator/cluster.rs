@@ -1,31 +1,23 @@
-//! The task of one engine cluster. A pass starts at once and takes whatever has changed, so a burst batches itself.
+//! The task of one engine cluster: when a pass is due, and what it must look at.
+//!
+//! A pass starts at once and takes whatever has changed, so a burst batches itself.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::Api;
 use tokio::{sync::Notify, time::Instant};
 use tracing::Instrument;
 
 use super::{
-    Context,
-    backends::Enforcement,
-    entry::Entry,
-    files::Files,
-    gates::Gates,
-    kubernetes::Failure,
-    link::Link,
-    pass::{CONCURRENCY, Pass, Stop},
-    publish::Findings,
-    repeats::Repeats,
-    store::Changes,
+    Context, backends::Enforcement, entry::Entry, files::Files, gates::Gates, kubernetes::Failure, link::Link,
+    repeats::Repeats, store::Changes,
 };
 use crate::{
     api::{self, ClusterFacts, EngineClusterSpec, Mode, Reason},
-    model::{Id, Problem, Snapshot, User, list},
-    plan::{Attempt, Circumstances, Outcome, Plan},
-    telemetry::{DriftRepairs, METERS, SAMPLE_INTERVAL, Sampling},
+    model::{Id, Problem, User},
+    plan::{Circumstances, Outcome},
+    telemetry::{DriftRepairs, SAMPLE_INTERVAL, Sampling},
 };
 
 const RESYNC: Duration = Duration::from_secs(10);
@@ -41,21 +33,21 @@ pub(super) struct Task {
     wake: Arc<Notify>,
     pub link: Link,
     pub sampling: Sampling,
-    drift_repairs: DriftRepairs,
+    pub drift_repairs: DriftRepairs,
     pub facts: Option<ClusterFacts>,
     pub enforcement: Enforcement,
     pub gates: Gates,
     pub repeats: Repeats,
     pub files: Files,
-    circumstances: Circumstances,
+    pub circumstances: Circumstances,
     /// What the last plan said of the EngineCluster's own settings.
     pub own: Outcome,
     /// Users whose slots involve more than their own routings, so that a narrow pass cannot judge them.
-    entangled: BTreeSet<User>,
+    pub entangled: BTreeSet<User>,
     /// Why the last pass had no engine, and since when there has been none.
     pub offline: Option<(Problem, Timestamp)>,
     /// There has been none for so long that terminating resources are let go.
-    give_up: bool,
+    pub give_up: bool,
     /// When drift is next looked for, and what the engine refused is tried again.
     resync_at: Instant,
     /// When some wait ends.
@@ -94,9 +86,9 @@ pub async fn run(context: Arc<Context>, id: Id, wake: Arc<Notify>) {
                 .flatten()
                 .fold(task.resync_at, Instant::min);
             tokio::select! {
-            () = tokio::time::sleep_until(next) => {}
-            () = task.wake.notified() => {}
-            _ = samples.changed(), if !task.gates.is_empty() => {}
+                () = tokio::time::sleep_until(next) => {}
+                () = task.wake.notified() => {}
+                _ = samples.changed(), if !task.gates.is_empty() => {}
             }
         }
     };
@@ -221,123 +213,11 @@ impl Task {
         std::mem::replace(&mut self.circumstances.gates, engaged) != self.circumstances.gates
     }
 
-    async fn reconcile(&mut self, mut changes: Changes, mut offline: Option<Problem>, writes: bool) {
-        let _timer = METERS.pass_seconds.start_timer();
-        let (context, mut repairs, mut reconnected) = (self.context.clone(), Vec::new(), self.link.will_connect());
-        loop {
-            self.circumstances.attempts.retain(|_, attempt| matches!(attempt, Attempt::Refused { .. }));
-            self.circumstances.unwritable.clear();
-            let engine = match offline.take() {
-                Some(problem) => Err(problem),
-                None => self.link.engine().await,
-            };
-            let engine = engine.and_then(|engine| {
-                let facts = self.facts.insert(engine.facts());
-                match context.store.occupy(&self.id, facts.fingerprint.clone().filter(|_| writes)) {
-                    Some(holder) => Err(Reason::Conflict.because(format!(
-                        "{holder} in namespace {} already manages this engine; use that one, or set mode: Observe here",
-                        holder.namespace
-                    ))),
-                    None => Ok(engine),
-                }
-            });
-            // Every resource shows the state of its cluster.
-            changes.everything |= engine.as_ref().err() != self.offline.as_ref().map(|(problem, _)| problem);
-            self.circumstances.abandon |= self.give_up && engine.is_err();
-
-            let entries = context.store.resources(&self.id, &changes);
-            let circumstances = &mut self.circumstances;
-            let mut pass = Pass {
-                context: &context,
-                changes: &changes,
-                circumstances,
-                entries,
-                repairs: &mut repairs,
-                findings: Findings { cpu: self.enforcement.verdict(), gates: &self.gates },
-                outdated: false,
-                api_failed: false,
-            };
-            let (mut plan, ending) = match engine {
-                Err(problem) => (pass.offline(&problem).await, Err(problem)),
-                Ok(engine) => match pass.converge(&mut **engine).await {
-                    Ok((plan, snapshot)) => (plan, Ok(changes.everything.then(|| entangled(&pass.entries, &snapshot)))),
-                    Err(stop) => {
-                        match stop {
-                            Stop::TooNarrow => {}
-                            // An idle connection that was closed is no news until a new one fails too.
-                            Stop::Outage(_) if !std::mem::replace(&mut reconnected, true) => self.link.disconnect(),
-                            Stop::Outage(problem) => {
-                                self.link.failed(problem.clone());
-                                offline = Some(problem);
-                            }
-                        }
-                        changes.everything = true;
-                        continue;
-                    }
-                },
-            };
-            if let Some(own) = pass.publish(std::mem::take(&mut plan.outcomes)).await {
-                self.own = own;
-            }
-            if pass.api_failed {
-                self.look_soon();
-            }
-            if changes.everything || changes.objects {
-                self.repeats.statements = std::mem::take(&mut plan.repeats);
-            }
-            self.remember(&plan, changes.everything, ending);
-            break;
-        }
-        self.announce(repairs).await;
-    }
-
-    /// One Event for each resource whose drift was repaired.
-    async fn announce(&mut self, mut repairs: Vec<(Arc<Entry>, String)>) {
-        repairs.sort_by(|(a, _), (b, _)| a.id().cmp(b.id()));
-        let mut events = Vec::new();
-        for of_one in repairs.chunk_by(|(a, _), (b, _)| a.id() == b.id()) {
-            let (entry, found) = (of_one[0].0.clone(), list(of_one.iter().map(|(_, repair)| repair)));
-            tracing::info!(resource = %entry.id(), "repaired drift: {found}");
-            self.drift_repairs.add(entry.id().kind, of_one.len() as u64);
-            events.push((entry, format!("Repaired on finding that {found}")));
-        }
-        let kubernetes = &self.context.kubernetes;
-        let post = |(entry, note): (Arc<Entry>, String)| async move {
-            kubernetes.event(&entry, "Warning", "DriftRepaired", &note).await;
-        };
-        stream::iter(events).for_each_concurrent(CONCURRENCY, post).await;
-    }
-
-    fn remember(&mut self, plan: &Plan, complete: bool, ending: Result<Option<BTreeSet<User>>, Problem>) {
-        self.look_at_time(plan.wake_at);
-        if complete && ending.is_ok() {
-            let (since, now) = (&mut self.circumstances.draining_since, Timestamp::now());
-            *since = plan.draining.iter().map(|slot| (slot.clone(), since.get(slot).copied().unwrap_or(now))).collect();
-        }
-        if !plan.draining.is_empty() {
-            self.look_soon();
-        }
-        match ending {
-            Ok(entangled) => {
-                self.link.succeeded();
-                self.offline.take().inspect(|_| tracing::info!("the engine answers again"));
-                self.entangled = entangled.unwrap_or(std::mem::take(&mut self.entangled));
-            }
-            Err(problem) => {
-                let known = self.offline.take();
-                if known.as_ref().is_none_or(|(known, _)| *known != problem) {
-                    tracing::warn!("{problem}");
-                }
-                self.offline = Some((problem, known.map_or_else(Timestamp::now, |(_, since)| since)));
-            }
-        }
-    }
-
     pub fn look_soon(&mut self) {
         self.look_in(SOON);
     }
 
-    fn look_at_time(&mut self, time: Option<Timestamp>) {
+    pub fn look_at_time(&mut self, time: Option<Timestamp>) {
         // A later time is found again by the passes before it.
         let wait = time.and_then(|time| Duration::try_from(time.duration_since(Timestamp::now())).ok());
         wait.inspect(|wait| self.look_in((*wait).min(Duration::from_secs(86_400)) + Duration::from_millis(1)));
@@ -351,19 +231,4 @@ impl Task {
 
 fn interval(field: Option<&api::Duration>, default: Duration) -> Duration {
     field.and_then(|text| crate::model::duration(&text.0).ok()).unwrap_or(default)
-}
-
-/// The users that have several identities, that a routed role covers, or that are in the claim of anything but their
-/// own routing.
-fn entangled(entries: &[Arc<Entry>], snapshot: &Snapshot) -> BTreeSet<User> {
-    let several = snapshot.accounts.users.iter().filter(|(_, account)| account.hosts.len() > 1);
-    let mut users: BTreeSet<User> = several.map(|(user, _)| user.clone()).collect();
-    for entry in entries.iter().filter(|entry| entry.user().is_none()) {
-        users.extend(entry.resource.claim.slots().filter_map(|slot| slot.user().cloned()));
-        if let Ok(crate::model::Desired::Routing(routing)) = &entry.resource.desired {
-            let logins = routing.account.as_ref().and_then(|account| snapshot.accounts.logins(account));
-            users.extend(logins.into_iter().flatten().map(|login| login.user));
-        }
-    }
-    users
 }

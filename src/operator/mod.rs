@@ -14,6 +14,7 @@ mod link;
 mod mandate;
 mod pass;
 mod publish;
+mod reconcile;
 mod repeats;
 mod report;
 mod secrets;

@@ -1,6 +1,6 @@
 //! Reads users, roles, grants and properties, in bulk or for a few identities.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Doris, NORMAL, release::Trait::HidesRoleGrants, routing::RULE_LIST};
 use crate::{
@@ -97,10 +97,12 @@ impl Doris {
         Ok(accounts)
     }
 
-    /// `None` if one of them has a role, since SHOW GRANTS merges what is inherited with what is held directly.
+    /// `None` if one of them has a role that is not plain, since SHOW GRANTS merges what is inherited with what is held
+    /// directly.
     pub(super) async fn read_accounts(
         &self,
         logins: &[Login],
+        plain_roles: &BTreeSet<Name>,
         connection: &mut Connection,
         snapshot: &mut Snapshot,
     ) -> Result<Option<Accounts>, Problem> {
@@ -116,7 +118,10 @@ impl Doris {
                 Err(problem) => return Err(problem),
             };
             for ([roles], privileges) in grants.select(["Roles"])?.zip(privileges(&grants)) {
-                if roles.split(',').any(|role| !role.is_empty() && !role.starts_with(OWN_ROLE)) {
+                if roles
+                    .split(',')
+                    .any(|role| !role.is_empty() && !role.starts_with(OWN_ROLE) && !plain_roles.contains(bare(role)))
+                {
                     return Ok(None);
                 }
                 add_login(login.clone(), privileges, &mut accounts, snapshot);
@@ -137,6 +142,18 @@ impl Doris {
         });
         UserProperties(set.collect(), cell(RULE_LIST).unwrap_or_default().into())
     }
+}
+
+/// The roles that give their members no group and no compute group.
+pub(super) fn plain_roles(accounts: &Accounts, snapshot: &Snapshot) -> BTreeSet<Name> {
+    let unprivileged = accounts.roles.iter().filter(|(_, role)| role.privileges == Privileges::default());
+    let mut plain: BTreeSet<Name> = unprivileged.map(|(name, _)| name.clone()).collect();
+    for slot in snapshot.slots.keys() {
+        if let Slot::Grant { grantee: Grantee::Role(role), .. } = slot {
+            plain.remove(role);
+        }
+    }
+    plain
 }
 
 /// `'ann'@'%'`, or `'ann'@['example.org']` for a domain.

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::{
     Config, Doris, Release,
-    accounts::read_login,
+    accounts::{plain_roles, read_login},
     config::{self, Survey},
     groups, policies,
     release::Trait::*,
@@ -56,7 +56,10 @@ pub struct Frontend {
     facts: ClusterFacts,
     /// The users that the last bulk read found with one identity. Nothing else tells that they have no other.
     users: BTreeSet<User>,
+    /// The roles that it found to have no bearing on the use of groups.
+    plain_roles: BTreeSet<Name>,
     survey: Survey,
+
     /// Whether the dialect's settings have been read, and none has been set since.
     surveyed: bool,
     product: Option<Product>,
@@ -103,6 +106,7 @@ impl Frontend {
             cluster_id: cluster_id.into(),
             connection,
             users: BTreeSet::new(),
+            plain_roles: BTreeSet::new(),
             survey: Survey::new(target),
             surveyed: false,
             product: target.product,
@@ -147,7 +151,9 @@ impl Frontend {
             // A rule is judged by whether it binds Sluice's own account.
             let own = self.own_login.iter().filter(|own| *objects && !logins.contains(own));
             let logins: Vec<Login> = logins.iter().chain(own).cloned().collect();
-            if let Some(accounts) = self.dialect.read_accounts(&logins, &mut self.connection, snapshot).await? {
+            if let Some(accounts) =
+                self.dialect.read_accounts(&logins, &self.plain_roles, &mut self.connection, snapshot).await?
+            {
                 return Ok(accounts);
             }
             snapshot.slots.clear();
@@ -155,6 +161,7 @@ impl Frontend {
         let accounts = self.dialect.read_all_accounts(&mut self.connection, snapshot).await?;
         self.users =
             accounts.users.iter().filter(|(_, it)| it.hosts.len() == 1).map(|(user, _)| user.clone()).collect();
+        self.plain_roles = plain_roles(&accounts, snapshot);
         Ok(accounts)
     }
 }

@@ -1,6 +1,6 @@
 //! Requests about single objects. Each has a deadline, and each patch holds only for the version that it was made from.
 
-use std::{future::Future, sync::Arc, time::Duration};
+use std::{collections::HashMap, future::Future, sync::Arc, time::Duration};
 
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},
@@ -9,7 +9,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api,
-    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
 
@@ -17,6 +17,7 @@ use super::{
     entry::Entry,
     mandate::Mandate,
     store::{Source, Store},
+    watch::PAGE,
 };
 use crate::{
     api::{self, Object},
@@ -120,6 +121,19 @@ impl Kubernetes {
         }
         self.store.revisit(entry);
         Err(Failure::Outdated)
+    }
+
+    /// By uid, the live version of each object that has the kind and the namespace of `like`.
+    pub async fn versions(&self, like: &Entry) -> Result<HashMap<String, String>, Failure> {
+        let (api, mut page, mut versions) = (self.api(like), ListParams::default().limit(PAGE), HashMap::new());
+        loop {
+            let list = in_time(api.list(&page)).await?;
+            versions.extend(list.items.into_iter().filter_map(|it| it.metadata.uid.zip(it.metadata.resource_version)));
+            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+            if page.continue_token.is_none() {
+                return Ok(versions);
+            }
+        }
     }
 
     /// Reads past the watch, which may be late or have missed an event.

@@ -17,6 +17,9 @@ use crate::{
 /// How many requests one cluster has at the API server at once.
 pub const CONCURRENCY: usize = 16;
 
+/// Reading one object costs the API server about as much as listing this many.
+const LIST_RATIO: usize = 8;
+
 pub struct Pass<'a> {
     pub context: &'a Context,
     pub changes: &'a Changes,
@@ -122,28 +125,42 @@ impl Pass<'_> {
 
     /// Tells whether every claim was recorded. If not, the plan must be made again without them.
     async fn record_claims(&mut self, plan: &Plan) -> bool {
-        let mut requests = Vec::new();
-        for (at, (entry, outcome)) in self.entries.iter().zip(&plan.outcomes).enumerate() {
-            let lost = entry.lost_its_record() && !self.circumstances.unwritable.contains_key(entry.id());
-            if let Some(claim) = outcome.grown.clone().or_else(|| lost.then(|| entry.resource.claim.clone())) {
-                let kubernetes = &self.context.kubernetes;
-                requests.push(async move { (at, kubernetes.record(entry, claim).await) });
-            }
-        }
-        let replies = stream::iter(requests).buffer_unordered(CONCURRENCY).collect().await;
+        let (kubernetes, entries) = (&self.context.kubernetes, &self.entries);
+        let lost = |entry: &Entry| entry.lost_its_record() && !self.circumstances.unwritable.contains_key(entry.id());
+        let due: Vec<_> =
+            (0..entries.len()).filter(|at| plan.outcomes[*at].grown.is_some() || lost(&entries[*at])).collect();
+        let record = |at: usize| async move {
+            let claim = plan.outcomes[at].grown.as_ref().unwrap_or(&entries[at].resource.claim);
+            (at, kubernetes.record(&entries[at], claim.clone()).await)
+        };
+        let replies = stream::iter(due).map(record).buffer_unordered(CONCURRENCY).collect().await;
         self.accept(replies)
     }
 
     /// Checks the owners of destructive steps against the live objects.
     async fn confirm(&mut self, steps: &[Step]) -> bool {
         let destructive = steps.iter().filter(|step| step.purpose == Purpose::Release || step.change.to.is_none());
-        let mut requests = Vec::new();
-        for at in destructive.map(|step| step.owner).collect::<BTreeSet<_>>() {
-            let (kubernetes, entry) = (&self.context.kubernetes, &self.entries[at]);
-            requests.push(async move { (at, kubernetes.confirm(entry).await.map(|()| entry.clone())) });
-        }
-        let replies = stream::iter(requests).buffer_unordered(CONCURRENCY).collect().await;
+        let mut owners: BTreeSet<usize> = destructive.map(|step| step.owner).collect();
+        self.confirm_by_list(&mut owners).await;
+        let (kubernetes, entries) = (&self.context.kubernetes, &self.entries);
+        let confirm =
+            |at: usize| async move { (at, kubernetes.confirm(&entries[at]).await.map(|()| entries[at].clone())) };
+        let replies = stream::iter(owners).map(confirm).buffer_unordered(CONCURRENCY).collect().await;
         self.accept(replies)
+    }
+
+    /// Where many routings go at once, takes out those that a list shows unchanged.
+    async fn confirm_by_list(&self, owners: &mut BTreeSet<usize>) {
+        let routings = owners.iter().map(|at| &self.entries[*at]).filter(|it| it.id().kind == Kind::AccountRouting);
+        let routings: Vec<_> = routings.collect();
+        if routings.len() > CONCURRENCY
+            && routings.len() * LIST_RATIO > self.context.store.count(&routings[0].id().namespace)
+            && let Ok(live) = self.context.kubernetes.versions(routings[0]).await
+        {
+            let unchanged =
+                |it: &Entry| it.has_finalizer() && live.get(&*it.uid).is_some_and(|live| **live == *it.version);
+            owners.retain(|at| !unchanged(&self.entries[*at]));
+        }
     }
 
     /// Takes in the API server's replies, and tells whether all were good.

@@ -196,6 +196,11 @@ impl Store {
         entries.into_iter().filter(|entry| !entry.is_gone()).cloned().collect()
     }
 
+    /// How many resources the clusters of a namespace have.
+    pub fn count(&self, namespace: &str) -> usize {
+        self.lock().iter().filter(|(id, _)| *id.namespace == *namespace).map(|(_, it)| it.entries.len()).sum()
+    }
+
     pub fn everything(&self) -> Vec<Arc<Entry>> {
         self.lock().values().flat_map(|members| members.entries.values()).cloned().collect()
     }

@@ -21,8 +21,8 @@ use crate::{
 /// The pause after a failed list or watch. The library's own backoff grows to 30 s, and would outlast an outage.
 pub const RETRY: Duration = Duration::from_secs(1);
 
-/// Small pages keep the peak memory of a restart down.
-const PAGE: u32 = 250;
+/// Small pages keep the peak memory of a list down.
+pub const PAGE: u32 = 100;
 
 /// Returns once every kind has been listed in every namespace.
 pub async fn start(client: &kube::Client, namespaces: &[String], store: &Arc<Store>, tasks: &mut JoinSet<()>) {

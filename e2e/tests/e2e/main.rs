@@ -28,6 +28,7 @@ mod rename;
 mod routing;
 mod runbook;
 mod safety;
+mod scale;
 mod schema;
 mod secrets;
 mod starrocks;

@@ -16,6 +16,7 @@ pub mod object;
 pub mod operator;
 pub mod process;
 pub mod proxy;
+pub mod release;
 pub mod sandbox;
 pub mod scrape;
 pub mod sql;

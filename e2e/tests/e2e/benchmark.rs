@@ -25,3 +25,16 @@ fn a_surge_engages_the_gate() {
         assert!(table.contains(line), "{table}");
     }
 }
+
+#[test]
+fn a_mixed_set_and_the_webhook_are_timed() {
+    binary();
+    for (arguments, line) in [
+        (["scale", "--counts=50", "--rest=1"], "| A rule edited: median, worst |"),
+        (["pods", "--count=5", "--rest=1"], "| A 100 KiB BE pod admitted through the webhook (ms) |"),
+    ] {
+        let mut benchmark = Command::new(env!("CARGO_BIN_EXE_sluice-e2e"));
+        let table = output(benchmark.env_remove("SLUICE_E2E_ENGINE").args(arguments)).unwrap();
+        assert!(table.contains(line), "{table}");
+    }
+}

@@ -1,109 +1,20 @@
 //! The pod webhook as the chart installs it, and what the status says of pods that never run.
 //! What needs a node is in `e2e/src/bin/node-test`.
 
-use std::ops::Deref;
 use std::process::Command;
 
-use anyhow::{Context, ensure};
-use k8s_openapi::api::core::v1::ServiceAccount;
+use anyhow::Context;
 use serde_json::{Value, json};
 use sluice_e2e::namespace::{Namespace, fields};
 use sluice_e2e::operator::binary;
 use sluice_e2e::process::{Scratch, free_addresses, output};
-use sluice_e2e::sandbox::install_chart;
+use sluice_e2e::release::{PRIVILEGED, Release, await_service_account, is_changed, label};
 use sluice_e2e::tools::{HELM_3, HELM_4};
-use sluice_e2e::{Id, RUNTIME, WAREHOUSE, World, eventually, group, repository};
+use sluice_e2e::{Id, WAREHOUSE, World, eventually, group, repository};
 
 use crate::chart::render;
 
 const SELECTED: &str = "backends: {selector: {matchLabels: {app: be}}, container: be}";
-const PRIVILEGED: &str = "pod-security.kubernetes.io/enforce=privileged";
-
-/// A world whose operator has a release of its own, which lists the world's namespace.
-struct Release {
-    world: World,
-    home: Namespace<'static>,
-    values: String,
-}
-
-impl Release {
-    /// The namespace is not labelled yet, and the operator is not started.
-    fn install() -> Self {
-        let mut world = World::idle();
-        let home = Namespace::create(world.control_plane, &format!("{}-system", world.name));
-        let [address] = free_addresses().unwrap();
-        let (name, port) = (&world.name, address.port());
-        let values = format!("--set=crds.install=false,backends.namespaces={{{name}}},backends.webhookPort={port}");
-        world.kubeconfig = install_chart(world.control_plane, &home.name, &[&values]).unwrap();
-        // No pod runs, so the Service leads to this machine. The API server still checks the certificate for its name.
-        let spec = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
-        home.kubectl(&["patch", "service", "sluice-webhook", "--patch", &spec.to_string()]);
-        await_service_account(&world);
-        Self { world, home, values }
-    }
-
-    fn start(backends: &str) -> Self {
-        let mut release = Self::install();
-        label(&release);
-        release.connect(backends);
-        release.start_operator(|_| true);
-        release
-    }
-
-    /// The Deployment's flags for BE pods that pass `keep`.
-    fn flags(&self, keep: impl Fn(&str) -> bool) -> Vec<String> {
-        let flags = self.home.kubectl(&["get", "deployment", "sluice", "--output=jsonpath={..args[*]}"]);
-        let ours = flags.split(' ').filter(|flag| flag.starts_with("--backend") || flag.starts_with("--webhook"));
-        ours.filter(|flag| keep(flag)).map(|flag| flag.replace("0.0.0.0", "127.0.0.1")).collect()
-    }
-
-    fn start_operator(&mut self, keep: impl Fn(&str) -> bool) {
-        let flags = self.flags(keep);
-        let flags: Vec<_> = flags.iter().map(String::as_str).chain(["--leader-elect=false"]).collect();
-        self.world.start_operator_with(&flags);
-    }
-
-    fn configuration(&self) -> String {
-        format!("mutatingwebhookconfiguration/sluice.{}", self.home.name)
-    }
-
-    fn set_client(&self, field: &str, value: Value) {
-        let patch = json!([{"op": "add", "path": format!("/webhooks/0/clientConfig/{field}"), "value": value}]);
-        self.kubectl(&["patch", &self.configuration(), "--type=json", "--patch", &patch.to_string()]);
-    }
-
-    fn read(&self, object: &str) -> Value {
-        serde_json::from_str(&self.home.kubectl(&["get", object, "--output=json"])).unwrap()
-    }
-
-    /// Waits until the API server, which caches labels and webhooks, has a pod with these labels changed.
-    #[track_caller]
-    fn await_webhook(&self, labels: &str, container: &str) {
-        let pod = json!({"spec": {"containers": [{"name": container, "image": "be", "command": ["start"]}]}});
-        let run = ["run", "trial", "--image=be", "--dry-run=server", "--output=json", "--labels", labels];
-        eventually(|| {
-            let stored = self.kubectl(&[&run[..], &["--overrides", &pod.to_string()]].concat());
-            ensure!(is_changed(&serde_json::from_str(&stored)?), "the pod was not changed");
-            Ok(())
-        });
-    }
-}
-
-impl Deref for Release {
-    type Target = World;
-
-    fn deref(&self) -> &World {
-        &self.world
-    }
-}
-
-fn label(namespace: &Namespace) {
-    namespace.kubectl(&["label", "namespace", &namespace.name, PRIVILEGED]);
-}
-
-fn await_service_account(namespace: &Namespace) {
-    eventually(|| Ok(RUNTIME.block_on(namespace.typed::<ServiceAccount>().get("default"))?));
-}
 
 fn pod(name: &str, labels: &str, container: &str) -> Value {
     let mut container = fields(container);
@@ -114,11 +25,6 @@ fn pod(name: &str, labels: &str, container: &str) -> Value {
 
 fn backend(name: &str) -> Value {
     pod(name, "app: be", "name: be, command: [start], args: [$(FE), 'yes', '0644', '1_000', '1e3', '12:30', 'n']")
-}
-
-fn is_changed(pod: &Value) -> bool {
-    let mut containers = pod["spec"]["containers"].as_array().into_iter().flatten();
-    containers.any(|container| container["securityContext"]["privileged"] == true)
 }
 
 #[track_caller]

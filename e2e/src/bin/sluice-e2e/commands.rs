@@ -4,11 +4,12 @@ use std::num::NonZeroUsize;
 use std::time::Instant;
 
 use anyhow::Result;
-use sluice_e2e::engine::real_frontend;
-use sluice_e2e::namespace::manifest;
-use sluice_e2e::{World, group, policy, routing, rule};
 
-const GROUPS: usize = 10;
+use sluice_e2e::namespace::manifest;
+use sluice_e2e::{World, group};
+
+use crate::{mix, setting};
+
 const SMALL: usize = 30;
 
 #[derive(clap::Args)]
@@ -24,30 +25,14 @@ pub struct Args {
     runs: NonZeroUsize,
 }
 
-/// Ten groups with a policy each, and then a regex rule for every nine routings. `slots` tells versions apart.
-fn resources(count: usize, slots: usize) -> String {
-    let resource = |at: usize| {
-        let (name, group_ref) = (&format!("r{at}"), format!("{{name: r{}}}", at % GROUPS));
-        let slow = "conditions: [{metric: QueryTime, operator: '>', value: 60s}], action: CancelQuery";
-        let (id, spec) = match at {
-            _ if at < GROUPS => (group(name), format!("maxConcurrency: {slots}, maxQueueSize: 9, queueTimeout: 30s")),
-            _ if at < 2 * GROUPS => (policy(name), format!("groupRef: {group_ref}, {slow}")),
-            _ if at.is_multiple_of(10) => (rule(name), format!(r"sql: '(?i)from\s+table_{at}\b'")),
-            _ => {
-                let rules = format!("blockRuleRefs: [{{name: r{}}}]", at / 10 * 10);
-                (routing(name), format!("user: {name}, defaultGroupRef: {group_ref}, {rules}, queryTimeout: {slots}m"))
-            }
-        };
-        format!("---\n{}", serde_saphyr::to_string(&manifest(id, &spec)).expect("JSON can be written as YAML"))
-    };
-    (0..count).map(resource).collect()
+fn resources(count: usize, version: usize) -> String {
+    let document = |at| serde_saphyr::to_string(&mix::resource(at, version)).expect("JSON can be written as YAML");
+    (0..count).map(|at| format!("---\n{}", document(at))).collect()
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let mut world = World::start();
-    let build = if cfg!(debug_assertions) { "debug" } else { "release" };
-    let engine = real_frontend().map_or("the simulator".into(), |address| format!("the frontend at {address}"));
-    println!("{build} build on {engine}; median of {}\n\n| Command | Resources | Seconds |\n|---|---|---|", args.runs);
+    println!("{}; median of {}\n\n| Command | Resources | Seconds |\n|---|---|---|", setting::describe(), args.runs);
     let time = |world: &World, label: &str, count: usize, runs: usize, arguments: &[&str], input: &str, status| {
         let once = |_| {
             let start = Instant::now();
@@ -69,7 +54,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut users = 0;
     for count in [SMALL, args.live.max(SMALL)] {
-        (users..count).for_each(|at| world.engine.add_user(&format!("r{at}")));
+        (users..count).for_each(|at| mix::add_user(&world.engine, at));
         users = count;
         world.start_operator();
         world.apply_text(&resources(count, 1));

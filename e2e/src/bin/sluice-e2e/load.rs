@@ -1,30 +1,26 @@
-//! The benchmark's client: it creates and deletes AccountRoutings, and learns of the outcome from a watch.
+//! The benchmarks' client: it creates, edits and deletes resources, and learns of the outcome from watches.
 //!
 //! With no operator it also makes the writes that no operator could avoid, which gives the floor.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
+use kube::Api;
 use kube::api::{DynamicObject, Patch};
 use kube::runtime::watcher::{Event, watcher};
-use kube::{Api, ResourceExt};
-use serde_json::json;
-use sluice_e2e::namespace::{Namespace, manifest};
+use serde_json::{Value, json};
+use sluice_e2e::namespace::Namespace;
 use sluice_e2e::object::Kind;
-use sluice_e2e::{RUNTIME, routing};
+use sluice_e2e::{Object, RUNTIME};
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-const CONNECTIONS: usize = 16;
-
-pub fn user(index: usize) -> String {
-    format!("user{index}")
-}
+pub const CONNECTIONS: usize = 16;
+pub const TRIES: usize = 20;
 
 /// Who takes a resource from created to Ready, and from deleted to gone.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,100 +29,123 @@ pub enum Worker {
     Floor,
 }
 
+/// By kind and name, the generation at which each resource is Ready, if it is.
+type Seen = BTreeMap<(String, String), Option<i64>>;
+
 pub struct Load {
-    api: Api<DynamicObject>,
+    apis: BTreeMap<&'static str, Api<DynamicObject>>,
     worker: Worker,
-    /// Whether each resource is Ready.
-    seen: watch::Receiver<BTreeMap<String, bool>>,
-    watch: JoinHandle<()>,
+    seen: watch::Receiver<Seen>,
+    _watches: JoinSet<()>,
+}
+
+fn key(object: &Value) -> (String, String) {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    (text(&object["kind"]), text(&object["metadata"]["name"]))
+}
+
+async fn follow(api: Api<DynamicObject>, seen: watch::Sender<Seen>) {
+    let mut events = watcher(api, Default::default()).boxed();
+    while let Some(Ok(event)) = events.next().await {
+        seen.send_modify(|seen| match event {
+            Event::Apply(object) | Event::InitApply(object) => {
+                let (generation, object) = (object.metadata.generation, Object::from(object));
+                seen.insert(key(&object), generation.filter(|_| object.is_ready()));
+            }
+            Event::Delete(object) => drop(seen.remove(&key(&Object::from(object)))),
+            Event::Init | Event::InitDone => {}
+        });
+    }
 }
 
 impl Load {
     pub fn new(namespace: &Namespace, worker: Worker) -> Self {
-        let api = namespace.api(Kind::ROUTING);
-        let (sender, seen) = watch::channel(BTreeMap::new());
-        let watched = api.clone();
-        let watch = RUNTIME.spawn(async move {
-            let mut events = watcher(watched, Default::default()).boxed();
-            while let Some(Ok(event)) = events.next().await {
-                sender.send_modify(|seen| match event {
-                    Event::Apply(object) | Event::InitApply(object) => {
-                        seen.insert(object.name_any(), sluice_e2e::Object(object.data).is("Ready"));
-                    }
-                    Event::Delete(object) => drop(seen.remove(&object.name_any())),
-                    Event::Init | Event::InitDone => {}
-                });
+        let apis = BTreeMap::from(Kind::ALL.map(|kind| (kind.name, namespace.api(kind))));
+        let ((sender, seen), mut watches) = (watch::channel(Seen::new()), JoinSet::new());
+        for api in apis.values() {
+            watches.spawn_on(follow(api.clone(), sender.clone()), RUNTIME.handle());
+        }
+        Self { apis, worker, seen, _watches: watches }
+    }
+
+    /// The time until all are Ready.
+    pub fn create(&self, objects: &[Value]) -> Result<Duration> {
+        self.time(objects, async |api, name, object| {
+            let created = api.create(&Default::default(), &serde_json::from_value(object.clone())?).await?;
+            if self.worker == Worker::Floor {
+                let finalizer = json!({"metadata": {"finalizers": ["sluice.dev/finalizer"]}});
+                api.patch(name, &Default::default(), &Patch::Merge(finalizer)).await?;
             }
-        });
-        Self { api, worker, seen, watch }
-    }
-
-    /// Creates these routings, all earlier ones being there, and returns the time until all are Ready.
-    pub fn create(&self, indices: Range<usize>) -> Result<Duration> {
-        let total = indices.end;
-        self.time(
-            indices,
-            |name| self.create_one(name),
-            |seen| seen.len() == total && seen.values().all(|&ready| ready),
-        )
-    }
-
-    /// Deletes these routings, the last ones, and returns the time until they are gone.
-    pub fn delete(&self, indices: Range<usize>) -> Result<Duration> {
-        let left = indices.start;
-        self.time(indices, |name| self.delete_one(name), |seen| seen.len() == left)
-    }
-
-    fn time<Write: Future<Output = Result<()>>>(
-        &self,
-        indices: Range<usize>,
-        write: impl Fn(String) -> Write,
-        done: impl Fn(&BTreeMap<String, bool>) -> bool,
-    ) -> Result<Duration> {
-        let mut seen = self.seen.clone();
-        let patience = Duration::from_millis(60_000 + 200 * indices.len() as u64);
-        RUNTIME.block_on(async {
-            let start = Instant::now();
-            let writes = stream::iter(indices).map(|index| write(user(index))).buffer_unordered(CONNECTIONS);
-            writes.try_collect::<()>().await?;
-            timeout(patience, seen.wait_for(done))
-                .await
-                .context("the resources did not settle")?
-                .context("the watch failed")?;
-            Ok(start.elapsed())
+            self.report(api, name, created).await
         })
     }
 
-    async fn create_one(&self, name: String) -> Result<()> {
-        let mut object = manifest(routing(&name), "");
-        object["spec"]["user"] = json!(name);
-        object["spec"]["defaultGroupRef"] = json!({"name": "adhoc"});
-        self.api.create(&Default::default(), &serde_json::from_value(object)?).await?;
-        if self.worker == Worker::Floor {
-            let finalizer = json!({"metadata": {"finalizers": ["sluice.dev/finalizer"]}});
-            self.api.patch(&name, &Default::default(), &Patch::Merge(finalizer)).await?;
-            let ready = json!({
-                "type": "Ready", "status": "True", "reason": "Applied", "message": "",
-                "observedGeneration": 1, "lastTransitionTime": format!("{:.0}", Timestamp::now()),
-            });
-            let status = json!({"status": {"observedGeneration": 1, "conditions": [ready]}});
-            self.api.patch_status(&name, &Default::default(), &Patch::Merge(status)).await?;
-        }
-        Ok(())
+    /// The time until all are Ready with these specs.
+    pub fn edit(&self, objects: &[Value]) -> Result<Duration> {
+        self.time(objects, async |api, name, object| {
+            self.report(api, name, api.patch(name, &Default::default(), &Patch::Merge(object)).await?).await
+        })
     }
 
-    async fn delete_one(&self, name: String) -> Result<()> {
-        self.api.delete(&name, &Default::default()).await?;
+    /// The time until all are gone.
+    pub fn delete(&self, objects: &[Value]) -> Result<Duration> {
+        self.time(objects, async |api, name, _| {
+            api.delete(name, &Default::default()).await?;
+            if self.worker == Worker::Floor {
+                let release = json!({"metadata": {"finalizers": null}});
+                api.patch(name, &Default::default(), &Patch::Merge(release)).await?;
+            }
+            Ok(None)
+        })
+    }
+
+    /// Returns the generation that is to become Ready.
+    async fn report(&self, api: &Api<DynamicObject>, name: &str, object: DynamicObject) -> Result<Option<i64>> {
+        let generation = object.metadata.generation;
         if self.worker == Worker::Floor {
-            let release = json!({"metadata": {"finalizers": null}});
-            self.api.patch(&name, &Default::default(), &Patch::Merge(release)).await?;
+            let ready = json!({
+                "type": "Ready", "status": "True", "reason": "Applied", "message": "",
+                "observedGeneration": generation, "lastTransitionTime": format!("{:.0}", Timestamp::now()),
+            });
+            let status = json!({"status": {"observedGeneration": generation, "conditions": [ready]}});
+            api.patch_status(name, &Default::default(), &Patch::Merge(status)).await?;
         }
-        Ok(())
+        Ok(generation)
+    }
+
+    /// `write` returns the generation to wait for, or `None` to wait until the resource is gone.
+    fn time(
+        &self,
+        objects: &[Value],
+        write: impl AsyncFn(&Api<DynamicObject>, &str, &Value) -> Result<Option<i64>>,
+    ) -> Result<Duration> {
+        let mut seen = self.seen.clone();
+        let patience = Duration::from_millis(60_000 + 200 * objects.len() as u64);
+        RUNTIME.block_on(async {
+            let start = Instant::now();
+            let writes = stream::iter(objects).map(async |object| {
+                let key = key(object);
+                let generation = write(&self.apis[key.0.as_str()], &key.1, object).await?;
+                anyhow::Ok((key, generation.map(Some)))
+            });
+            let mut awaited: Vec<_> = writes.buffer_unordered(CONNECTIONS).try_collect().await?;
+            let settled = seen.wait_for(|seen| {
+                while awaited.pop_if(|(key, wanted)| seen.get(key) == wanted.as_ref()).is_some() {}
+                awaited.is_empty()
+            });
+            timeout(patience, settled).await.context("the resources did not settle")?.context("the watch failed")?;
+            Ok(start.elapsed())
+        })
     }
 }
 
-impl Drop for Load {
-    fn drop(&mut self) {
-        self.watch.abort();
+/// The median and the worst, in milliseconds, of some tries with a pause before each.
+pub fn latency(mut once: impl FnMut(usize) -> Result<Duration>) -> Result<[f64; 2]> {
+    let mut times = Vec::new();
+    for round in 0..TRIES {
+        std::thread::sleep(Duration::from_millis(100));
+        times.push(once(round)?.as_secs_f64() * 1000.0);
     }
+    times.sort_by(f64::total_cmp);
+    Ok([times[TRIES / 2], times[TRIES - 1]])
 }

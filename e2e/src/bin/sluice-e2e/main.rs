@@ -3,7 +3,11 @@
 mod commands;
 mod demo;
 mod load;
+mod mix;
+mod pods;
 mod sampling;
+mod scale;
+mod setting;
 mod surge;
 mod targets;
 
@@ -17,6 +21,10 @@ enum Command {
     Demo(demo::Args),
     /// Measure the operator against its speed targets. Set SLUICE_E2E_ENGINE for a real frontend
     Targets(targets::Args),
+    /// Measure how the operator's time and memory grow with the number of resources
+    Scale(scale::Args),
+    /// Time the pod webhook, and measure the operator among unrelated Secrets and pods
+    Pods(pods::Args),
     /// Measure sampling and scraping on a large simulated cluster
     Sampling(sampling::Args),
     /// Time check, plan, import, explain and release
@@ -28,6 +36,8 @@ enum Command {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Demo(args) => demo::run(&args),
+        Command::Scale(args) => scale::run(&args),
+        Command::Pods(args) => pods::run(&args),
         Command::Sampling(args) => sampling::run(&args),
         Command::Commands(args) => commands::run(&args),
         Command::Surge(args) => surge::run(&args),

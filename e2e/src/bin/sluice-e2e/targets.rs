@@ -5,19 +5,17 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use sluice_e2e::engine::{Engine, PASSWORD, real_frontend};
-use sluice_e2e::namespace::Namespace;
+use serde_json::Value;
+use sluice_e2e::engine::Engine;
+use sluice_e2e::namespace::{Namespace, manifest};
 use sluice_e2e::operator::{Operator, binary};
 use sluice_e2e::process::Process;
 use sluice_e2e::sandbox::Sandbox;
-use sluice_e2e::world::{ACCOUNT, CREDENTIALS, connection};
-use sluice_e2e::{WAREHOUSE, group};
+use sluice_e2e::world::ACCOUNT;
+use sluice_e2e::{group, routing};
 
-use crate::load::{Load, Worker, user};
-
-/// How many routings are added one at a time.
-const SINGLES: usize = 20;
-const MEBIBYTE: f64 = 1024.0 * 1024.0;
+use crate::load::{Load, TRIES, Worker, latency};
+use crate::setting::{self, mebibytes};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,10 +52,8 @@ pub fn run(args: &Args) -> Result<()> {
         runs.push(measure(args)?);
     }
 
-    let engine = real_frontend().map_or("the simulator".into(), |address| format!("the frontend at {address}"));
-    let build = if cfg!(debug_assertions) { "debug" } else { "release" };
     let Args { count, runs: number, rest } = args;
-    println!("{count} AccountRoutings on {engine}; {build} build; {rest} s at rest; median of {number}\n");
+    println!("{}; {count} AccountRoutings; {rest} s at rest; median of {number}\n", setting::describe());
     println!("| Measure | Sluice | Floor | Result | Range | Target | Met |\n|---|---|---|---|---|---|---|");
     for index in 0..runs[0].len() {
         let mut lines: Vec<&Line> = runs.iter().map(|run| &run[index]).collect();
@@ -84,23 +80,23 @@ struct Timings {
     delete: f64,
 }
 
-/// Runs `meanwhile` with exactly `count` routings Ready.
-fn life(load: &Load, count: usize, process: &Process, meanwhile: impl FnOnce() -> Result<()>) -> Result<Timings> {
+/// Runs `meanwhile` with all of `bulk` Ready, and then adds `singles` one at a time.
+fn life(
+    load: &Load,
+    (bulk, singles): (&[Value], &[Value]),
+    process: &Process,
+    meanwhile: impl FnOnce() -> Result<()>,
+) -> Result<Timings> {
     let cpu = process.cpu_time()?;
-    let create = load.create(0..count)?.as_secs_f64();
+    let create = load.create(bulk)?.as_secs_f64();
     let create_cpu = (process.cpu_time()? - cpu).as_secs_f64();
     meanwhile()?;
 
-    let mut singles = Vec::new();
-    for index in count..count + SINGLES {
-        sleep(Duration::from_millis(100));
-        singles.push(load.create(index..index + 1)?);
-    }
-    singles.sort();
-    load.delete(count..count + SINGLES)?;
+    let [single, _] = latency(|at| load.create(&singles[at..=at]))?;
+    load.delete(singles)?;
     sleep(Duration::from_secs(1));
-    let delete = load.delete(0..count)?.as_secs_f64();
-    Ok(Timings { create, create_cpu, single: singles[SINGLES / 2].as_secs_f64() * 1000.0, delete })
+    let delete = load.delete(bulk)?.as_secs_f64();
+    Ok(Timings { create, create_cpu, single, delete })
 }
 
 fn measure(args: &Args) -> Result<Vec<Line>> {
@@ -109,26 +105,28 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
     let control_plane = &sandbox.control_plane;
     let engine = Engine::fresh()?;
     engine.add_administrator(ACCOUNT);
-    (0..count + SINGLES).for_each(|index| engine.add_user(&user(index)));
+    let users: Vec<_> = (0..count + TRIES).map(|at| format!("user{at}")).collect();
+    users.iter().for_each(|user| engine.add_user(user));
+    let of = |user: &String| manifest(routing(user), &format!("user: {user}, defaultGroupRef: {{name: adhoc}}"));
+    let routings: Vec<_> = users.iter().map(of).collect();
+    let routings @ (bulk, _) = routings.split_at(count);
 
     let unwatched = Load::new(&Namespace::create(control_plane, "floor"), Worker::Floor);
     // A cold API server would flatter whatever is measured second.
-    unwatched.create(0..count)?;
-    unwatched.delete(0..count)?;
-    let floor = life(&unwatched, count, &control_plane.api_server, || Ok(()))?;
+    unwatched.create(bulk)?;
+    unwatched.delete(bulk)?;
+    let floor = life(&unwatched, routings, &control_plane.api_server, || Ok(()))?;
 
-    let namespace = Namespace::create(control_plane, "measured");
     let start = || Operator::spawn(&sandbox.operator_kubeconfig, &["--watch-namespaces=measured"], "info");
-    let writes = || (namespace.api_writes().len() + engine.proxy.writes().len()) as f64;
     let operator = start()?;
-    namespace.set_secret(CREDENTIALS, &[("username", ACCOUNT), ("password", PASSWORD)]);
-    namespace.install(WAREHOUSE, &connection(&engine));
+    let namespace = setting::connected(&sandbox, &engine);
+    let writes = || (namespace.api_writes().len() + engine.proxy.writes().len()) as f64;
     namespace.install(group("adhoc"), "maxConcurrency: 1");
 
     let load = Load::new(&namespace, Worker::Operator);
     let setup_writes = namespace.api_writes().len();
     let (mut create_writes, mut rest) = (0, [0.0; 3]);
-    let sluice = life(&load, count, &operator, || {
+    let sluice = life(&load, routings, &operator, || {
         sleep(Duration::from_secs(1));
         create_writes = namespace.api_writes().len() - setup_writes;
         let counters =
@@ -140,13 +138,13 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
         Ok(())
     })?;
 
-    load.create(0..count)?;
+    load.create(bulk)?;
     sleep(Duration::from_secs(1));
     let (peak_memory, before_restart) = (operator.peak_memory()?, writes());
     ensure!(operator.terminate().success(), "the operator did not stop cleanly:\n{}", operator.log());
     let operator = start()?;
     engine.wait_for_resync();
-    let peak_memory = peak_memory.max(operator.peak_memory()?) as f64;
+    let peak_memory = peak_memory.max(operator.peak_memory()?);
 
     let relative = |label, value, floor, target| Line { label, value, floor: Some(floor), target };
     let absolute = |label, value, target| Line { label, value, floor: None, target };
@@ -156,11 +154,11 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
         relative("One more, until Ready (ms)", sluice.single, floor.single, 1.6),
         absolute("API writes per create, Events included", create_writes as f64 / count as f64, 2.2),
         relative("CPU for the creates, against the API server's (s)", sluice.create_cpu, floor.create_cpu, 0.1),
-        absolute("Peak memory (MiB)", peak_memory / MEBIBYTE, 20.0),
+        absolute("Peak memory (MiB)", mebibytes(peak_memory), 20.0),
         absolute("At rest: writes but the Lease", rest[0], 0.0),
         absolute("At rest: CPU (s)", rest[1], 0.25),
         absolute("At rest: statements besides sampling", rest[2], 100.0),
         absolute("Restart: writes but the Lease", writes() - before_restart, 0.0),
-        absolute("Binary (MiB)", binary().metadata()?.len() as f64 / MEBIBYTE, 20.0),
+        absolute("Binary (MiB)", mebibytes(binary().metadata()?.len()), 20.0),
     ])
 }

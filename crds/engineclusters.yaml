@@ -275,6 +275,18 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number of seconds such as 30s or 10m, at least 1s
                   rule: duration(self) >= duration('1s') && duration(self).getMilliseconds() % 1000 == 0
+              rejectionInterval:
+                description: >-
+                  How often to count rejections and queue time-outs for the metrics. Defaults to
+                  1m; 0s is never.
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be 0s, or from 1s to 1h
+                  rule: >-
+                    duration(self) == duration('0s') || duration(self) >= duration('1s') &&
+                    duration(self) <= duration('1h')
               resyncInterval:
                 description: How often to look for drift. Defaults to 10s.
                 maxLength: 32

@@ -30,8 +30,8 @@ networkPolicy:
     ports: [443, 6443]
     to: []
   engines:
-    # A frontend's SQL port, a BE's HTTP port, and Kylin's.
-    ports: [9030, 8040, 7070]
+    # A frontend's SQL port, and the HTTP ports of a StarRocks frontend, a BE and Kylin.
+    ports: [9030, 8030, 8040, 7070]
     to: []
 
 backends:

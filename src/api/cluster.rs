@@ -36,6 +36,13 @@ pub struct EngineClusterSpec {
         cel("duration(self) >= duration('100ms') && duration(self) <= duration('1h')", "must be from 100ms to 1h"),
     ]))]
     pub sample_interval: Option<Duration>,
+    /// How often to count rejections and queue time-outs for the metrics. Defaults to 1m; 0s is never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [cel(
+        "duration(self) == duration('0s') || duration(self) >= duration('1s') && duration(self) <= duration('1h')",
+        "must be 0s, or from 1s to 1h",
+    )]))]
+    pub rejection_interval: Option<Duration>,
     /// How long a group's queries may take to finish before the group is dropped anyway. Defaults to 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_timeout: Option<Duration>,

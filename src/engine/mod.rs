@@ -6,6 +6,7 @@
 pub mod connection;
 pub mod doris;
 mod hint;
+mod http;
 mod java;
 pub mod kylin;
 pub mod offline;
@@ -23,7 +24,7 @@ use async_trait::async_trait;
 pub use self::target::{Detour, Target, secret_names};
 use crate::{
     api::{ClusterFacts, Product, Reason},
-    model::{Detail, Fields, Login, Problem, Sample, Snapshot, Statement, Usage},
+    model::{Detail, Fields, Login, Problem, Rejections, Sample, Snapshot, Statement, Usage},
 };
 
 /// The fewest connections that Sluice's own account may be limited to.
@@ -48,6 +49,11 @@ pub trait Engine: Send {
 
     /// A sampler for this engine, which makes connections of its own to `target`.
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler>;
+
+    /// Likewise, where the engine has a sound record of what its queues turn away.
+    fn tally(&self, _target: &Target) -> Option<Box<dyn Tally>> {
+        None
+    }
 }
 
 /// Reads an engine's load. It writes nothing and takes no place in a queue.
@@ -55,6 +61,12 @@ pub trait Engine: Send {
 pub trait Sampler: Send {
     /// Ends within seconds whatever the engine does. What could not be read is unknown, and named among the gaps.
     async fn sample(&mut self) -> Sample;
+}
+
+/// Counts what an engine's queues turn away. It costs more than a [`Sampler`], and keeps the same promises.
+#[async_trait]
+pub trait Tally: Send {
+    async fn count(&mut self) -> Rejections;
 }
 
 /// How much to read. Groups and rules are cheap, and always read.

@@ -41,7 +41,8 @@ pub struct Member {
     pub alias: Option<String>,
 }
 
-struct Line {
+/// A connection that is made again when it breaks.
+pub struct Line {
     target: Target,
     set_up: Arc<str>,
     patience: Duration,
@@ -62,7 +63,12 @@ impl Line {
         Self { target, set_up, patience, opening: None, connection: None, opened: 0 }
     }
 
-    async fn ask(&mut self, sql: &str) -> Result<Table, Problem> {
+    /// `set_up` is sent first on each connection.
+    pub fn to(target: &Target, set_up: &str) -> Self {
+        Self::new(target.clone(), set_up.into(), FIRST_PATIENCE)
+    }
+
+    pub async fn ask(&mut self, sql: &str) -> Result<Table, Problem> {
         loop {
             let (mut connection, is_new) = match self.connection.take() {
                 Some(connection) => (connection, false),
@@ -118,10 +124,9 @@ impl Member {
 }
 
 impl Roster {
-    /// `set_up` is sent first on each connection.
     pub fn new(target: &Target, set_up: &str) -> Self {
         let (members, rests) = Default::default();
-        Self { entrance: Line::new(target.clone(), set_up.into(), FIRST_PATIENCE), members, rests }
+        Self { entrance: Line::to(target, set_up), members, rests }
     }
 
     /// By `HOST:PORT`.

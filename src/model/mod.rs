@@ -26,7 +26,7 @@ pub use name::{Grantee, Host, Login, Name, User, Word};
 pub use overload::{Gate, Node, Overload};
 pub use problem::{Problem, list};
 pub use resource::{Id, Resource, paused_until};
-pub use sample::{Consumption, Detail, GroupSample, Load, RunningQuery, Sample, TaskLoad};
+pub use sample::{Consumption, Detail, GroupSample, Load, Rejections, RunningQuery, Sample, TaskLoad, Unserved};
 pub use slot::{DEFAULT_GROUP, GROUP, PARTITION_LIMIT, Slot};
 pub use snapshot::{Account, Accounts, Dependent, Privileges, Role, Snapshot, Usage};
 pub use value::{Field, Fields, Settings, Unit, Value, duration};

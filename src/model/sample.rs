@@ -93,6 +93,35 @@ pub struct RunningQuery {
     pub sql: String,
 }
 
+/// Running totals of what the queues have turned away, as finely as the engine records it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rejections {
+    /// The empty name stands for all users without an entry.
+    pub users: BTreeMap<String, Unserved>,
+    /// Waits that timed out, by frontend and then by group.
+    pub timeouts: BTreeMap<String, BTreeMap<String, u64>>,
+    /// Why figures are missing.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Unserved {
+    pub rejected: u64,
+    pub timed_out: u64,
+}
+
+impl Rejections {
+    pub fn unknown(why: &Problem) -> Self {
+        Self { gaps: vec![why.message.clone()], ..Self::default() }
+    }
+}
+
+impl Unserved {
+    pub fn combine(self, other: Self, by: fn(u64, u64) -> u64) -> Self {
+        Self { rejected: by(self.rejected, other.rejected), timed_out: by(self.timed_out, other.timed_out) }
+    }
+}
+
 impl Sample {
     pub fn is_up(&self) -> bool {
         self.frontends.values().any(|up| *up)

@@ -17,7 +17,7 @@ use crate::{
     api::{self, ClusterFacts, EngineClusterSpec, Mode, Reason},
     model::{Id, Problem, User},
     plan::{Circumstances, Outcome},
-    telemetry::{DriftRepairs, SAMPLE_INTERVAL, Sampling},
+    telemetry::{DriftRepairs, REJECTION_INTERVAL, SAMPLE_INTERVAL, Sampling},
 };
 
 const RESYNC: Duration = Duration::from_secs(10);
@@ -103,6 +103,8 @@ impl Task {
         let resync = interval(spec.as_ref().ok().and_then(|spec| spec.resync_interval.as_ref()), RESYNC);
         let sample_interval =
             interval(spec.as_ref().ok().and_then(|spec| spec.sample_interval.as_ref()), SAMPLE_INTERVAL);
+        let rejection_interval =
+            interval(spec.as_ref().ok().and_then(|spec| spec.rejection_interval.as_ref()), REJECTION_INTERVAL);
         let is_resync = self.resync_at <= now;
         if is_resync {
             self.resync_at = now + resync;
@@ -148,6 +150,7 @@ impl Task {
             self.link.target.as_ref().filter(|_| !short_sighted),
             self.link.connected(),
             sample_interval,
+            rejection_interval,
         );
         if let Some(cluster) = cluster {
             self.keep_files(&cluster, self.circumstances.held.is_some(), is_resync).await;

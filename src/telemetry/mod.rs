@@ -23,15 +23,15 @@ use axum::{
     routing::get,
 };
 use prometheus::{TEXT_FORMAT, TextEncoder};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
 use self::page::{Labels, Page};
 pub use self::{
     meters::{DriftRepairs, METERS, counting_client},
-    sampling::{Latest, Reading, SAMPLE_INTERVAL, Sampling},
+    sampling::{Latest, REJECTION_INTERVAL, Reading, SAMPLE_INTERVAL, Sampling},
     series::Census,
 };
-use crate::model::Id;
+use crate::model::{Id, Rejections};
 
 /// The leader's watch cache.
 pub trait Inventory: Send + Sync {
@@ -47,7 +47,7 @@ pub struct Telemetry {
 #[derive(Default)]
 struct Sources {
     inventory: Option<Weak<dyn Inventory>>,
-    samples: BTreeMap<Id, Latest>,
+    samples: BTreeMap<Id, (Latest, watch::Receiver<Rejections>)>,
 }
 
 impl Telemetry {
@@ -64,13 +64,13 @@ impl Telemetry {
     /// A cluster's samples are exported for as long as the result exists.
     pub fn sampling(&self, cluster: &Id) -> Sampling {
         let (sampling, samples) = (Sampling::default(), &mut self.sources().samples);
-        samples.insert(cluster.clone(), sampling.subscribe());
+        samples.insert(cluster.clone(), (sampling.subscribe(), sampling.rejections.subscribe()));
         sampling
     }
 
     fn sources(&self) -> MutexGuard<'_, Sources> {
         let mut sources = self.sources.lock().expect("no holder panics");
-        sources.samples.retain(|_, latest| latest.has_changed().is_ok());
+        sources.samples.retain(|_, (latest, _)| latest.has_changed().is_ok());
         sources
     }
 
@@ -78,7 +78,8 @@ impl Telemetry {
         let Sources { inventory, samples } = &*self.sources();
         let inventory = inventory.as_ref().and_then(Weak::upgrade);
         let census = inventory.as_ref().map(|inventory| inventory.census()).unwrap_or_default();
-        let readings: Vec<_> = samples.iter().filter_map(|(id, it)| Some((id.clone(), it.borrow().clone()?))).collect();
+        let readings: Vec<_> =
+            samples.iter().filter_map(|(id, (it, _))| Some((id.clone(), it.borrow().clone()?))).collect();
 
         LazyLock::force(&METERS);
         let mut page = Page { text: TextEncoder::new().encode_to_string(&prometheus::gather())? };
@@ -86,6 +87,10 @@ impl Telemetry {
         page.metric("sluice_leader", "1 on the replica that reconciles and samples", [leads].into_iter());
         series::of_resources(&mut page, &census);
         series::of_samples(&mut page, &readings, &census);
+        series::of_rejections(
+            &mut page,
+            &Vec::from_iter(samples.iter().map(|(id, (_, it))| (id, it.borrow().clone()))),
+        );
         Ok(page.text)
     }
 

@@ -1,21 +1,23 @@
-//! Samples one cluster in a task of its own, and keeps the latest sample for whoever asks.
+//! Samples one cluster, and keeps the latest sample for whoever asks. Rejections are counted in a task apart, so that a
+//! slow count delays no sample.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::watch,
     task::JoinSet,
-    time::{Instant, MissedTickBehavior},
+    time::{Instant, Interval, MissedTickBehavior},
 };
 use tracing::Instrument;
 
 use crate::{
     api::ClusterFacts,
-    engine::{Engine, Sampler, Target},
-    model::{Detail, Sample},
+    engine::{Engine, Sampler, Tally, Target},
+    model::{Detail, Rejections, Sample},
 };
 
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
+pub const REJECTION_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Reading {
     /// When the sample was begun, so that no figure in it is older.
@@ -30,8 +32,9 @@ pub type Latest = watch::Receiver<Option<Arc<Reading>>>;
 #[derive(Default)]
 pub struct Sampling {
     latest: watch::Sender<Option<Arc<Reading>>>,
-    source: Option<(Target, ClusterFacts, Duration)>,
-    task: JoinSet<()>,
+    pub(super) rejections: watch::Sender<Rejections>,
+    source: Option<(Target, ClusterFacts, [Duration; 2])>,
+    tasks: JoinSet<()>,
 }
 
 impl Sampling {
@@ -41,25 +44,57 @@ impl Sampling {
 
     /// Samples a target from when its engine has first answered. That goes on while the engine is `None`, since
     /// other frontends may answer when the endpoint does not.
-    pub fn follow(&mut self, target: Option<&Target>, engine: Option<&dyn Engine>, interval: Duration) {
+    pub fn follow(
+        &mut self,
+        target: Option<&Target>,
+        engine: Option<&dyn Engine>,
+        interval: Duration,
+        rejection_interval: Duration,
+    ) {
         if self.source.take_if(|(sampled, ..)| Some(&*sampled) != target).is_some() {
-            self.task = JoinSet::new();
+            self.stop();
             self.latest.send_replace(None);
         }
         let Some((target, engine)) = target.zip(engine) else { return };
-        let facts = engine.facts();
-        if self.source.as_ref().is_none_or(|(_, known, every)| *known != facts || *every != interval) {
-            (self.source, self.task) = (Some((target.clone(), facts, interval)), JoinSet::new());
+        let (facts, intervals) = (engine.facts(), [interval, rejection_interval]);
+        if self.source.as_ref().is_none_or(|(_, known, every)| *known != facts || *every != intervals) {
+            self.stop();
+            self.source = Some((target.clone(), facts, intervals));
             let sampler = engine.sampler(target, Detail::Counts);
-            self.task.spawn(run(sampler, interval, self.latest.clone()).in_current_span());
+            self.tasks.spawn(run(sampler, interval, self.latest.clone()).in_current_span());
+            if let Some(tally) = engine.tally(target).filter(|_| !rejection_interval.is_zero()) {
+                self.tasks.spawn(count(tally, rejection_interval, self.rejections.clone()).in_current_span());
+            }
         }
+    }
+
+    fn stop(&mut self) {
+        self.tasks = JoinSet::new();
+        self.rejections.send_replace(Rejections::default());
+    }
+}
+
+fn ticks(interval: Duration) -> Interval {
+    let mut ticks = tokio::time::interval(interval);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks
+}
+
+async fn count(mut tally: Box<dyn Tally>, interval: Duration, latest: watch::Sender<Rejections>) {
+    let mut ticks = ticks(interval);
+    loop {
+        ticks.tick().await;
+        let rejections = tally.count().await;
+        // No warning, since it is the default on some engines.
+        if rejections.gaps.len() > latest.borrow().gaps.len() {
+            tracing::info!("cannot count rejections and time-outs: {}", rejections.gaps.join("; "));
+        }
+        latest.send_replace(rejections);
     }
 }
 
 async fn run(mut sampler: Box<dyn Sampler>, interval: Duration, latest: watch::Sender<Option<Arc<Reading>>>) {
-    let mut ticks = tokio::time::interval(interval);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut gaps = 0;
+    let (mut ticks, mut gaps) = (ticks(interval), 0);
     loop {
         ticks.tick().await;
         let (at, sample) = (Instant::now(), sampler.sample().await);

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{BackendStatus, Kind},
-    model::{GroupSample, Id, Load, Slot, TaskLoad},
+    model::{GroupSample, Id, Load, Rejections, Slot, TaskLoad, Unserved},
 };
 
 /// The resources that name one cluster.
@@ -54,6 +54,11 @@ const TASKS: [Figure<TaskLoad>; 3] = [
     ("running_tasks", "Spark tasks that run", |it| count(Some(it.running))),
     ("pending_tasks", "Spark tasks that wait", |it| count(Some(it.pending))),
     ("task_load_ratio", "Pending over running Spark tasks", |it| Some(it.pressure())),
+];
+
+const USER: [Figure<Unserved>; 2] = [
+    ("rejected_queries_total", "Queries that found their queue full", |it| count(Some(it.rejected))),
+    ("queue_timeouts_total", "Queries that waited for too long", |it| count(Some(it.timed_out))),
 ];
 
 const CLUSTER: [Figure<Reading>; 3] = [
@@ -108,6 +113,21 @@ pub(super) fn of_samples(page: &mut Page, readings: &[(Id, Arc<Reading>)], censu
     counts(page, "sluice_group_owner_info", "The WorkloadGroup that owns a group", &owners);
     counts(page, "sluice_frontend_up", "1 if the frontend answered the latest sample", &frontends);
     counts(page, "sluice_block_rule_hits_total", "Queries that a block rule refused", &hits);
+}
+
+pub(super) fn of_rejections(page: &mut Page, clusters: &[(&Id, Rejections)]) {
+    let (mut users, mut timeouts) = (vec![], vec![]);
+    for (id, rejections) in clusters {
+        let cluster = cluster_labels(id);
+        users.extend(rejections.users.iter().map(|(user, unserved)| (cluster.with("user", user), unserved)));
+        for (frontend, groups) in &rejections.timeouts {
+            let labels =
+                |group| cluster.with("compute_group", "default").with("group", group).with("frontend", frontend);
+            timeouts.extend(groups.iter().map(|(group, count)| (labels(group), *count)));
+        }
+    }
+    figures(page, "sluice_user", &USER, &users);
+    counts(page, "sluice_frontend_queue_timeouts_total", "Queries that waited for too long", &timeouts);
 }
 
 pub(super) fn of_resources(page: &mut Page, census: &BTreeMap<Id, Census>) {

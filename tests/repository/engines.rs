@@ -22,6 +22,7 @@ const NEUTRAL: &[&str] = &[
     "grants",
     "mode",
     "name",
+    "rejectionInterval",
     "resyncInterval",
     "sampleInterval",
     "samples",

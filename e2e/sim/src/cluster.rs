@@ -43,6 +43,10 @@ pub enum Health {
 
 pub struct Frontend {
     pub address: SocketAddr,
+    /// 0 on Doris, whose HTTP side is not modelled.
+    pub http_port: u16,
+    /// How many waits have timed out in each group since the start. Only StarRocks counts them.
+    pub timeouts: BTreeMap<String, u64>,
     pub health: Health,
     /// False once it has been dropped from the cluster.
     pub member: bool,
@@ -97,6 +101,8 @@ impl Cluster {
         let config: Values = options.config.iter().cloned().collect();
         let frontend = |&address| Frontend {
             address,
+            http_port: 0,
+            timeouts: BTreeMap::new(),
             health: Health::Up,
             member: true,
             started: Timestamp::now(),

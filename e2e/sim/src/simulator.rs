@@ -17,6 +17,7 @@ use tokio_rustls::rustls::{ServerConfig, crypto};
 use crate::cluster::{Health, MASTER};
 use crate::connection;
 use crate::options::{Engine, Options, Tls};
+use crate::starrocks::page;
 use crate::state::{self, Connections, Fault, Shared, State, Statement};
 
 /// A running cluster, which ends when this is dropped.
@@ -58,6 +59,12 @@ impl Simulator {
         }
         let shared = Shared::new(&options, &addresses);
         let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("engine-sim").enable_all().build()?;
+        for frontend in (0..options.frontends).filter(|_| options.engine == Engine::StarRocks3_5) {
+            let _context = runtime.enter();
+            let listener = bind(SocketAddr::new(options.listen.ip(), 0))?.listen(1024)?;
+            shared.lock().cluster.frontends[frontend].http_port = listener.local_addr()?.port();
+            runtime.spawn(page::serve(listener, shared.clone(), frontend));
+        }
         let simulator = Self { options, addresses, tls, shared, ports: Mutex::new(ports), runtime: Some(runtime) };
         simulator.frontends().try_for_each(|frontend| simulator.listen(frontend))?;
         Ok(simulator)
@@ -113,6 +120,7 @@ impl Simulator {
             let State { cluster, dialect, .. } = &mut *self.shared.lock();
             cluster.frontends[frontend].config = cluster.config.clone();
             cluster.frontends[frontend].started = Timestamp::now();
+            cluster.frontends[frontend].timeouts.clear();
             dialect.start(cluster, frontend);
         }
         self.listen(frontend)
@@ -133,7 +141,9 @@ impl Simulator {
         self.frontends().for_each(|frontend| self.stop(frontend));
         {
             let state = &mut *self.shared.lock();
+            let old = std::mem::take(&mut state.cluster.frontends);
             (state.cluster, state.dialect) = state::found(&self.options, &self.addresses);
+            state.cluster.frontends.iter_mut().zip(old).for_each(|(new, old)| new.http_port = old.http_port);
         }
         self.frontends().try_for_each(|frontend| self.listen(frontend))
     }

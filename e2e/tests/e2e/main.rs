@@ -23,6 +23,7 @@ mod overload;
 mod ownership;
 mod permissions;
 mod properties;
+mod rejections;
 mod releases;
 mod rename;
 mod routing;

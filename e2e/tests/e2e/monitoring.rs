@@ -11,6 +11,7 @@ use sluice_e2e::{WAREHOUSE, World, eventually, group, policy, repository, routin
 
 use crate::chart::render;
 use crate::metrics::{OFTEN, load, three_frontends, with_adhoc};
+use crate::rejections;
 
 const ALL_ON: &str = "--set=monitoring.serviceMonitor.enabled=true,monitoring.prometheusRule.enabled=true,monitoring.dashboard.enabled=true";
 
@@ -128,6 +129,7 @@ fn each_object_has_a_switch_and_the_monitor_finds_the_pods() {
 #[test]
 fn a_real_scrape_is_well_formed_and_feeds_every_panel_and_alert() {
     let Some(world) = three_frontends() else { return };
+    world.connect(&format!("{OFTEN}, {}", rejections::OFTEN));
     world.install(rule("forbidden"), "sql: forbidden_word, global: true");
     world.install(group("capped"), "maxCpuPercent: 30");
     world.install(
@@ -135,7 +137,8 @@ fn a_real_scrape_is_well_formed_and_feeds_every_panel_and_alert() {
         "groupRef: {name: adhoc}, action: RejectBigQueries, overload: {bigQueryPartitions: 9}",
     );
     let _queries = load(&world, &[0, 1, 1, 1]);
-    let scrape = world.operator().exports(&[("sluice_group_waiting_queries group=adhoc", &[2])]).0;
+    let scrape =
+        world.operator().exports(&[("sluice_group_waiting_queries group=adhoc", &[2]), (rejections::REJECTED, &[0])]).0;
     let files = Scratch::new().unwrap();
     let page = File::open(files.write("metrics", &scrape).unwrap()).unwrap();
     output(PROMTOOL.command().unwrap().args(["check", "metrics"]).stdin(page)).unwrap();

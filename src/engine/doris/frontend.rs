@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use super::{
     Config, Doris, Release,
     accounts::{plain_roles, read_login},
+    audit::AuditLog,
     config::{self, Survey},
     groups, policies,
     release::Trait::*,
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
-        Engine, Extent, Sampler, Target,
+        Engine, Extent, Sampler, Tally, Target,
         connection::{Connection, Table},
         identify, is_outage, roster, sql,
     },
@@ -234,5 +235,10 @@ impl Engine for Frontend {
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {
         Box::new(DorisSampler::new(self.dialect.clone(), target, detail))
+    }
+
+    fn tally(&self, target: &Target) -> Option<Box<dyn Tally>> {
+        let release = self.dialect.release;
+        (!release.has(FirstGroups)).then(|| Box::new(AuditLog::new(target, release)) as _)
     }
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod advice;
+mod audit;
 mod config;
 mod counts;
 mod explanation;

@@ -46,7 +46,7 @@ pub(super) enum Trait {
     DoublesQueue,
     /// Only the vendor can change a frontend setting.
     Hosted,
-    /// A `queue_timeout` of 0 does not wait at all.
+    /// A `queue_timeout` of 0 does not wait at all, and a time-out has other words.
     ImpatientQueue,
     /// Either `cpu_share` or `cpu_hard_limit` applies, as a frontend setting says.
     CpuMode,

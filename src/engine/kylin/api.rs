@@ -14,12 +14,12 @@ use hyper::{
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::timeout;
 
-use super::http::Http;
 use crate::{
     api::Reason,
     engine::{
         Target,
         connection::{QUERY_DEADLINE, shorten},
+        http::Http,
     },
     model::Problem,
 };

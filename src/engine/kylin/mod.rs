@@ -6,7 +6,6 @@ mod api;
 mod blacklist;
 mod cluster;
 mod guide;
-mod http;
 mod nodes;
 mod projects;
 mod sampler;

@@ -9,12 +9,12 @@ use async_trait::async_trait;
 
 use super::{
     Config, StarRocks, TESTED, Version, accounts, explanation, groups, rules, sampler::StarRocksSampler, settings,
-    unless_default,
+    timeouts::Timeouts, unless_default,
 };
 use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
-        Engine, Extent, Sampler, Target,
+        Engine, Extent, Sampler, Tally, Target,
         connection::{Connection, Table},
         is_outage,
         roster::Roster,
@@ -140,6 +140,10 @@ impl Engine for Frontend {
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {
         Box::new(StarRocksSampler::new(target, detail))
+    }
+
+    fn tally(&self, target: &Target) -> Option<Box<dyn Tally>> {
+        Some(Box::new(Timeouts::new(target)))
     }
 
     async fn run(&mut self, statement: &Statement) -> Result<(), Problem> {

@@ -17,6 +17,7 @@ mod rules;
 mod sampler;
 mod scoring;
 mod settings;
+mod timeouts;
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -6,6 +6,7 @@ macro_rules! refuse {
 }
 
 mod accounts;
+mod audit;
 mod config;
 mod grants;
 mod group_properties;
@@ -42,6 +43,7 @@ pub struct Doris {
     rules: BTreeMap<String, rules::Rule>,
     accounts: accounts::Accounts,
     jobs: Vec<jobs::Job>,
+    audit: audit::AuditLog,
 }
 
 /// All that a statement's handler works with.
@@ -65,7 +67,8 @@ fn refused(message: impl Display) -> Error {
 impl Doris {
     pub fn new(engine: Engine) -> Self {
         let accounts = accounts::Accounts::new();
-        Self { written_by: engine, groups: vec![], policies: [].into(), rules: [].into(), accounts, jobs: vec![] }
+        let (groups, policies, rules, jobs, audit) = Default::default();
+        Self { written_by: engine, groups, policies, rules, accounts, jobs, audit }
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::groups::Group;
 use super::privileges::{Object, Privilege};
-use super::{Context, coded, jobs, nodes, queue, rules, system_tables, variables};
+use super::{Context, audit, coded, jobs, nodes, queue, rules, system_tables, variables};
 use crate::catalog::{self, TableName};
+use crate::cluster::clock;
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::running::Query;
@@ -73,6 +76,10 @@ fn read(cx: &mut Context, select: &Select, text: &str) -> Result<(Reads, Rows)> 
             (database, table) if database.eq_ignore_ascii_case("information_schema") => {
                 Ok((Reads::Metadata, select.arrange(system_tables::read(cx, &table.to_lowercase(), text)?)?))
             }
+            (database, table) if (database.as_str(), table.as_str()) == audit::NAME => {
+                check_access(cx, Privilege::Select, (database, table))?;
+                Ok((Reads::Data, select.arrange(audit::scan(cx)?)?))
+            }
             name => {
                 let table = cx.cluster.catalog.table(&name)?;
                 let (scan, header) = (table.scan(select), Rows::ones(table.columns.clone(), false));
@@ -104,6 +111,9 @@ fn scalar(cx: &Context, item: &Item, has_rows: bool) -> Result<(String, String)>
         Expression::Number(number) => number.clone(),
         Expression::Variable { name, global } => variables::select(cx, name, *global)?,
         Expression::Call(name, _) if name == "sleep" => "1".into(),
+        Expression::Call(name, _) if name == "now" => {
+            clock(Timestamp::now() + variables::offset(cx.variable("time_zone"))?)
+        }
         Expression::Call(name, _) if name == "version" => cx.variable("version").into(),
         Expression::Call(name, _) if name == "database" => cx.session.database.clone(),
         Expression::Call(name, _) if name == "current_user" => cx.engine.account(&cx.session.identity()),

@@ -2,7 +2,7 @@
 
 use super::privileges::Privilege;
 use super::release::{ALL, BEFORE_4, ONLY_4, SINCE_2_1, SINCE_3_0, SINCE_3_1};
-use super::{Context, accounts, config, grants, groups, jobs, nodes, policies, query, queue, rules};
+use super::{Context, accounts, audit, config, grants, groups, jobs, nodes, policies, query, queue, rules};
 use super::{system_tables, user_properties, variables};
 use crate::catalog;
 use crate::cluster::MASTER;
@@ -93,6 +93,15 @@ const STATEMENTS: &[(&str, &[Engine], Route, Handler)] = &[
 ];
 
 pub fn run(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let is_query = sql.sees("SELECT") && !sql.is_checking();
+    let outcome = dispatch(cx, sql);
+    if is_query {
+        audit::note(cx, &outcome)?;
+    }
+    outcome
+}
+
+fn dispatch(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     if let Some(index) = cx.cluster.query_of(cx.session) {
         return queue::resume(cx, index);
     }

@@ -17,8 +17,11 @@ const SQL_MODES: &str = "ANSI_QUOTES NO_BACKSLASH_ESCAPES ONLY_FULL_GROUP_BY PIP
 const VARIABLES: Settings = Settings {
     topics: &["workload_group"],
     rows: &[
+        setting("audit_plugin_max_batch_interval_sec", "60", SINCE_2_1, &[]),
         setting("autocommit", "true", ALL, &[]),
         setting("bypass_workload_group", "false", SINCE_2_1, &[]),
+        setting("enable_audit_plugin", "true", ONLY_4, &[]),
+        setting("enable_audit_plugin", "false", SINCE_2_1, &[]),
         setting("enable_pipeline_engine", "true", ALL, &[Experimental]),
         setting("enable_sql_cache", "true", ONLY_4, &[]),
         setting("enable_sql_cache", "false", ALL, &[]),
@@ -48,6 +51,10 @@ const VARIABLES: Settings = Settings {
 
 pub fn get<'a>(engine: Engine, session: &'a Session, name: &str) -> &'a str {
     VARIABLES.get(engine, &session.variables, name)
+}
+
+pub fn global<'a>(cx: &'a Context, name: &str) -> &'a str {
+    VARIABLES.get(cx.engine, &cx.cluster.globals, name)
 }
 
 /// The build's name, which ends `version_comment`.

@@ -1,5 +1,6 @@
 //! The part of SELECT that operators and tests use.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::condition::order;
@@ -14,6 +15,7 @@ pub struct Select {
     /// More than one is a join.
     pub sources: Vec<Source>,
     pub filter: Option<Condition>,
+    pub group: Option<String>,
     /// Columns, each with whether it descends.
     pub order: Vec<(String, bool)>,
     pub limit: Option<usize>,
@@ -36,6 +38,8 @@ pub enum Expression {
     },
     /// The name is in lower case.
     Call(String, Vec<Expression>),
+    /// `sum(if(condition, 1, 0))`
+    CountIf(Condition),
 }
 
 pub enum Source {
@@ -62,10 +66,11 @@ impl Select {
         })?;
         let sources = sql.after("FROM", |sql| sql.separated("JOIN", Source::parse))?.unwrap_or_default();
         let filter = sql.after("WHERE", Condition::parse)?;
+        let group = sql.after("GROUP BY", Parser::identifier)?;
         let key = |sql: &mut Parser| Ok((sql.identifier()?, !sql.eat("ASC") && sql.eat("DESC")));
         let order = sql.after("ORDER BY", |sql| sql.separated(",", key))?.unwrap_or_default();
         let limit = sql.after("LIMIT", Parser::unsigned)?;
-        Ok(Self { hints, items, sources, filter, order, limit })
+        Ok(Self { hints, items, sources, filter, group, order, limit })
     }
 
     /// How long its calls of `sleep` take.
@@ -83,8 +88,7 @@ impl Select {
     /// Keeps the rows that pass its filter, in its order.
     pub fn arrange(&self, Rows { columns, mut rows }: Rows) -> Result<Rows> {
         if let Some(filter) = &self.filter {
-            let passes = |row: &Vec<Cell>| filter.holds(&|column| Some(row[index(&columns, column).ok()?].clone()));
-            rows.retain(|row| passes(row) == Some(true));
+            rows.retain(|row| passes(filter, &columns, row));
         }
         for (column, descends) in self.order.iter().rev() {
             let index = index(&columns, column)?;
@@ -104,6 +108,9 @@ impl Select {
         let Rows { columns, mut rows } = source;
         let mut filtered = self.filter.iter().flat_map(Condition::operands);
         filtered.try_for_each(|(column, _)| index(&columns, column).map(drop))?;
+        if let Some(key) = &self.group {
+            return self.aggregate(key, &columns, rows);
+        }
         rows.truncate(self.limit.unwrap_or(usize::MAX));
         let mut output = Rows { columns: Vec::new(), rows: vec![Vec::new(); rows.len()] };
         for item in &self.items {
@@ -119,6 +126,28 @@ impl Select {
         }
         Ok(output)
     }
+
+    fn aggregate(&self, key: &str, columns: &[String], rows: Vec<Vec<Cell>>) -> Result<Rows> {
+        let (at, mut groups) = (index(columns, key)?, BTreeMap::<_, Vec<_>>::new());
+        rows.into_iter().for_each(|row| groups.entry(row[at].clone()).or_default().push(row));
+        let summary = |(value, rows): (Cell, Vec<Vec<Cell>>)| {
+            let cell = |item: &Item| match &item.expression {
+                Expression::Column(name) if name == key => Ok(value.clone()),
+                Expression::CountIf(condition) => {
+                    Ok(Some(rows.iter().filter(|row| passes(condition, columns, row)).count().to_string()))
+                }
+                _ => Err(Error::declined(format_args!("{} with GROUP BY", item.spelling))),
+            };
+            self.items.iter().map(cell).collect()
+        };
+        let header = |item: &Item| item.alias.clone().unwrap_or_else(|| item.spelling.replace('`', ""));
+        let rows = groups.into_iter().take(self.limit.unwrap_or(usize::MAX)).map(summary).collect::<Result<_>>()?;
+        Ok(Rows { columns: self.items.iter().map(header).collect(), rows })
+    }
+}
+
+fn passes(condition: &Condition, columns: &[String], row: &[Cell]) -> bool {
+    condition.holds(&|column| Some(row[index(columns, column).ok()?].clone())) == Some(true)
 }
 
 fn index(columns: &[String], name: &str) -> Result<usize> {
@@ -130,6 +159,10 @@ impl Expression {
     fn parse(sql: &mut Parser) -> Result<Self> {
         if sql.eat("*") {
             return Ok(Self::Star);
+        }
+        if sql.eat("sum ( if (") {
+            let condition = Condition::parse(sql)?;
+            return sql.expect(", 1 , 0 ) )").map(|()| Self::CountIf(condition));
         }
         if sql.eat("@@") {
             let global = !sql.eat("SESSION .") && sql.eat("GLOBAL .");

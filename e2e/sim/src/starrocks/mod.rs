@@ -18,6 +18,7 @@ mod grants;
 mod group_properties;
 mod groups;
 mod nodes;
+pub mod page;
 mod query;
 mod queue;
 mod statements;

@@ -43,7 +43,9 @@ pub fn resume(cx: &mut Context, index: usize) -> Result<Reply> {
     let outcome = match given_up {
         _ if is_done => cx.cluster.queries.remove(index).outcome,
         Some(ticket) if query.is_waiting() => {
-            cx.cluster.queries.remove(index);
+            let Query { group, frontend, .. } = cx.cluster.queries.remove(index);
+            let group = group.map_or("default_wg".into(), |(_, name)| name);
+            *cx.cluster.frontends[frontend].timeouts.entry(group).or_default() += 1;
             let remedy =
                 "you could modify the session variable [query_queue_pending_timeout_second] to pending more time";
             Err(Error::sent(

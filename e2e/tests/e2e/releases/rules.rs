@@ -26,8 +26,10 @@ pub fn a_rule_against_any_statement_that_the_operator_sends_is_refused() {
     world.all_ready();
     world.kubectl(&["delete", "--filename", &dialect::runbook(), "--timeout=60s"]);
 
-    let keywords = |sql: &String| sql.split(['\'', '`', '(', '=', ',']).next().map(|words| words.trim().to_owned());
-    let openings: BTreeSet<String> = world.engine.proxy.statements().iter().filter_map(keywords).collect();
+    let keywords = |sql: &str| sql.split(['\'', '`', '(', '=', ',']).next().map(|words| words.trim().to_owned());
+    // A rule may block the count of rejections.
+    let statements = world.engine.proxy.statements().into_iter().filter(|sql| !sql.contains("enable_audit_plugin"));
+    let openings: BTreeSet<String> = statements.filter_map(|sql| keywords(&sql)).collect();
     assert!(openings.len() > 15, "{openings:#?}");
     let writes = world.writes_during(|| {
         for opening in &openings {

@@ -20,7 +20,7 @@ use tokio_rustls::{
     },
 };
 
-use crate::engine::{Target, target::Tls};
+use super::{Target, target::Tls};
 
 const LONGEST_REPLY: usize = 32 << 20;
 

@@ -23,6 +23,9 @@ pub fn binary() -> &'static Path {
 }
 
 fn build() -> Result<PathBuf> {
+    if let Some(given) = env::var_os("SLUICE_E2E_BINARY") {
+        return Ok(std::path::absolute(given)?);
+    }
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(repository("")).stderr(Stdio::inherit());
     cargo.args(["build", "--quiet", "--workspace", "--bin=sluice", "--message-format=json-render-diagnostics"]);

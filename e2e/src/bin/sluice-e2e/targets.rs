@@ -124,6 +124,8 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
     namespace.install(group("adhoc"), "maxConcurrency: 1");
 
     let load = Load::new(&namespace, Worker::Operator);
+    // The audit log trails the status.
+    sleep(Duration::from_secs(1));
     let setup_writes = namespace.api_writes().len();
     let (mut create_writes, mut rest) = (0, [0.0; 3]);
     let sluice = life(&load, routings, &operator, || {

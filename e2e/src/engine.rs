@@ -41,11 +41,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn attach(address: &str, user: &str, password: &str) -> Result<Self> {
-        let admin = Session::connect(address, user, password)?;
-        let is_starrocks = starrocks::answers(&admin);
-        if !is_starrocks {
-            admin.query("SET show_user_default_role = true")?;
-        }
+        let (admin, is_starrocks) = administrate(address, user, password)?;
         Ok(Self {
             address: address.into(),
             proxy: Proxy::start(address)?,
@@ -75,6 +71,23 @@ impl Engine {
     #[track_caller]
     pub fn simulator(&self) -> &Simulator {
         self.simulator.as_ref().expect("this engine is real")
+    }
+
+    /// Signs the administrator in again, after the first frontend has restarted.
+    #[track_caller]
+    pub fn reconnect(&mut self) {
+        (self.admin, _) = administrate(&self.address, "root", "").or_fail();
+    }
+
+    /// Holds a statement with this text in the simulator, from when `cause` has brought it about until `meanwhile` ends.
+    #[track_caller]
+    pub fn interpose(&self, text: &str, cause: impl FnOnce(), meanwhile: impl FnOnce()) {
+        let (simulator, before) = (self.simulator(), self.simulator().stalled());
+        simulator.inject(text, engine_sim::Fault::Stall);
+        cause();
+        eventually(|| (simulator.stalled() > before).then_some(()).with_context(|| format!("no {text} was sent")));
+        meanwhile();
+        simulator.clear_faults();
     }
 
     #[track_caller]
@@ -254,6 +267,16 @@ impl Engine {
         let wanted = passes() + 2;
         eventually(|| (passes() >= wanted).then_some(()).context("the operator does not resync"));
     }
+}
+
+/// A session that shows all, and whether it is with StarRocks.
+fn administrate(address: &str, user: &str, password: &str) -> Result<(Session, bool)> {
+    let admin = Session::connect(address, user, password)?;
+    let is_starrocks = starrocks::answers(&admin);
+    if !is_starrocks {
+        admin.query("SET show_user_default_role = true")?;
+    }
+    Ok((admin, is_starrocks))
 }
 
 fn grantee(role: &Row) -> &str {

@@ -9,18 +9,17 @@ use jiff::Timestamp;
 
 use crate::catalog::Catalog;
 use crate::options::{Engine, Options};
-use crate::reply::{Error, Result};
+use crate::reply::{Error, Reply, Result};
 use crate::running::Query;
 use crate::settings::Values;
-
-/// The frontend that takes the writes. There are no elections.
-pub const MASTER: usize = 0;
 
 pub struct Cluster {
     pub id: u32,
     pub engine: Engine,
     pub cloud: bool,
     pub frontends: Vec<Frontend>,
+    /// The frontend that takes the writes.
+    pub master: usize,
     pub backends: Vec<Backend>,
     pub catalog: Catalog,
     /// The frontend and user of each session, by its id.
@@ -82,6 +81,8 @@ pub struct Session {
     pub asked: Instant,
     /// When the frontend's policies last looked at this session.
     pub inspected: Instant,
+    /// The master's reply to a write, which waits until this frontend has replayed it.
+    pub unreplayed: Option<Result<Reply>>,
 }
 
 impl Session {
@@ -113,6 +114,7 @@ impl Cluster {
             engine: options.engine,
             cloud: options.cloud,
             frontends: addresses.iter().map(frontend).collect(),
+            master: 0,
             backends: Vec::new(),
             catalog: Catalog::default(),
             sessions: BTreeMap::new(),

@@ -85,6 +85,7 @@ impl Connection {
             scope: Vec::new(),
             asked: Instant::now(),
             inspected: Instant::now(),
+            unreplayed: None,
         };
         let protocol = state.dialect.protocol(&state.cluster);
         drop(state);
@@ -114,6 +115,9 @@ impl Connection {
 
     /// Answers a text, as the injected faults allow, and logs it.
     async fn query(&mut self, text: &str) -> io::Result<Vec<Result<Reply>>> {
+        if self.fault(text) == Some(Fault::Stall) {
+            self.shared.lock().stalled += 1;
+        }
         while self.fault(text) == Some(Fault::Stall) {
             sleep(TICK).await;
         }

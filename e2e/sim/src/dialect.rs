@@ -20,6 +20,10 @@ pub trait Dialect: Send {
 
     /// Does what a frontend does as it starts: it creates what is built in, and has lost what it never saved.
     fn start(&mut self, cluster: &mut Cluster, frontend: usize);
+
+    fn set_lagging(&mut self, _frontend: usize, _lagging: bool) -> anyhow::Result<()> {
+        anyhow::bail!("a frontend that lags is not modelled for this engine")
+    }
 }
 
 /// Where engines differ on the wire.

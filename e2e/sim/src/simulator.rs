@@ -14,7 +14,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
-use crate::cluster::{Health, MASTER};
+use crate::cluster::Health;
 use crate::connection;
 use crate::options::{Engine, Options, Tls};
 use crate::starrocks::page;
@@ -23,7 +23,7 @@ use crate::state::{self, Connections, Fault, Shared, State, Statement};
 /// A running cluster, which ends when this is dropped.
 ///
 /// It has a thread of its own, so it can be used inside or outside an async runtime. Frontends are numbered from 0,
-/// the master, and backends in the order of `SHOW BACKENDS`; a number out of range panics.
+/// the first master, and backends in the order of `SHOW BACKENDS`; a number out of range panics.
 pub struct Simulator {
     options: Options,
     addresses: Vec<SocketAddr>,
@@ -70,9 +70,9 @@ impl Simulator {
         Ok(simulator)
     }
 
-    /// The master's port.
+    /// The first frontend's port.
     pub fn port(&self) -> u16 {
-        self.address(MASTER).port()
+        self.address(0).port()
     }
 
     pub fn address(&self, frontend: usize) -> SocketAddr {
@@ -136,6 +136,18 @@ impl Simulator {
         self.change_health(frontend, Health::Hung, Health::Up);
     }
 
+    /// Stops the master, as a real one does on being deposed, and makes this frontend the new one.
+    pub fn elect(&self, frontend: usize) {
+        let old = self.shared.lock().cluster.master;
+        self.stop(old);
+        self.shared.lock().cluster.master = frontend;
+    }
+
+    /// Makes a Doris frontend other than the master stop replaying its writes, or catch up with them.
+    pub fn set_lagging(&self, frontend: usize, lagging: bool) -> Result<()> {
+        self.shared.lock().dialect.set_lagging(frontend, lagging)
+    }
+
     /// Puts a new, empty cluster with another id on the same ports.
     pub fn replace_cluster(&self) -> Result<()> {
         self.frontends().for_each(|frontend| self.stop(frontend));
@@ -180,6 +192,11 @@ impl Simulator {
     /// Applies a fault to every statement that contains this text, in this case. The oldest fault that fits counts.
     pub fn inject(&self, containing: &str, fault: Fault) {
         self.shared.lock().faults.push((containing.into(), fault));
+    }
+
+    /// How many statements have met [`Fault::Stall`] so far.
+    pub fn stalled(&self) -> usize {
+        self.shared.lock().stalled
     }
 
     pub fn clear_faults(&self) {

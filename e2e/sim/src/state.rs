@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::cluster::{Cluster, MASTER};
+use crate::cluster::Cluster;
 use crate::dialect::Dialect;
 use crate::doris::Doris;
 use crate::options::{Engine, Options};
@@ -74,6 +74,8 @@ pub struct State {
     pub log: Vec<Statement>,
     /// Each applies to the statements that contain its text.
     pub faults: Vec<(String, Fault)>,
+    /// How many statements have met [`Fault::Stall`].
+    pub stalled: usize,
     /// By user.
     pub logins: BTreeMap<String, Connections>,
     pub last_session: u32,
@@ -85,7 +87,8 @@ pub struct Shared(Arc<Mutex<State>>);
 impl Shared {
     pub fn new(options: &Options, addresses: &[SocketAddr]) -> Self {
         let (cluster, dialect) = found(options, addresses);
-        let state = State { cluster, dialect, log: vec![], faults: vec![], logins: [].into(), last_session: 0 };
+        let state =
+            State { cluster, dialect, log: vec![], faults: vec![], stalled: 0, logins: [].into(), last_session: 0 };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -101,6 +104,6 @@ pub fn found(options: &Options, addresses: &[SocketAddr]) -> (Cluster, Box<dyn D
         Engine::StarRocks3_5 => Box::new(StarRocks::new()),
         engine => Box::new(Doris::new(engine)),
     };
-    dialect.start(&mut cluster, MASTER);
+    dialect.start(&mut cluster, 0);
     (cluster, dialect)
 }

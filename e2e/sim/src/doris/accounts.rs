@@ -18,7 +18,7 @@ pub const OWN_ROLE: &str = "default_role_rbac_";
 /// A user's name and a host pattern.
 pub type Identity = (String, String);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Accounts {
     pub users: BTreeMap<String, User>,
     pub roles: BTreeMap<String, Role>,
@@ -26,7 +26,7 @@ pub struct Accounts {
     pub defaults: BTreeSet<(String, String)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct User {
     /// By host.
     pub accounts: BTreeMap<String, Account>,
@@ -34,14 +34,14 @@ pub struct User {
     pub properties: BTreeMap<&'static str, String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Account {
     pub password: String,
     pub comment: String,
     pub roles: BTreeSet<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Role {
     pub comment: Option<String>,
     pub members: BTreeSet<Identity>,

@@ -3,7 +3,7 @@
 use super::Context;
 use super::privileges::Privilege;
 use super::release::{ALL, FROM_2_1_TO_3_1, ONLY_4, SINCE_2_1, SINCE_2_1_7};
-use crate::cluster::{Cluster, Health, MASTER};
+use crate::cluster::{Cluster, Health};
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Mark::{Experimental, Long, MasterOnly, ReadOnly};
 use crate::settings::{Settings, setting};
@@ -70,7 +70,7 @@ pub fn set(cx: &mut Context, sql: &mut Parser, everywhere: bool) -> Result<Reply
     };
     if key.is(MasterOnly) {
         cx.reach_master()?;
-        cx.frontend = MASTER;
+        cx.frontend = cx.cluster.master;
     }
     for (index, frontend) in cx.cluster.frontends.iter_mut().enumerate() {
         if index == cx.frontend || everywhere && !key.is(MasterOnly) && frontend.health == Health::Up {

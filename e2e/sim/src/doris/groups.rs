@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::group_properties::{self, Properties};
 use super::privileges::Privilege;
 use super::{Context, config, queue};
-use crate::cluster::{Cluster, MASTER};
+use crate::cluster::Cluster;
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::running::Limits;
@@ -67,7 +67,7 @@ pub fn keep_normal(groups: &mut Vec<Group>, cluster: &mut Cluster) {
     let mut locations: Vec<_> = cluster.locations().into_keys().collect();
     let mut properties = Properties::new();
     if !engine.is_4() {
-        if engine.is_2_0() && config::get(cluster, MASTER, "enable_workload_group") != "true" {
+        if engine.is_2_0() && config::get(cluster, cluster.master, "enable_workload_group") != "true" {
             return;
         }
         let share = if engine.is_2_0() { "10" } else { "1024" };

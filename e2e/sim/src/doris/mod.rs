@@ -12,6 +12,7 @@ mod grants;
 mod group_properties;
 mod groups;
 mod jobs;
+mod journal;
 mod nodes;
 mod policies;
 mod privileges;
@@ -28,7 +29,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use crate::cluster::{Cluster, Health, MASTER, Session};
+use crate::cluster::{Cluster, Health, Session};
 use crate::dialect::{Batches, Dialect, Protocol};
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result};
@@ -44,6 +45,7 @@ pub struct Doris {
     accounts: accounts::Accounts,
     jobs: Vec<jobs::Job>,
     audit: audit::AuditLog,
+    journal: journal::Journal,
 }
 
 /// All that a statement's handler works with.
@@ -67,8 +69,8 @@ fn refused(message: impl Display) -> Error {
 impl Doris {
     pub fn new(engine: Engine) -> Self {
         let accounts = accounts::Accounts::new();
-        let (groups, policies, rules, jobs, audit) = Default::default();
-        Self { written_by: engine, groups, policies, rules, accounts, jobs, audit }
+        let (groups, policies, rules, jobs, audit, journal) = Default::default();
+        Self { written_by: engine, groups, policies, rules, accounts, jobs, audit, journal }
     }
 }
 
@@ -103,6 +105,11 @@ impl Dialect for Doris {
         groups::keep_normal(&mut self.groups, cluster);
         self.rules.values_mut().for_each(|rule| rule.reload(cluster.engine, frontend));
     }
+
+    fn set_lagging(&mut self, frontend: usize, lagging: bool) -> anyhow::Result<()> {
+        journal::set_lagging(self, frontend, lagging);
+        Ok(())
+    }
 }
 
 impl Context<'_> {
@@ -135,10 +142,10 @@ impl Context<'_> {
     }
 
     fn reach_master(&self) -> Result<()> {
-        if self.engine == Engine::Doris2_1 && self.cluster.frontends[MASTER].health == Health::Stopped {
+        if self.engine == Engine::Doris2_1 && self.cluster.frontends[self.cluster.master].health == Health::Stopped {
             return Err(Error::sent(1105, "Exception, msg: java.net.ConnectException: Connection refused"));
         }
-        if !self.cluster.answers(MASTER, self.session, self.query_timeout())? {
+        if !self.cluster.answers(self.cluster.master, self.session, self.query_timeout())? {
             refuse!("ForwardToMasterException, msg: forward to master FE failed, cause: no answer from the master");
         }
         Ok(())

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::privileges::{Object, Privilege};
 use super::{Context, groups, refused, variables};
-use crate::cluster::{Backend, Health, MASTER, clock};
+use crate::cluster::{Backend, Health, clock};
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::{Parser, like};
 
@@ -24,7 +24,7 @@ fn columns(cx: &Context, all: &str, not_in_2_0: &[&str], only_in_4: &[&str]) -> 
 pub fn show_frontends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     sql.partial().end()?;
     check_reader(cx)?;
-    cx.outwait(MASTER)?;
+    cx.outwait(cx.cluster.master)?;
     let all = "Name,Host,EditLogPort,HttpPort,QueryPort,RpcPort,ArrowFlightSqlPort,Role,IsMaster,ClusterId,Join,Alive,\
         ReplayedJournalId,LastStartTime,LastHeartbeat,IsHelper,ErrMsg,Version,CurrentConnected,LiveSince";
     let columns = columns(cx, all, &["ArrowFlightSqlPort", "LastStartTime"], &["LiveSince"]);
@@ -34,8 +34,8 @@ pub fn show_frontends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         "Host" => frontend.address.ip().to_string(),
         "QueryPort" => frontend.address.port().to_string(),
         "EditLogPort" | "HttpPort" | "RpcPort" | "ArrowFlightSqlPort" => "-1".into(),
-        "Role" => if index == MASTER { "FOLLOWER" } else { "OBSERVER" }.into(),
-        "IsMaster" | "IsHelper" => (index == MASTER).to_string(),
+        "Role" => if index == cx.cluster.master { "FOLLOWER" } else { "OBSERVER" }.into(),
+        "IsMaster" | "IsHelper" => (index == cx.cluster.master).to_string(),
         "ClusterId" => cx.cluster.id.to_string(),
         "Join" => "true".into(),
         // A frontend that hangs is taken to be alive, as it is until its heartbeats time out.
@@ -63,7 +63,7 @@ pub fn show_backends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         "Host" => backend.host.clone(),
         "HeartbeatPort" => backend.port.to_string(),
         "BePort" | "HttpPort" | "BrpcPort" | "ArrowFlightSqlPort" => "-1".into(),
-        "LastStartTime" | "LiveSince" => clock(cx.cluster.frontends[MASTER].started),
+        "LastStartTime" | "LiveSince" => clock(cx.cluster.frontends[cx.cluster.master].started),
         "LastHeartbeat" => clock(Timestamp::now()),
         "Alive" => backend.alive.to_string(),
         "SystemDecommissioned" => "false".into(),
@@ -93,7 +93,7 @@ pub fn show_backend_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> 
     let pattern = sql.quoted()?;
     sql.end()?;
     cx.require(Privilege::Admin, "ADMIN")?;
-    cx.outwait(MASTER)?;
+    cx.outwait(cx.cluster.master)?;
     let mut rows = Vec::new();
     for backend in cx.cluster.live_backends() {
         let mut config = backend.config.clone();

@@ -3,7 +3,6 @@
 use super::groups::Group;
 use super::privileges::Privilege;
 use super::{Context, refused};
-use crate::cluster::MASTER;
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result};
 use crate::running::{Limits, Query, Ticket};
@@ -11,7 +10,7 @@ use crate::sql::Parser;
 
 /// A place in a group's present queue. An ALTER starts a new, empty one on 4.x, and on 2.0 away from the master.
 pub fn ticket(cx: &Context, group: &Group) -> Ticket {
-    let renewed = cx.engine.is_4() || cx.engine.is_2_0() && cx.frontend != MASTER;
+    let renewed = cx.engine.is_4() || cx.engine.is_2_0() && cx.frontend != cx.cluster.master;
     Ticket { group: group.id, generation: if renewed { group.version } else { 0 }, limits: group.limits }
 }
 

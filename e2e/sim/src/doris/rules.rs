@@ -8,7 +8,6 @@ use md5::{Digest, Md5};
 use super::privileges::Privilege;
 use super::{Context, refused};
 use crate::catalog::Scan;
-use crate::cluster::MASTER;
 use crate::java;
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
@@ -18,6 +17,7 @@ use crate::sql::Parser;
 const UNSET: &str = "NULL";
 const LIMITS: [&str; 3] = ["partition_num", "tablet_num", "cardinality"];
 
+#[derive(Clone)]
 pub struct Rule {
     sql: String,
     pattern: Regex,
@@ -26,8 +26,8 @@ pub struct Rule {
     global: bool,
     enabled: bool,
     blocks: u64,
-    /// Before 4.x, an ALTER that omits `sql` leaves the master looking for the word NULL.
-    master_forgot: bool,
+    /// Before 4.x, an ALTER that omits `sql` leaves the master, and no other, looking for the word NULL.
+    forgotten_on: Option<usize>,
     /// The frontends that loaded the rule at a restart, and did not compile its pattern.
     uncompiled_on: BTreeSet<usize>,
 }
@@ -106,7 +106,7 @@ pub fn create(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let limits = given.limits.map(Option::unwrap_or_default);
     check_limits(limits)?;
     let (global, enabled, uncompiled_on) = (given.global.unwrap_or(false), given.enabled.unwrap_or(true), [].into());
-    let rule = Rule { sql, pattern, hash, limits, global, enabled, blocks: 0, master_forgot: false, uncompiled_on };
+    let rule = Rule { sql, pattern, hash, limits, global, enabled, blocks: 0, forgotten_on: None, uncompiled_on };
     cx.doris.rules.insert(name, rule);
     Ok(Reply::Done)
 }
@@ -116,14 +116,14 @@ pub fn alter(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     sql.end()?;
     let given = Given::check(cx, properties)?;
     let Some(old) = cx.doris.rules.get(&name) else { refuse!("the sql block rule {name} not exist") };
-    let master_forgot = given.sql.is_none() && !cx.engine.is_4();
+    let forgotten_on = (given.sql.is_none() && !cx.engine.is_4()).then_some(cx.frontend);
     let (sql, hash) = (given.sql.unwrap_or_else(|| old.sql.clone()), given.hash.unwrap_or_else(|| old.hash.clone()));
     let limits = [0, 1, 2].map(|index| given.limits[index].filter(|&limit| limit != -1).unwrap_or(old.limits[index]));
     let pattern = java::pattern(&sql, refused)?;
     check_limits(limits)?;
     check_kind(cx, sql != UNSET, hash != UNSET && (!hash.is_empty() || sql == UNSET), limits != [0; 3])?;
     let (global, enabled) = (given.global.unwrap_or(old.global), given.enabled.unwrap_or(old.enabled));
-    let rule = Rule { sql, pattern, hash, limits, global, enabled, blocks: 0, master_forgot, uncompiled_on: [].into() };
+    let rule = Rule { sql, pattern, hash, limits, global, enabled, blocks: 0, forgotten_on, uncompiled_on: [].into() };
     cx.doris.rules.insert(name, rule);
     Ok(Reply::Done)
 }
@@ -172,7 +172,7 @@ pub fn status(cx: &Context) -> Rows {
 impl Rule {
     /// What is left of a rule on a frontend that has restarted from an image.
     pub fn reload(&mut self, engine: Engine, frontend: usize) {
-        self.master_forgot &= frontend != MASTER;
+        self.forgotten_on.take_if(|it| *it == frontend);
         self.blocks = 0;
         if engine.is_2_0() || engine == Engine::Doris3_0 {
             self.uncompiled_on.insert(frontend);
@@ -186,7 +186,7 @@ impl Rule {
         let by_regex = match self.sql.as_str() {
             "" | UNSET => false,
             _ if self.uncompiled_on.contains(&frontend) => false,
-            _ if self.master_forgot && frontend == MASTER => text.contains(UNSET),
+            _ if self.forgotten_on == Some(frontend) => text.contains(UNSET),
             _ => self.pattern.is_match(text).unwrap_or_default(),
         };
         let by_hash = self.hash != UNSET && self.hash == format!("{:x}", Md5::digest(text));

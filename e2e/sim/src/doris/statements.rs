@@ -2,10 +2,9 @@
 
 use super::privileges::Privilege;
 use super::release::{ALL, BEFORE_4, ONLY_4, SINCE_2_1, SINCE_3_0, SINCE_3_1};
-use super::{Context, accounts, audit, config, grants, groups, jobs, nodes, policies, query, queue, rules};
+use super::{Context, accounts, audit, config, grants, groups, jobs, journal, nodes, policies, query, queue, rules};
 use super::{system_tables, user_properties, variables};
 use crate::catalog;
-use crate::cluster::MASTER;
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::{Parser, like};
@@ -105,6 +104,9 @@ fn dispatch(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     if let Some(index) = cx.cluster.query_of(cx.session) {
         return queue::resume(cx, index);
     }
+    if cx.session.unreplayed.is_some() {
+        return journal::reply_once_replayed(cx);
+    }
     let row = STATEMENTS.iter().find(|(words, ..)| sql.sees(words));
     if !sql.is_checking() {
         policies::inspect_session(cx);
@@ -113,14 +115,21 @@ fn dispatch(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         }
         let forwards = |route| route == &Master || route == &Forwarded && cx.variable("forward_to_master") == "true";
         if row.is_some_and(|(_, _, route, _)| forwards(route)) {
-            cx.frontend = MASTER;
+            cx.frontend = cx.cluster.master;
         }
-        if cx.frontend != cx.session.frontend || cx.variable("enable_strong_consistency_read") == "true" {
+        let consistent = cx.variable("enable_strong_consistency_read") == "true";
+        if cx.frontend != cx.session.frontend || consistent {
             cx.reach_master()?;
+        }
+        if consistent && cx.frontend == cx.session.frontend {
+            journal::await_replay(cx)?;
         }
     }
     match row {
-        Some((words, engines, _, handler)) if engines.contains(&cx.engine) && sql.eat(words) => handler(cx, sql),
+        Some((words, engines, route, handler)) if engines.contains(&cx.engine) && sql.eat(words) => match route {
+            Master if !sql.is_checking() => journal::write(cx, *words != "SYNC", |cx| handler(cx, sql)),
+            _ => journal::read(cx, |cx| handler(cx, sql)),
+        },
         Some(_) => no_such_statement(cx, sql),
         None => Err(Error::declined(sql.text.trim())),
     }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::grants::Object;
 use super::variables::{ENGINE, row};
 use super::{Context, properties};
-use crate::cluster::{Backend, Cluster, Health, MASTER, clock};
+use crate::cluster::{Backend, Cluster, Health, clock};
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Mark::ReadOnly;
 use crate::settings::Settings;
@@ -102,12 +102,12 @@ pub fn show_frontends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
             "QueryPort" => frontend.address.port().to_string(),
             "HttpPort" => frontend.http_port.to_string(),
             "RpcPort" => "-1".into(),
-            "Role" => if index == MASTER { "LEADER" } else { "OBSERVER" }.into(),
+            "Role" => if index == cx.cluster.master { "LEADER" } else { "OBSERVER" }.into(),
             "ClusterId" => cx.cluster.id.to_string(),
             "Join" => "true".into(),
             "Alive" => (frontend.health != Health::Stopped).to_string(),
             "LastHeartbeat" => clock(Timestamp::now()),
-            "IsHelper" => (index == MASTER).to_string(),
+            "IsHelper" => (index == cx.cluster.master).to_string(),
             "StartTime" => clock(frontend.started),
             "Version" => cx.variable("version_comment").into(),
             _ => String::new(),
@@ -143,7 +143,7 @@ pub fn show_backends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         "BackendId" => backend.id.to_string(),
         "IP" => backend.host.clone(),
         "HeartbeatPort" => backend.port.to_string(),
-        "LastStartTime" | "LastHeartbeat" => clock(cx.cluster.frontends[MASTER].started),
+        "LastStartTime" | "LastHeartbeat" => clock(cx.cluster.frontends[cx.cluster.master].started),
         "Alive" => backend.alive.to_string(),
         "CpuCores" => cores(backend).to_string(),
         "StatusCode" => if backend.alive { "OK" } else { "DISCONNECTED" }.into(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::grants::Object;
 use super::{Context, accounts, blacklist, explain, grants, groups, nodes, query, queue, user_properties, variables};
 use crate::catalog;
-use crate::cluster::MASTER;
+use crate::cluster::Health;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::Parser;
 
@@ -92,8 +92,11 @@ pub fn run(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         STATEMENTS.iter().find(|(words, ..)| sql.eat(words)).ok_or_else(|| Error::declined(sql.text.trim()))?;
     if *route == Leader && !sql.is_checking() {
         let patience = Duration::from_secs(cx.number("query_timeout") as u64);
-        if !cx.cluster.answers(MASTER, cx.session, patience)? {
-            refuse!("failed to forward the statement to the leader");
+        if !cx.cluster.answers(cx.cluster.master, cx.session, patience)? {
+            match cx.cluster.frontends[cx.cluster.master].health {
+                Health::Hung => refuse!("java.net.SocketTimeoutException: Read timed out"),
+                _ => refuse!("java.net.ConnectException: Connection refused"),
+            }
         }
     }
     handler(cx, sql)

@@ -131,6 +131,34 @@ async fn a_hung_master_stalls_only_what_needs_it() {
 }
 
 #[tokio::test]
+async fn a_frontend_that_lags_reads_what_it_had_and_times_out_on_a_write_that_was_made() {
+    let (simulator, mut root) = start(pair()).await;
+    let mut observer = Client::new(&simulator, 1, "root").await;
+    simulator.set_lagging(1, true).unwrap();
+    observer.run("SET query_timeout = 1").await;
+    observer.fails("CREATE SQL_BLOCK_RULE r PROPERTIES ('tablet_num'='1')", "the command may be succeed").await;
+    assert_eq!(root.read("SHOW SQL_BLOCK_RULE", &["Name"]).await, ["r"]);
+    assert!(observer.read("SHOW SQL_BLOCK_RULE", &["Name"]).await.is_empty());
+
+    observer.run("SET enable_strong_consistency_read = true").await;
+    observer.fails("SHOW SQL_BLOCK_RULE", "Execute timeout").await;
+    simulator.set_lagging(1, false).unwrap();
+    assert_eq!(observer.read("SHOW SQL_BLOCK_RULE", &["Name"]).await, ["r"]);
+}
+
+#[tokio::test]
+async fn an_elected_frontend_takes_the_writes_of_the_old_master() {
+    let (simulator, _) = start(pair()).await;
+    simulator.elect(1);
+    simulator.restart(0).unwrap();
+    let mut former = Client::new(&simulator, 0, "root").await;
+    former.run(CREATE).await;
+    assert_eq!(former.read("SHOW FRONTENDS", &["IsMaster"]).await, ["false", "true"]);
+    simulator.stop(1);
+    former.fails(GROUPS, "ForwardToMasterException").await;
+}
+
+#[tokio::test]
 async fn without_a_live_backend_only_queries_fail() {
     let (simulator, mut root) = start(Options { backends: 2, ..Options::default() }).await;
     let config = "SHOW BACKEND CONFIG LIKE 'doris_cgroup_cpu_path'";

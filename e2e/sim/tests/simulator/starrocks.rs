@@ -28,7 +28,7 @@ async fn a_restart_keeps_the_blacklist_and_loses_its_switch() {
     simulator.stop(0);
     observer.fails(switch, "5101").await;
     observer.fails("SELECT 7", "blacklist").await;
-    observer.fails(CREATE, "leader").await;
+    observer.fails(CREATE, "Connection refused").await;
 }
 
 #[tokio::test]

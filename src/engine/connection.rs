@@ -101,12 +101,19 @@ impl Connection {
         // An error may quote a user's regex, which must not pass for the engine's own words.
         let (message, sent) = (error.message.to_lowercase(), sql.to_lowercase());
         let says = |phrases: &[&str]| phrases.iter().any(|it| message.contains(it) && !sent.contains(it));
-        // 2.1 passes on Java's bare error. A setting for all frontends gets the same from any that has just died.
-        let cannot_forward = says(&["exception, msg: java.net."]) && !sent.starts_with("admin set");
-        if cannot_forward
-            || says(&["forwardtomasterexception", "failed to get master client", "node catalog is not ready"])
+        // Doris 2.1 and StarRocks pass on Java's bare error. A setting for all frontends gets the same from any that
+        // has just died.
+        let is_bare = ["java.net.", "socket is closed by peer"].iter().any(|it| message.starts_with(it))
+            || says(&["exception, msg: java.net."]);
+        if (is_bare && !sent.starts_with("admin set"))
+            || says(&["forwardtomasterexception", "failed to get master client"])
+            || says(&["node catalog is not ready", "master fe is not ready"])
         {
             return unreachable(&self.address, "it cannot reach its master");
+        }
+        // No refusal: the master has made the change, and this frontend has yet to replay it.
+        if says(&["the command may be succeed"]) {
+            return unreachable(&self.address, "it lags behind its master");
         }
         if says(&["no backend available", "no available backends", "no scannode backend available"]) {
             return Reason::BackendUnavailable

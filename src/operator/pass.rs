@@ -206,7 +206,9 @@ impl Pass<'_> {
                         let creating = change.to.is_some() && !snapshot.slots.contains_key(&change.slot);
                         // A value that reads as absent has the default, which is still the one to restore.
                         let creating = creating && !change.slot.is_value();
-                        Attempt::Refused { owner: entry.id().clone(), problem, creating }
+                        let claimed_before = entry.resource.claim.get(&change.slot).is_some()
+                            && entry.resource.claim.engine == snapshot.engine;
+                        Attempt::Refused { problem, creating, claimed_before }
                     }
                     Ok(()) => match self.circumstances.attempts.get(&key) {
                         Some(Attempt::Accepted(times)) => Attempt::Accepted(times + 1),

@@ -75,8 +75,13 @@ impl Circumstances {
 pub enum Attempt {
     /// The engine accepted it this many times.
     Accepted(u8),
-    /// `creating` if the slot was absent, so that a claim on it rests on nothing.
-    Refused { owner: Id, problem: Problem, creating: bool },
+    Refused {
+        problem: Problem,
+        /// The slot was absent, so that a claim on it rests on nothing.
+        creating: bool,
+        /// An earlier pass had claimed the slot, and what that sent may have arrived only now.
+        claimed_before: bool,
+    },
 }
 
 #[derive(Debug, Default)]

@@ -103,14 +103,18 @@ impl Planner<'_, '_> {
         })
     }
 
-    /// Gives up a slot whose creation was refused. Whatever has that name, now or later, was made by someone else.
+    /// Gives up a slot whose creation was refused. Whatever has that name, now or later, was made by someone else,
+    /// unless it is just what an earlier pass may have sent.
     fn withdraw(&mut self, owner: usize, change: &Change) -> Option<Problem> {
         let attempts = Some(&self.ledger.circumstances.attempts).filter(|attempts| !attempts.is_empty())?;
-        let Attempt::Refused { creating: true, problem, .. } =
+        let Attempt::Refused { creating: true, problem, claimed_before } =
             attempts.get(&(change.slot.clone(), change.to.clone()))?
         else {
             return None;
         };
+        if *claimed_before && change.is_moot() {
+            return None;
+        }
         self.ledger.let_go(owner, &change.slot);
         Some(problem.clone())
     }

@@ -2,7 +2,7 @@
 
 use sluice_operator::{api::Reason::*, model::Dependent};
 
-use crate::rig::{Rig, assert_sent, id, slot};
+use crate::rig::{Rig, assert_sent, slot};
 
 const TO_G: &str = "user: ann, defaultGroupRef: {name: g}";
 const POLICY: &str =
@@ -124,7 +124,7 @@ fn a_spare_copy_is_reported_holds_nothing_up_and_goes_when_it_can() {
     rig.apply("wg/g", "");
     rig.delete("wg/far");
     assert_sent(rig.settle(), &[]);
-    let outcome = &rig.outcomes[&id("wg/g")];
+    let outcome = rig.outcome("wg/g");
     assert!(outcome.problem.is_none() && !rig.exists("wg/far"));
     assert!(outcome.notes[0].contains("compute group etl") && outcome.notes[1].contains("compute group far"));
     rig.apply("ar/ann", "user: ann, groupRefs: [{name: g}]");
@@ -162,11 +162,11 @@ fn without_an_engine_only_retain_ends_until_the_rest_is_abandoned() {
     rig.delete("wg/kept");
     rig.delete("wg/g");
     rig.settle();
-    assert!(!rig.exists("wg/kept") && rig.outcomes[&id("wg/kept")].abandoned.is_empty());
+    assert!(!rig.exists("wg/kept") && rig.outcome("wg/kept").abandoned.is_empty());
     rig.assert_problem("wg/g", ClusterUnreachable, &["deletionPolicy: Retain"]);
     rig.circumstances.abandon = true;
     rig.settle();
-    assert_eq!(rig.outcomes[&id("wg/g")].abandoned, [slot("group/g")]);
+    assert_eq!(rig.outcome("wg/g").abandoned, [slot("group/g")]);
     assert!(!rig.exists("wg/g") && rig.claimed("wg/live") == ["group/live"]);
 }
 
@@ -180,7 +180,7 @@ fn observing_keeps_a_terminating_resource_and_shows_the_drop() {
     assert_sent(rig.settle(), &[]);
     rig.assert_problem("wg/g", Observing, &[]);
     assert_eq!(
-        (rig.claimed("wg/g"), &rig.outcomes[&id("wg/g")].pending),
+        (rig.claimed("wg/g"), &rig.outcome("wg/g").pending),
         (vec!["group/g".into()], &vec!["DROP WORKLOAD GROUP `g`".into()])
     );
 }

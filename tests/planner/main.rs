@@ -1,9 +1,12 @@
 //! The planner against an in-memory engine: properties for the invariants, and examples for each rule.
 
 mod deletion;
+mod gates;
 mod invariants;
 mod ordering;
 mod ownership;
+mod quirks;
 mod rig;
 mod scenarios;
+mod sharing;
 mod stored;

@@ -233,7 +233,7 @@ fn a_claim_from_another_engine_is_void() {
     assert_sent(rig.settle(), &["CREATE WORKLOAD GROUP `h`"]);
     rig.assert_problem("wg/g", Conflict, &["already exists"]);
     assert!(rig.has("group/gone") && !rig.exists("wg/gone"));
-    assert_eq!(rig.outcomes[&id("wg/gone")].abandoned, [crate::rig::slot("group/gone")]);
+    assert_eq!(rig.outcome("wg/gone").abandoned, [crate::rig::slot("group/gone")]);
 }
 
 #[test]
@@ -244,7 +244,7 @@ fn a_paused_resource_shows_its_statements_and_nothing_builds_on_them() {
     rig.apply("ar/ann", TO_G);
     assert_sent(rig.settle(), &[]);
     rig.assert_problem("wg/g", Paused, &[]);
-    assert_sent(rig.outcomes[&id("wg/g")].pending.clone(), &["CREATE WORKLOAD GROUP `g`"]);
+    assert_sent(rig.outcome("wg/g").pending.clone(), &["CREATE WORKLOAD GROUP `g`"]);
     assert_eq!((rig.claimed("wg/g"), rig.plan().wake_at), (vec![], Some(until)));
     rig.circumstances.now = until;
     assert_eq!(rig.plan().wake_at, None);
@@ -269,8 +269,12 @@ fn an_object_that_a_person_made_first_is_not_ours_even_if_it_is_equal() {
     rig.pass(&mut 1);
     rig.by_hand("wg/g", "maxConcurrency: 1");
     let key = (step.change.slot, step.change.to);
-    let refused = Attempt::Refused { owner: id("wg/g"), problem: EngineRejected.because("exists"), creating: true };
-    rig.circumstances.note(key.clone(), refused);
+    let refused =
+        |claimed_before| Attempt::Refused { problem: EngineRejected.because("exists"), creating: true, claimed_before };
+    // It may be the CREATE of an earlier pass, which arrived late.
+    rig.circumstances.note(key.clone(), refused(true));
+    assert!(rig.plan().outcomes[0].settled.is_none());
+    rig.circumstances.note(key.clone(), refused(false));
     assert!(rig.plan().outcomes[0].settled.as_ref().is_some_and(|claim| claim.is_empty()));
     // A later spec that the engine accepts makes the refusal void.
     rig.circumstances.note((key.0, Some(Default::default())), Attempt::Accepted(1));

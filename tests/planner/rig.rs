@@ -9,7 +9,10 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value as Json, json};
 use sluice_operator::{
     api::{Kind, Object, Reason},
-    engine::doris::{Doris, Release},
+    engine::{
+        doris::{Doris, Release},
+        offline::Premises,
+    },
     model::{Desired, Dialect, Grantee, Id, Login, Problem, Resource, Role, Settings, Slot, Snapshot, Usage, Value},
     plan::{Attempt, Circumstances, Outcome, Plan, Purpose, Step, plan},
 };
@@ -52,7 +55,9 @@ pub fn slot(key: &str) -> Slot {
 
 pub fn manifest(name: &str, spec: &str) -> Json {
     let (id, mut spec) = (id(name), serde_saphyr::from_str::<Json>(&format!("{{{spec}}}")).unwrap());
-    spec["clusterRef"] = json!({"name": "warehouse"});
+    if id.kind != Kind::EngineCluster {
+        spec["clusterRef"] = json!({"name": "warehouse"});
+    }
     json!({"kind": id.kind, "metadata": {"namespace": id.namespace, "name": id.name}, "spec": spec})
 }
 
@@ -95,6 +100,16 @@ impl Rig {
         }
         rig.by_hand("wg/normal", "");
         rig
+    }
+
+    /// The same accounts on a new engine of another dialect, whose queue is on.
+    pub fn on(dialect: &str) -> Self {
+        let switches = ["enableQueryQueueSelect", "enableGroupLevelQueryQueue"];
+        let settings = switches.map(|switch| (switch.into(), json!(true))).into();
+        let (rig, engines) =
+            (Self::new(), Premises { own_user: "sluice".into(), settings, ..Premises::default() }.engines());
+        let engine = engines.into_iter().find(|engine| engine.dialect.name() == dialect).unwrap();
+        Self { engine: Snapshot { accounts: rig.engine.accounts.clone(), ..engine }, ..rig }
     }
 
     pub fn set_member(&mut self, role: &str, user: &str, member: bool) {
@@ -157,6 +172,15 @@ impl Rig {
             }
             _ => drop(self.resources.remove(id)),
         }
+    }
+
+    pub fn resource(&mut self, name: &str) -> &mut Resource {
+        self.resources.get_mut(&id(name)).unwrap()
+    }
+
+    /// Pauses a resource for an hour.
+    pub fn pause(&mut self, name: &str) {
+        self.resource(name).paused_until = Some(self.after(3600));
     }
 
     pub fn advance(&mut self, seconds: i64) {
@@ -236,7 +260,8 @@ impl Rig {
     }
 
     fn execute(&mut self, owner: &Id, step: &Step) -> bool {
-        let (slot, to, text) = (&step.change.slot, &step.change.to, &step.statements[0].text);
+        let (slot, to) = (&step.change.slot, &step.change.to);
+        let text = step.statements.first().map_or("", |statement| &statement.text);
         let claim = &self.resources[owner].claim;
         assert!(claim.get(slot).is_some() && claim.engine == self.engine.engine, "{owner} has not claimed: {text}");
         self.sent.push(step.clone());
@@ -244,7 +269,7 @@ impl Rig {
         if self.refuse.is_some_and(|it| text.contains(it)) {
             let creating = to.is_some() && !slot.is_value() && !self.engine.slots.contains_key(slot);
             let problem = Reason::EngineRejected.because("refused");
-            self.circumstances.attempts.insert(key, Attempt::Refused { owner: owner.clone(), problem, creating });
+            self.circumstances.attempts.insert(key, Attempt::Refused { problem, creating, claimed_before: false });
             return false;
         }
         let times = match self.circumstances.attempts.get(&key) {
@@ -254,7 +279,8 @@ impl Rig {
         self.circumstances.note(key, Attempt::Accepted(times));
         if !self.ignore.is_some_and(|it| text.contains(it)) {
             let (exists, faults) = (self.engine.slots.contains_key(slot), self.faults());
-            assert!(!(text.starts_with("CREATE") && exists || text.starts_with("ALTER") && !exists), "{text}");
+            let misfits = text.starts_with(if exists { "CREATE" } else { "ALTER" });
+            assert!(!(misfits && slot.object().is_some()), "{text}");
             self.engine.put(slot, to.clone());
             let new: Vec<String> = self.faults().into_iter().filter(|fault| !faults.contains(fault)).collect();
             // Giving a user back the default that they had is right, even if they could not use it then.
@@ -299,7 +325,11 @@ impl Rig {
     }
 
     pub fn problem(&self, name: &str) -> Option<&Problem> {
-        self.outcomes[&id(name)].problem.as_ref()
+        self.outcome(name).problem.as_ref()
+    }
+
+    pub fn outcome(&self, name: &str) -> &Outcome {
+        &self.outcomes[&id(name)]
     }
 
     #[track_caller]

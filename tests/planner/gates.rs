@@ -1,0 +1,151 @@
+//! Overload gates: they follow their input, and open whatever else is wrong.
+
+use std::collections::BTreeSet;
+
+use sluice_operator::{api::Reason::*, plan::Purpose};
+
+use crate::rig::{Rig, assert_sent, id};
+
+const GATE: &str = "groupRef: {name: g}, action: RejectBigQueries, overload: {bigQueryRows: 100}";
+const SWITCH: &str = "allQueries: true, action: RejectBigQueries, overload: {}";
+const ENGAGE: &str = "'enable'='true'";
+const OPEN: &str = "'enable'='false'";
+
+#[track_caller]
+fn assert_flipped(sent: Vec<String>, to: &str) {
+    assert!(matches!(&sent[..], [only] if only.starts_with("ALTER SQL_BLOCK_RULE") && only.contains(to)), "{sent:#?}");
+}
+
+fn released() -> Rig {
+    let mut rig = Rig::new();
+    rig.install(&[
+        ("wg/g", "maxConcurrency: 1, maxQueueSize: 9"),
+        ("ar/ann", "user: ann, defaultGroupRef: {name: g}"),
+        ("wp/shed", GATE),
+    ]);
+    rig
+}
+
+/// Engages `wp/shed`, and leaves only its status to say so, as after a restart.
+fn engage(rig: &mut Rig) -> Vec<String> {
+    rig.circumstances.gates.insert(id("wp/shed"), ["node".into()].into());
+    let sent = rig.settle();
+    rig.resource("wp/shed").engaged = rig.circumstances.gates.remove(&id("wp/shed")).unwrap();
+    sent
+}
+
+fn engaged() -> Rig {
+    let mut rig = released();
+    assert_flipped(engage(&mut rig), ENGAGE);
+    rig
+}
+
+#[test]
+fn a_gate_stays_as_its_status_says_until_it_is_told_otherwise() {
+    assert_eq!(released().outcome("wp/shed").engaged, Some(false));
+    let mut rig = engaged();
+    assert_sent(rig.settle(), &[]);
+    assert_eq!((rig.outcome("wp/shed").engaged, rig.outcome("wg/g").engaged), (Some(true), None));
+    rig.circumstances.gates.insert(id("wp/shed"), BTreeSet::new());
+    assert_flipped(rig.settle(), OPEN);
+    assert_eq!((rig.sent[0].purpose, rig.outcome("wp/shed").engaged), (Purpose::Correct, Some(false)));
+}
+
+#[test]
+fn a_pause_observing_a_bad_edit_or_a_deletion_opens_it() {
+    let causes: [fn(&mut Rig); 4] = [
+        |rig| rig.pause("wp/shed"),
+        |rig| rig.circumstances.held = Some(Observing.because("observing")),
+        |rig| _ = rig.apply("wp/shed", &GATE.replace("name: g", "name: missing")),
+        |rig| {
+            rig.apply("wp/shed", &format!("{GATE}, deletionPolicy: Retain"));
+            rig.delete("wp/shed");
+        },
+    ];
+    for cause in causes {
+        let mut rig = engaged();
+        cause(&mut rig);
+        assert_flipped(rig.settle(), OPEN);
+        assert_eq!((rig.sent[0].purpose, rig.outcome("wp/shed").engaged), (Purpose::Open, Some(false)));
+        assert_eq!(rig.outcome("wp/shed").pending, [""; 0]);
+    }
+}
+
+#[test]
+fn during_a_pause_what_a_person_switched_on_stays_on_and_is_not_called_engaged() {
+    let mut rig = engaged();
+    rig.resource("wp/shed").engaged.clear();
+    rig.circumstances.held = Some(Paused.because("paused"));
+    assert_sent(rig.settle(), &[]);
+    assert_eq!(rig.outcome("wp/shed").engaged, Some(false));
+}
+
+#[test]
+fn a_gate_that_will_not_open_is_still_engaged_and_is_not_retained() {
+    let mut rig = engaged();
+    rig.refuse = Some(OPEN);
+    let mut live = rig.clone();
+    live.circumstances.gates.insert(id("wp/shed"), BTreeSet::new());
+    rig.apply("wp/shed", &format!("{GATE}, deletionPolicy: Retain"));
+    rig.delete("wp/shed");
+    for mut rig in [rig, live] {
+        assert_flipped(rig.settle(), OPEN);
+        rig.assert_problem("wp/shed", EngineRejected, &[]);
+        assert_eq!((rig.outcome("wp/shed").engaged, rig.claimed("wp/shed").len()), (Some(true), 2));
+    }
+}
+
+#[test]
+fn a_gate_that_will_not_close_is_not_engaged() {
+    let mut rig = released();
+    rig.refuse = Some(ENGAGE);
+    engage(&mut rig);
+    assert_eq!(rig.outcome("wp/shed").engaged, Some(false));
+}
+
+#[test]
+fn without_an_engine_retain_waits_only_for_a_gate_that_is_engaged() {
+    for (mut rig, waits) in [(engaged(), true), (released(), false)] {
+        rig.offline = Some(ClusterUnreachable.because("down"));
+        rig.apply("wp/shed", &format!("{GATE}, deletionPolicy: Retain"));
+        rig.delete("wp/shed");
+        rig.settle();
+        assert_eq!((rig.exists("wp/shed"), rig.outcome("wp/shed").engaged), (waits, None));
+    }
+}
+
+#[test]
+fn a_renamed_gate_stays_engaged() {
+    let mut rig = engaged();
+    rig.delete("wp/shed");
+    rig.apply("wp/new", &format!("name: shed, {GATE}")).engaged = ["node".into()].into();
+    assert_sent(rig.settle(), &[]);
+    assert!(!rig.exists("wp/shed"));
+}
+
+#[test]
+fn a_switch_is_repeated_only_as_the_engine_has_accepted_it() {
+    let mut rig = Rig::on("kylin");
+    rig.apply("wp/shed", SWITCH);
+    rig.settle();
+    let firing = |rig: &Rig| rig.plan().repeats.iter().map(|it| it.text.contains("firing")).collect::<Vec<_>>();
+    assert_eq!(firing(&rig), [false]);
+    rig.circumstances.gates.insert(id("wp/shed"), ["node".into()].into());
+    assert!(firing(&rig).is_empty());
+    rig.settle();
+    assert_eq!(firing(&rig), [true]);
+
+    rig.circumstances.gates.clear();
+    rig.settle();
+    rig.pause("wp/shed");
+    assert!(firing(&rig).is_empty());
+}
+
+#[test]
+fn two_gates_cannot_share_a_switch_even_while_they_agree() {
+    let mut rig = Rig::on("kylin");
+    rig.apply("wp/shed", SWITCH);
+    rig.apply("wp/other", SWITCH);
+    rig.settle();
+    rig.assert_problem("wp/other", Conflict, &["belongs to WorkloadPolicy shed; delete one"]);
+}

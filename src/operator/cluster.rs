@@ -110,6 +110,10 @@ impl Task {
             self.resync_at = now + resync;
             self.circumstances.attempts.clear();
             changes.everything = true;
+            // One that has lost to another reads nothing, and would never learn that its address has a new engine.
+            if self.offline.as_ref().is_some_and(|(problem, _)| problem.reason == Reason::Conflict) {
+                self.link.disconnect();
+            }
         }
         self.resync_at = self.resync_at.min(now + resync);
         changes.everything |=
@@ -196,6 +200,10 @@ impl Task {
             ))),
             None => None,
         };
+        if observing {
+            // Also while its engine is out of reach, so that another EngineCluster can take over.
+            self.context.store.occupy(&self.id, None);
+        }
         self.circumstances.drain_timeout = interval(spec.and_then(|spec| spec.drain_timeout.as_ref()), DRAIN);
 
         // The engine often dies with its namespace, and then nothing could ever be cleaned up.

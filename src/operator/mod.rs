@@ -19,6 +19,7 @@ mod repeats;
 mod report;
 mod secrets;
 mod store;
+mod tenure;
 mod watch;
 
 use std::{future::Future, net::SocketAddr, sync::Arc, time::Duration};

@@ -7,9 +7,9 @@ use std::{
 
 use tokio::sync::{Notify, mpsc};
 
-use super::entry::Entry;
+use super::{entry::Entry, tenure::Tenure};
 use crate::{
-    api::{Kind, Mode, Reason},
+    api::Kind,
     model::{Desired, Id, Name, User},
 };
 
@@ -21,12 +21,11 @@ pub struct Store {
 
 /// An EngineCluster, which may be missing, and the resources that name it.
 #[derive(Default)]
-struct Members {
-    entries: BTreeMap<Id, Arc<Entry>>,
+pub(super) struct Members {
+    pub entries: BTreeMap<Id, Arc<Entry>>,
     by_user: BTreeMap<User, Vec<Id>>,
     changes: Changes,
-    /// The fingerprint of the engine that this cluster has the right to write to.
-    engine: Option<String>,
+    pub tenure: Tenure,
     wake: Arc<Notify>,
 }
 
@@ -74,7 +73,9 @@ impl Members {
     fn remove(&mut self, id: &Id) {
         let Some(old) = self.entries.remove(id) else { return };
         self.unindex(&old);
-        self.engine.take_if(|_| id.kind == Kind::EngineCluster);
+        if id.kind == Kind::EngineCluster {
+            self.tenure = Tenure::Unknown;
+        }
         // The pass that let a routing go has taken its absence into account already.
         self.changes.everything |= !(old.is_gone() && id.kind == Kind::AccountRouting);
         self.wake.notify_one();
@@ -95,7 +96,7 @@ impl Store {
         (Arc::new(Self { clusters: Mutex::default(), new_clusters }), receiver)
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Id, Members>> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, BTreeMap<Id, Members>> {
         self.clusters.lock().expect("no holder panics")
     }
 
@@ -124,11 +125,6 @@ impl Store {
             self.new_clusters.send((entry.cluster.clone(), members.wake.clone())).ok();
             members
         });
-        if let (None, Some(cluster)) = (&old, &entry.engine_cluster) {
-            let lost = entry.status.conditions.iter().any(|condition| condition.reason == Reason::Conflict.as_str());
-            let writes = cluster.spec.as_ref().is_ok_and(|spec| spec.mode == Mode::Apply);
-            members.engine = cluster.facts.fingerprint.clone().filter(|_| writes && !lost);
-        }
         let wiped = |old: &Entry| entry.status.observed_generation < old.status.observed_generation;
         if old.as_ref().is_none_or(|old| !old.asks_the_same(&entry) || wiped(old)) || entry.lost_its_record() {
             members.note(old.as_deref(), &entry);
@@ -237,21 +233,4 @@ impl Store {
         let entries = clusters.get(cluster).into_iter().flat_map(|members| members.entries.values());
         entries.filter(|entry| entry.id() != cluster && !entry.is_gone()).map(|entry| entry.id().kind).collect()
     }
-
-    /// Gives a cluster the right to write to an engine, or names the cluster that has it. `None` gives the right up.
-    pub fn occupy(&self, cluster: &Id, fingerprint: Option<String>) -> Option<Id> {
-        let mut clusters = self.lock();
-        let holder = clusters.iter().find(|(id, it)| {
-            *id != cluster && it.engine.as_ref().zip(fingerprint.as_ref()).is_some_and(|(a, b)| same_engine(a, b))
-        });
-        let holder = holder.map(|(id, _)| id.clone());
-        clusters.get_mut(cluster)?.engine = fingerprint.filter(|_| holder.is_none());
-        holder
-    }
-}
-
-/// A fingerprint is an id and a list of frontends, which come and go.
-fn same_engine(a: &str, b: &str) -> bool {
-    let ((a, ours), (b, theirs)) = (a.split_once('/').unwrap_or((a, "")), b.split_once('/').unwrap_or((b, "")));
-    a == b && ours.split(',').any(|name| theirs.split(',').any(|other| other == name))
 }

@@ -38,3 +38,14 @@ fn a_mixed_set_and_the_webhook_are_timed() {
         assert!(table.contains(line), "{table}");
     }
 }
+
+#[test]
+fn take_overs_and_a_hung_cluster_are_timed() {
+    binary();
+    let arguments = ["failover", "--clusters=3", "--runs=1", "--lease=6"];
+    let mut failover = Command::new(env!("CARGO_BIN_EXE_sluice-e2e"));
+    let table = output(failover.env_remove("SLUICE_E2E_ENGINE").args(arguments)).unwrap();
+    for line in ["| Killed |", "| 1 hangs |"] {
+        assert!(table.contains(line), "{table}");
+    }
+}

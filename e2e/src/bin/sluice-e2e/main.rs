@@ -2,6 +2,7 @@
 
 mod commands;
 mod demo;
+mod failover;
 mod load;
 mod mix;
 mod pods;
@@ -25,6 +26,8 @@ enum Command {
     Scale(scale::Args),
     /// Time the pod webhook, and measure the operator among unrelated Secrets and pods
     Pods(pods::Args),
+    /// Time a standby's take-over, and many clusters while one of them hangs
+    Failover(failover::Args),
     /// Measure sampling and scraping on a large simulated cluster
     Sampling(sampling::Args),
     /// Time check, plan, import, explain and release
@@ -38,6 +41,7 @@ fn main() -> Result<()> {
         Command::Demo(args) => demo::run(&args),
         Command::Scale(args) => scale::run(&args),
         Command::Pods(args) => pods::run(&args),
+        Command::Failover(args) => failover::run(&args),
         Command::Sampling(args) => sampling::run(&args),
         Command::Commands(args) => commands::run(&args),
         Command::Surge(args) => surge::run(&args),

@@ -1,10 +1,6 @@
 //! What is changed by hand is put back, with an Event that says what it was.
 
-use anyhow::Context;
-use engine_sim::Options;
-use sluice_e2e::engine::Engine;
-use sluice_e2e::world::ACCOUNT;
-use sluice_e2e::{World, eventually, group, policy, routing, rule};
+use sluice_e2e::{World, group, policy, routing, rule};
 
 use crate::runbook;
 
@@ -60,15 +56,4 @@ fn an_edit_of_the_spec_is_not_drift() {
     world.install(group("adhoc"), "maxConcurrency: 2");
     world.resync();
     assert_eq!(world.events().len(), 0);
-}
-
-#[test]
-fn an_engine_that_comes_back_empty_is_filled_again() {
-    let Some(world) = World::simulated(Options::default()) else { return };
-    world.install(group("adhoc"), "maxConcurrency: 1");
-    world.engine.simulator().replace_cluster().unwrap();
-    let engine = Engine::attach(&world.engine.address, "root", "").unwrap();
-    engine.add_administrator(ACCOUNT);
-    eventually(|| engine.group("adhoc").context("the group is not back"));
-    world.all_ready();
 }

@@ -1,18 +1,20 @@
 //! The operator as a process: health, logs, shutdown and leadership.
 
 use anyhow::{Context, ensure};
+use engine_sim::Options;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::Value;
 use sluice_e2e::namespace::Namespace;
 use sluice_e2e::operator::Operator;
 use sluice_e2e::sandbox::{Sandbox, install_chart};
-use sluice_e2e::{Fault, RUNTIME, WAREHOUSE, World, eventually, group};
+use sluice_e2e::{Fault, RUNTIME, WAREHOUSE, World, eventually, group, routing};
 
 use crate::NOTHING;
 
+const SHORT_LEASE: [&str; 1] = ["--lease-duration=6s"];
+
 /// A world with a release of the chart in its own namespace, and so with a Lease of its own.
-fn with_own_release() -> World {
-    let mut world = World::idle();
+fn with_own_release(mut world: World) -> World {
     let values = ["--set=crds.install=false", &format!("--set=watchNamespaces={{{}}}", world.name)];
     world.kubeconfig = install_chart(world.control_plane, &world.name, &values).unwrap();
     world.connect("");
@@ -35,7 +37,7 @@ fn leader_and_standby(world: &World, lease_duration: &str) -> (Operator, Operato
 
 #[test]
 fn only_the_leader_writes_and_it_hands_over_when_it_stops() {
-    let world = with_own_release();
+    let world = with_own_release(World::idle());
     // Far longer than any wait, so that only a released Lease lets the standby in.
     let (leader, _standby) = leader_and_standby(&world, "150s");
     let first = holder(&world).unwrap();
@@ -59,7 +61,7 @@ fn only_the_leader_writes_and_it_hands_over_when_it_stops() {
 
 #[test]
 fn a_leader_that_was_frozen_past_its_lease_writes_no_more() {
-    let world = with_own_release();
+    let world = with_own_release(World::idle());
     let (leader, standby) = leader_and_standby(&world, "6s");
     world.install(group("adhoc"), "maxConcurrency: 1");
     leader.signal("STOP").unwrap();
@@ -72,6 +74,50 @@ fn a_leader_that_was_frozen_past_its_lease_writes_no_more() {
     });
     assert_eq!(writes, NOTHING);
     assert!(standby.exit_status().is_none());
+}
+
+#[test]
+fn what_a_leader_was_killed_in_is_finished_by_the_next() {
+    let world = with_own_release(World::idle());
+    world.engine.add_user("ann");
+    world.apply(group("adhoc"), "");
+    world.apply(routing("ann"), "user: ann, defaultGroupRef: {name: adhoc}");
+    world.engine.proxy.inject("GRANT USAGE_PRIV", Fault::Hang);
+    let leader = world.spawn_operator(&SHORT_LEASE);
+    eventually(|| (world.engine.proxy.count("GRANT USAGE_PRIV") > 0).then_some(()).context("no GRANT was sent"));
+    let (killed, _standby) = (holder(&world).unwrap(), world.spawn_operator(&SHORT_LEASE));
+    drop(leader);
+    world.engine.proxy.heal();
+
+    world.all_ready();
+    assert_ne!(holder(&world).unwrap(), killed);
+    assert_eq!(world.engine.property("ann", "default_workload_group"), "adhoc");
+    assert_eq!(world.engine.proxy.count("CREATE WORKLOAD GROUP"), 1);
+}
+
+#[test]
+fn a_leader_that_was_frozen_in_a_pass_drops_the_rest_of_it_and_can_lead_again() {
+    let Some(world) = World::idle_simulated(Options::default()).map(with_own_release) else { return };
+    let leader = world.spawn_operator(&SHORT_LEASE);
+    world.install(group("adhoc"), "");
+    world.engine.add_user("ann");
+    // The default group is planned together with the grant, and is sent as soon as that is answered.
+    world.engine.interpose(
+        "GRANT USAGE_PRIV",
+        || drop(world.apply(routing("ann"), "user: ann, defaultGroupRef: {name: adhoc}")),
+        || leader.signal("STOP").unwrap(),
+    );
+    let successor = world.spawn_operator(&SHORT_LEASE);
+    world.ready(routing("ann"));
+    world.remove(routing("ann"));
+
+    let writes = world.writes_during(|| {
+        leader.signal("CONT").unwrap();
+        eventually(|| leader.log().contains("lost the Lease").then_some(()).context("it still leads"));
+        assert!(successor.terminate().success());
+        world.install(group("adhoc"), "maxConcurrency: 2");
+    });
+    assert_eq!(writes, ["ALTER WORKLOAD GROUP `adhoc` PROPERTIES ('max_concurrency'='2')"]);
 }
 
 #[test]

@@ -11,10 +11,12 @@ mod dialects;
 mod drift;
 mod examples;
 mod faults;
+mod frontends;
 mod helm;
 mod kustomize;
 mod kylin;
 mod lifecycle;
+mod meddling;
 mod metrics;
 mod monitoring;
 mod observe;
@@ -34,6 +36,7 @@ mod schema;
 mod secrets;
 mod starrocks;
 mod top;
+mod twins;
 mod webhook;
 
 /// Asserts that statements holding these texts were sent, first in this order.

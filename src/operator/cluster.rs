@@ -210,7 +210,7 @@ impl Task {
         let ending_since = cluster.map_or(Some(Timestamp::MIN), |cluster| cluster.resource.deleted);
         let give_up_at =
             ending_since.zip(self.offline.as_ref()).map(|(ending, (_, since))| ending.max(*since) + GIVE_UP);
-        self.look_at_time(give_up_at);
+        self.look_at_time(give_up_at.filter(|at| *at > now));
         self.give_up = give_up_at.is_some_and(|at| at <= now);
         self.circumstances.abandon = observing && ending_since.is_some();
     }
@@ -228,9 +228,10 @@ impl Task {
         self.look_in(SOON);
     }
 
+    /// `time` lay ahead when it was worked out. If it has passed since, the wait is over.
     pub fn look_at_time(&mut self, time: Option<Timestamp>) {
         // A later time is found again by the passes before it.
-        let wait = time.and_then(|time| Duration::try_from(time.duration_since(Timestamp::now())).ok());
+        let wait = time.map(|time| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
         wait.inspect(|wait| self.look_in((*wait).min(Duration::from_secs(86_400)) + Duration::from_millis(1)));
     }
 

@@ -4,18 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use engine_sim::{Options, Simulator};
 
 use crate::borrowed::Borrowed;
 use crate::dialect;
-use crate::proxy::Proxy;
+use crate::proxy::{Proxy, is_write};
 use crate::sql::{Row, Session};
 use crate::starrocks;
 use crate::wait::{OrFail, eventually};
 
 /// Of every account that [`Engine::add_user`] makes. Distinctive, so that a leak can be searched for.
 pub const PASSWORD: &str = "Xq7-never-print-me";
+
+/// How a reading of all of Doris begins and ends. The sampler sends neither.
+const READING: [&str; 2] = ["SHOW ROLES", "LIKE '%enable_query_queue'"];
 
 /// The real frontend that tests use in place of the simulator, if any.
 pub fn real_frontend() -> Option<String> {
@@ -260,12 +263,22 @@ impl Engine {
         admitted.map(|row| (row["QUERY_ID"].clone(), row["QUERY_STATUS"].clone())).collect()
     }
 
-    /// Waits until a pass of the operator that began after this call has ended, which is when the next one begins.
+    /// Waits until the operator has read everything after this call, acted on it and written its statuses.
+    ///
+    /// A reading that follows a write belongs to the same pass. One that follows a whole reading begins the next.
     #[track_caller]
     pub fn wait_for_resync(&self) {
-        let passes = || self.proxy.count(if self.is_starrocks { starrocks::BLACKLIST } else { "SHOW SQL_BLOCK_RULE" });
-        let wanted = passes() + 2;
-        eventually(|| (passes() >= wanted).then_some(()).context("the operator does not resync"));
+        let [first, last] = if self.is_starrocks { starrocks::READING } else { READING };
+        let before = self.proxy.statements().len();
+        eventually(|| {
+            let statements = self.proxy.statements().split_off(before);
+            let has_a_next_pass = |without_writes: &[String]| {
+                let mut rest = without_writes.iter();
+                [first, last, first].iter().all(|text| rest.any(|sql| sql.contains(text)))
+            };
+            ensure!(statements.split(|sql| is_write(sql)).any(has_a_next_pass), "the operator does not resync");
+            Ok(())
+        });
     }
 }
 

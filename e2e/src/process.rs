@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tokio::net::TcpSocket;
+
+use crate::RUNTIME;
 
 /// A shell that runs a script once its input closes, which the kernel does however this process ends.
 struct Undertaker(Child);
@@ -137,8 +140,21 @@ pub fn output(command: &mut Command) -> Result<String> {
 }
 
 /// Distinct loopback addresses that nothing listens on.
+///
+/// Each is left in TIME_WAIT. For a minute the kernel then gives it to nobody but a server that asks for it by number.
 pub fn free_addresses<const N: usize>() -> Result<[SocketAddr; N]> {
-    let listeners = (0..N).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
-    let addresses = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
+    let peer = TcpListener::bind("127.0.0.1:0")?;
+    let reserve = || {
+        // It never listens, since a child that another thread is starting would keep a copy until its `exec`.
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let address = socket.local_addr()?;
+        let closes_first = RUNTIME.block_on(socket.connect(peer.local_addr()?))?;
+        let _closes_last = peer.accept()?;
+        drop(closes_first);
+        anyhow::Ok(address)
+    };
+    let addresses = (0..N).map(|_| reserve()).collect::<Result<Vec<_>>>()?;
     Ok(std::array::from_fn(|index| addresses[index]))
 }

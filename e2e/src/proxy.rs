@@ -3,6 +3,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -68,10 +69,7 @@ impl Proxy {
 
     /// The statements so far that are meant to change the engine.
     pub fn writes(&self) -> Vec<String> {
-        let reads = |sql: &str| ["SHOW ", "ADMIN SHOW ", "SELECT ", "SYNC"].iter().any(|verb| sql.starts_with(verb));
-        let sets_session =
-            |sql: &str| sql.starts_with("SET ") && !sql.starts_with("SET PROPERTY") && !sql.starts_with("SET GLOBAL");
-        self.statements().into_iter().filter(|sql| !reads(sql) && !sets_session(sql)).collect()
+        self.statements().into_iter().filter(|sql| is_write(sql)).collect()
     }
 
     /// How many statements so far contain `text`.
@@ -120,6 +118,13 @@ impl Drop for Proxy {
     }
 }
 
+/// Whether a statement is meant to change the engine.
+pub fn is_write(sql: &str) -> bool {
+    let reads = ["SHOW ", "ADMIN SHOW ", "SELECT ", "SYNC"].iter().any(|verb| sql.starts_with(verb));
+    let sets_session = sql.starts_with("SET ") && !sql.starts_with("SET PROPERTY") && !sql.starts_with("SET GLOBAL");
+    !reads && !sets_session
+}
+
 fn relay(client: &TcpStream, engine: &str, state: &Mutex<State>) -> io::Result<()> {
     {
         let mut state = state.lock().unwrap();
@@ -132,18 +137,35 @@ fn relay(client: &TcpStream, engine: &str, state: &Mutex<State>) -> io::Result<(
     let server = TcpStream::connect(engine)?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
+    let lose_reply = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {
-            let _ = io::copy(&mut &server, &mut { client });
+            let _ = forward_replies(&server, client, &lose_reply);
             let _ = client.shutdown(Shutdown::Both);
         });
-        let result = forward_commands(client, &server, state);
+        let result = forward_commands(client, &server, state, &lose_reply);
         let _ = server.shutdown(Shutdown::Write);
         result
     })
 }
 
-fn forward_commands(mut client: &TcpStream, mut server: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
+fn forward_replies(mut server: &TcpStream, mut client: &TcpStream, lose_reply: &AtomicBool) -> io::Result<()> {
+    let mut buffer = [0; 16 << 10];
+    loop {
+        let count = server.read(&mut buffer)?;
+        if count == 0 || lose_reply.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        client.write_all(&buffer[..count])?;
+    }
+}
+
+fn forward_commands(
+    mut client: &TcpStream,
+    mut server: &TcpStream,
+    state: &Mutex<State>,
+    lose_reply: &AtomicBool,
+) -> io::Result<()> {
     let greeting = read_packet(client)?;
     server.write_all(&greeting)?;
     if greeting.len() == 4 + SSL_REQUEST_LENGTH {
@@ -172,8 +194,9 @@ fn forward_commands(mut client: &TcpStream, mut server: &TcpStream, state: &Mute
             Some(Fault::Ignore) => reply(client, &[0, 0, 0, 2, 0, 0, 0])?,
             Some(Fault::Hang) => {}
             Some(Fault::LoseReply) => {
-                client.shutdown(Shutdown::Both)?;
-                return server.write_all(&packet);
+                // The client must not hear of the break, and read the engine again, before the statement has run.
+                lose_reply.store(true, Ordering::SeqCst);
+                server.write_all(&packet)?;
             }
         }
     }

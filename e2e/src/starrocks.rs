@@ -10,8 +10,9 @@ use crate::sql::{Row, Session};
 use crate::wait::OrFail;
 
 pub(crate) const GROUPS: &str = "SHOW VERBOSE RESOURCE GROUPS ALL";
-/// The operator sends it once in each reading of the engine, and its sampler never does.
-pub(crate) const BLACKLIST: &str = "SHOW SQLBLACKLIST";
+const BLACKLIST: &str = "SHOW SQLBLACKLIST";
+/// How a reading of everything begins and ends. The sampler sends neither.
+pub(crate) const READING: [&str; 2] = ["LIKE 'enable_sql_blacklist'", BLACKLIST];
 /// The global variables that tests change.
 const GLOBALS: [&str; 3] = ["%query_queue%", "query_timeout", "scan_olap_partition_num_limit"];
 

@@ -43,13 +43,15 @@ fn only_the_leader_writes_and_it_hands_over_when_it_stops() {
     let first = holder(&world).unwrap();
 
     leader.signal("STOP").unwrap();
-    let statements = world.engine.proxy.statements().len();
+    // The leader may have one on its way.
+    let readings = || world.engine.proxy.count("SHOW SQL_BLOCK_RULE");
+    let of_the_leader = readings() + 1;
     world.apply(group("adhoc"), "");
     let requests = || world.control_plane.requests(&world.name).unwrap();
     let looks = || requests().iter().filter(|request| request.uri.contains("/leases")).count();
     let before = looks();
     eventually(|| (looks() > before).then_some(()).context("the standby does not look at the Lease"));
-    assert!(world.engine.proxy.statements().len() <= statements + 1 && world.engine.group("adhoc").is_none());
+    assert!(readings() <= of_the_leader && world.engine.group("adhoc").is_none());
     leader.signal("CONT").unwrap();
     world.ready(group("adhoc"));
 
@@ -62,7 +64,7 @@ fn only_the_leader_writes_and_it_hands_over_when_it_stops() {
 #[test]
 fn a_leader_that_was_frozen_past_its_lease_writes_no_more() {
     let world = with_own_release(World::idle());
-    let (leader, standby) = leader_and_standby(&world, "6s");
+    let (leader, standby) = leader_and_standby(&world, "12s");
     world.install(group("adhoc"), "maxConcurrency: 1");
     leader.signal("STOP").unwrap();
     world.install(group("adhoc"), "maxConcurrency: 2");

@@ -170,8 +170,11 @@ fn every_copy_of_every_group_has_series_for_as_long_as_it_exists() {
         ("sluice_group_owner_info group=etl compute_group=default resource=loads", &[1]),
     ]);
     world.remove(group("loads"));
-    let scrape = world.operator().exports(&[("sluice_group_slots group=etl", &[])]);
-    assert!(!scrape.0.contains("etl"), "{}", scrape.0);
+    eventually(|| {
+        let scrape = world.operator().scrape().0;
+        ensure!(scrape.contains("by_hand") && !scrape.contains("etl"), "{scrape}");
+        Ok(())
+    });
 }
 
 #[test]

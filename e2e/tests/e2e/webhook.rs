@@ -121,6 +121,7 @@ fn a_pod_created_while_sluice_is_down_is_admitted_and_never_restarted_by_it() {
         eventually(|| release.operator().get("/metrics")?.contains(&series).then_some(()).context(series.clone()));
     }
 
+    release.resync();
     let writes = release.api_writes();
     release.start_operator(|_| true);
     release.resync();

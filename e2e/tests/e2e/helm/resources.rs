@@ -32,7 +32,7 @@ fn slots(world: &World) -> String {
 #[test]
 fn helm_4_waits_until_the_engine_matches() {
     let world = World::start();
-    let refusal = deploy(&world, HELM_4, 1, &["--wait", "--timeout=3s"]).unwrap_err().to_string();
+    let refusal = deploy(&world, HELM_4, 1, &["--wait", "--timeout=10s"]).unwrap_err().to_string();
     assert!(refusal.contains("adhoc-analyst") && refusal.contains("InProgress"), "{refusal}");
 
     runbook::add_accounts(&world);

@@ -30,6 +30,19 @@ impl Site {
         });
     }
 
+    /// Waits for two more calls, which must both be alerts that hold this status.
+    #[track_caller]
+    fn repeats(&self, status: &str) {
+        let before = self.kylin.calls().len();
+        let writes = eventually(|| {
+            let mut writes = self.kylin.calls().split_off(before);
+            writes.retain(|call| call.method != "GET");
+            ensure!(writes.len() > 1, "the switch is not sent again");
+            Ok(writes)
+        });
+        assert!(writes.iter().all(|it| it.path == "/monitor/alert" && it.body.contains(status)), "{writes:#?}");
+    }
+
     #[track_caller]
     fn is_released(&self, reason: &str) {
         self.wait_for(GATE, reason, |gate| gate.condition("Engaged")["reason"] == reason);
@@ -45,7 +58,10 @@ fn a_node_refuses_big_queries_only_while_its_own_task_load_is_high() {
     let node = site.kylin.name(1);
     let pending = format!("sluice_frontend_pending_tasks frontend={node}");
     site.operator().exports(&[(&pending, &[199]), ("sluice_frontend_up", &[1, 1])]);
-    assert!(site.serves(1, BIG) && !site.at_rest().is_empty() && site.serves(1, BIG));
+    assert!(site.serves(1, BIG));
+    site.at_rest();
+    site.repeats("resolved");
+    assert!(site.serves(1, BIG));
 
     site.kylin.set_tasks(1, 200, 4);
     site.refuses();
@@ -68,13 +84,14 @@ fn a_node_refuses_big_queries_only_while_its_own_task_load_is_high() {
 fn the_switch_is_sent_again_with_no_api_write_and_no_drift() {
     let Some(mut site) = Site::overloaded("1h") else { return };
     site.event(GATE, "Engaged", &[]);
+    site.resync();
     let before = site.api_writes().len();
     site.kylin.restart(1, FEATURES);
     site.kylin.set_tasks(1, 200, 4);
     site.refuses();
     site.start_operator();
-    let writes = site.resync();
-    assert!(writes.len() > 1 && writes.iter().all(|it| it.path == "/monitor/alert" && it.body.contains("firing")));
+    site.repeats("firing");
+    site.resync();
     assert!(!site.serves(1, BIG));
     assert_eq!(site.api_writes()[before..], [""; 0]);
 }

@@ -54,7 +54,8 @@ impl Site {
 
     fn connect(&self, fields: &str) {
         let endpoint = format!("endpoint: {{host: 127.0.0.1, port: {}}}", self.kylin.address(0).port());
-        let rest = "credentialsSecretRef: {name: warehouse-credentials}, resyncInterval: 1s, sampleInterval: 300ms";
+        // A gate opens after three intervals without a sample, so a shorter one would let a busy machine open it.
+        let rest = "credentialsSecretRef: {name: warehouse-credentials}, resyncInterval: 1s, sampleInterval: 1s";
         self.apply(WAREHOUSE, &format!("{endpoint}, {rest}, {fields}"));
     }
 
@@ -69,9 +70,11 @@ impl Site {
         })
     }
 
-    /// Asserts that a resync writes nothing to the API server, and returns its writes to Kylin.
+    /// Lets the operator finish what it is doing, asserts that a resync writes nothing to the API server, and returns
+    /// its writes to Kylin.
     #[track_caller]
     fn at_rest(&self) -> Vec<Call> {
+        self.resync();
         let before = self.api_writes().len();
         let writes = self.resync();
         assert_eq!(self.api_writes()[before..], [""; 0], "written to the API server at rest");

@@ -128,6 +128,7 @@ fn it_is_detected_and_a_wrong_password_is_tried_just_once() {
     site.operator().exports(&[("sluice_frontend_pending_tasks", &[0])]);
 
     site.connect("engine: Kylin");
+    site.ready(WAREHOUSE);
     site.set_secret(CREDENTIALS, &[("username", ACCOUNT), ("password", "wrong")]);
     site.reports(WAREHOUSE, "AuthenticationFailed", &[ACCOUNT]);
     site.apply(group("sales"), "maxConcurrency: 1");

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{ledger::Ledger, ownership::Goal};
-use crate::model::{Settings, Slot, Snapshot, Want};
+use crate::model::{Found, Settings, Slot, Snapshot, Want};
 
 impl Ledger<'_> {
     /// Aims every goal for a ceiling at the lowest that anyone wants, and puts the goal that wants it first.
@@ -19,15 +19,29 @@ impl Ledger<'_> {
             let frozen = |at: usize| {
                 self.entries[at].is_live() && (self.entries[at].wants.is_none() || self.pause(at).is_some())
             };
+            // A gate only lowers a limit. Where no other resource sets one, that is the limit that was found.
+            let is_gate =
+                |at: usize| self.entries[at].resource.desired.as_ref().is_ok_and(|it| it.overload().is_some());
+            let only_gates = asked.iter().all(|(asker, _)| is_gate(*asker));
+            let found = only_gates.then(|| self.found(&slot, snapshot)).flatten();
             for at in &positions {
                 let Goal { owner, want, .. } = &mut goals[*at];
                 let kept = snapshot.slots.get(&slot).filter(|_| self.other_holders(&slot, *owner).any(frozen));
                 let heard = asked.iter().filter(|(asker, _)| asker == owner || !frozen(*asker));
-                let lowest = heard.filter_map(|(_, target)| target.as_ref()).chain(kept).min().cloned();
+                let lowest = heard.filter_map(|(_, target)| target.as_ref()).chain(kept).chain(&found).min().cloned();
                 *want = Arc::new(Want { declared: lowest, ..Want::clone(want) });
             }
             let winner = (0..asked.len()).min_by_key(|at| &asked[*at].1).unwrap_or_default();
             goals.swap(positions[0], positions[winner]);
+        }
+    }
+
+    /// What a slot would have in it if no resource had changed it.
+    fn found(&self, slot: &Slot, snapshot: &Snapshot) -> Option<Settings> {
+        let hold = self.holders.get(slot).into_iter().flatten().find_map(|at| self.entries[*at].claim.get(slot));
+        match hold.map(|hold| &hold.found) {
+            None | Some(Found::Adopted) => snapshot.slots.get(slot).cloned(),
+            Some(found) => snapshot.dialect.restored(slot, found.values(), snapshot),
         }
     }
 

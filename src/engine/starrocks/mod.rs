@@ -79,7 +79,7 @@ impl Dialect for StarRocks {
             Desired::Rule(rule) => self.rule_wants(rule),
             Desired::Routing(routing) => self.routing_wants(routing, referents, snapshot),
             Desired::Policy(policy) => match &policy.overload {
-                Some(overload) => self.gate_wants(policy, overload, referents, snapshot),
+                Some(overload) => self.gate_wants(policy, overload, referents),
                 None => self.policy_wants(policy, referents),
             },
         }

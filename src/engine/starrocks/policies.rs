@@ -9,9 +9,7 @@ use super::{
 use crate::{
     api::{Metric, Operator},
     engine::property::{Properties, Property, property},
-    model::{
-        Change, Clause, Overload, Policy, Problem, Referents, Settings, Slot, Snapshot, Unit::*, Value, Want, Wants,
-    },
+    model::{Change, Clause, Overload, Policy, Problem, Referents, Settings, Slot, Unit::*, Value, Want, Wants},
 };
 
 /// The field is the metric's name.
@@ -46,7 +44,6 @@ impl StarRocks {
         policy: &Policy,
         overload: &Overload,
         referents: &Referents,
-        snapshot: &Snapshot,
     ) -> Result<Wants, Problem> {
         let (Some(group), Some(watched)) = (&policy.group, &overload.watch) else {
             return Err(self.unsupported("spec.overload with allQueries", "set spec.groupRef"));
@@ -66,9 +63,7 @@ impl StarRocks {
 
         let (_, property) = LIMITS[0];
         let slot = Slot::Limit { group: group.clone(), field: property.field.into() };
-        // Engaging never raises a limit that the group has already.
-        let present = snapshot.slots.get(&slot).and_then(|limit| limit.number(property.field));
-        let limit = Settings::default().with(property.field, Value::Count(rows.min(present.unwrap_or(rows))));
+        let limit = Settings::default().with(property.field, Value::Count(rows));
         let want = Want { needs: vec![groups::slot(group)], ..Want::new(slot, Some(limit)) };
         Ok(Wants { slots: Vec::from_iter((!overload.engaged.is_empty()).then_some(want)), ..Wants::default() })
     }

@@ -1,6 +1,6 @@
 //! The overload gate, and small queries first.
 
-use sluice_e2e::{Id, World, group, policy, repository, routing};
+use sluice_e2e::{Id, WAREHOUSE, World, group, policy, repository, routing};
 
 use super::{QUEUE_ON, limit};
 
@@ -36,6 +36,33 @@ fn the_gate_lowers_the_limit_on_rows_while_the_queue_is_long() {
         shows("Released", usual);
     }
     assert!(world.events().iter().all(|event| event.reason.as_deref() != Some("DriftRepaired")));
+}
+
+#[test]
+fn an_engaged_gate_follows_edits_and_never_raises_a_limit() {
+    let Some(world) = World::starrocks() else { return };
+    let rows = || world.engine.resource_group("adhoc", ["big_query_scan_rows_limit"]).unwrap();
+    let gate = |rows: u32| world.install(GATE, &format!("{SPEC}, overload: {{bigQueryRows: {rows}, hold: 1h}}"));
+    world.engine.add_user("ann");
+    world.connect(QUEUE_ON);
+    world.ready(WAREHOUSE);
+    world.install(group("adhoc"), "maxConcurrency: 1");
+    world.engine.sql("ALTER RESOURCE GROUP adhoc WITH ('big_query_scan_rows_limit'='7000')");
+    gate(5000);
+    let _queries = [(); 2].map(|()| world.engine.hold_slot("ann", "adhoc"));
+    world.wait_for(GATE, "engaged", |gate| gate.is("Engaged"));
+
+    for (asked, holds) in [(6000, "6000"), (8000, "7000")] {
+        gate(asked);
+        assert_eq!(rows(), [holds]);
+    }
+    for (asked, holds) in [("100", "100"), ("90000", "8000")] {
+        world.install(policy("always"), &limit("BeScanRows", asked));
+        assert_eq!(rows(), [holds]);
+    }
+    world.remove(policy("always"));
+    assert_eq!(rows(), ["7000"]);
+    world.assert_quiet();
 }
 
 #[test]

@@ -24,6 +24,11 @@ const KEYS: [(&str, &str); 7] = [
 /// Stands for a database that was dropped. One that is created with the same name does not match.
 const DROPPED_DATABASE: &str = "unknown";
 
+/// Whether the engine shows these conditions as it shows those of a classifier that can never match again.
+pub(super) fn looks_dead(criteria: &Criteria) -> bool {
+    criteria.databases.iter().map(|it| &**it).eq([DROPPED_DATABASE])
+}
+
 /// One that the engine lists.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Classifier {
@@ -149,8 +154,7 @@ impl StarRocks {
                 continue;
             };
             // A group without classifiers has one row with no condition.
-            let is_dead = criteria.databases.iter().map(|it| &**it).eq([DROPPED_DATABASE]);
-            if is_dead || criteria == placeholder || criteria == Criteria::default() {
+            if looks_dead(&criteria) || criteria == placeholder || criteria == Criteria::default() {
                 continue;
             }
             let criteria = Arc::new(criteria);

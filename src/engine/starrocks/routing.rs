@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::BTreeSet, sync::Arc};
 
 use super::{
     StarRocks, accounts,
-    classifiers::{covers, overlap, score, weight},
+    classifiers::{covers, looks_dead, overlap, score, weight},
     groups::{self, MV, SHORT_QUERY, TYPE},
     rules::Ban,
     unless_default,
@@ -138,7 +138,7 @@ impl StarRocks {
         Ok(())
     }
 
-    /// Some accounts can exist and yet not be named in a classifier.
+    /// Some accounts and databases can exist and yet not be named in a classifier.
     fn check_names(&self, criteria: &Criteria) -> Result<(), Problem> {
         let is_word = |text: &[u8]| text.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         let fits = |user: &str| user.is_ascii() && user.len() < 128 && user.as_bytes().get(..2).is_some_and(is_word);
@@ -153,6 +153,10 @@ impl StarRocks {
             (_, Some(role)) if BUILT_IN_ROLES.contains(&&**role) => {
                 (format!("role {role}"), "a built-in role never matches, so use another")
             }
+            _ if looks_dead(criteria) => (
+                format!("database {}", list(&criteria.databases)),
+                "it shows a dropped database by that name, so match by other conditions",
+            ),
             _ => return Ok(()),
         };
         Err(self.unsupported(&format!("a classifier for {what}"), remedy))

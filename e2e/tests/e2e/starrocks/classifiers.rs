@@ -139,7 +139,7 @@ fn what_takes_a_routings_queries_elsewhere_is_reported() {
 }
 
 #[test]
-fn an_account_that_no_classifier_can_match_is_refused() {
+fn what_no_classifier_can_name_is_refused() {
     let Some(world) = start() else { return };
     world.engine.add_user("x");
     for (name, account, reason, word) in [
@@ -147,6 +147,7 @@ fn an_account_that_no_classifier_can_match_is_refused() {
         ("short", "user: x", "Unsupported", "user x"),
         ("host", "user: ann, host: 10.%", "Unsupported", "sourceIp"),
         ("built-in", "role: db_admin", "Unsupported", "built-in role"),
+        ("database", "classifiers: [{db: [unknown]}]", "Unsupported", "database unknown"),
     ] {
         world.apply(routing(name), &format!("{account}, defaultGroupRef: {{name: a}}"));
         world.reports(routing(name), reason, &[word]);

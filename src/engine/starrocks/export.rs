@@ -148,10 +148,11 @@ fn finished(mut routing: Routing, group: Option<&Name>) -> (Id, Desired) {
     if !routing.classifiers.is_empty() {
         routing.fields.insert("classifiers".into(), routing.classifiers.iter().map(entry).collect());
     }
+    // No user's name has a slash, so no two routings get one label.
     let account = match &routing.account {
         Some(Grantee::Login(login)) => login.user.to_string(),
-        Some(Grantee::Role(role)) => format!("role-{role}"),
-        None => "anyone".into(),
+        Some(Grantee::Role(role)) => format!("role/{role}"),
+        None => "/anyone".into(),
     };
     let label = group.map_or(account.clone(), |group| format!("{account}/{group}"));
     (Id::label(Kind::AccountRouting, &label), Desired::Routing(routing))

@@ -93,6 +93,14 @@ fn an_import_is_ready_without_a_statement_and_plan_shows_what_an_edit_would_send
 }
 
 #[test]
+fn an_import_keeps_accounts_of_like_names_apart() {
+    let Some(world) = World::starrocks() else { return };
+    world.engine.add_user("anyone");
+    world.engine.sql(&by_hand("etl", "user='anyone'), (source_ip='10.0.0.0/8'"));
+    world.sluice(&["import"], "").says(0, &["user: anyone", "sourceIp: 10.0.0.0/8", "3 resources"]);
+}
+
+#[test]
 fn explain_picks_the_group_that_the_engine_does_in_the_guides_examples() {
     let Some(world) = World::starrocks() else { return };
     let engine = &world.engine;

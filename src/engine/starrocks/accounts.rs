@@ -1,6 +1,6 @@
 //! Users, roles and user properties. Reading them takes the role user_admin, which routing by classifier can do without.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{or_default, unless_default};
 use crate::{
@@ -70,7 +70,7 @@ pub(super) async fn read(
         }
         users => users?,
     };
-    let (mut accounts, mut names) = (Accounts::default(), std::collections::BTreeSet::new());
+    let (mut accounts, mut names) = (Accounts::default(), BTreeSet::new());
     for [identity] in users.select(["User"])? {
         // `'name'@'host'`, or `'name'@['domain']`
         let Some((name, host)) = identity.strip_prefix('\'').and_then(|rest| rest.rsplit_once("'@")) else { continue };
@@ -80,7 +80,7 @@ pub(super) async fn read(
         }
     }
     match extent {
-        Extent::Only { logins, .. } => names.retain(|name| logins.iter().any(|login| *login.user == **name)),
+        Extent::Only { logins, .. } => names = &names & &logins.iter().map(|login| &*login.user).collect(),
         Extent::Everything => {
             let roles = connection.query("SHOW ROLES").await?;
             accounts.roles =

@@ -1,44 +1,26 @@
 //! The commands on StarRocks.
 
-use std::process::{Command, Output};
-
 use serde_json::Value;
-use sluice_e2e::operator::binary;
-use sluice_e2e::{World, group, repository, routing, rule};
+use sluice_e2e::{World, group, routing, rule};
 
-use super::{QUEUE_ON, by_hand, file, limit};
+use super::{QUEUE_ON, by_hand, limit};
 use crate::NOTHING;
 
 const EXAMPLE: &str = "config/examples/starrocks.yaml";
 
-fn sluice(world: &World, arguments: &[&str]) -> Output {
-    let mut command = Command::new(binary());
-    command.args(arguments).args(["--namespace", &world.name]).current_dir(repository(""));
-    command.env("KUBECONFIG", &world.control_plane.kubeconfig).output().unwrap()
-}
-
-#[track_caller]
-fn printed(output: &Output, code: i32) -> String {
-    let (text, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert_eq!(output.status.code(), Some(code), "{text}{errors}");
-    text.into()
-}
-
 #[track_caller]
 fn json(world: &World, arguments: &[&str]) -> Value {
-    serde_json::from_str(&printed(&sluice(world, &[arguments, &["-o", "json"]].concat()), 0)).unwrap()
+    serde_json::from_str(&world.sluice(&[arguments, &["-o", "json"]].concat(), "").says(0, &[]).stdout).unwrap()
 }
 
 #[test]
 fn check_takes_the_runbook_of_starrocks_and_not_that_of_doris() {
-    let check = |path: &str| {
-        let arguments = ["check", "--engine=starrocks-3.5", "--frontends=3", "-f", path];
-        Command::new(binary()).args(arguments).current_dir(repository("")).output().unwrap()
-    };
-    let capacity = printed(&check(EXAMPLE), 0);
+    let world = World::idle();
+    let check = |path: &str| world.sluice(&["check", "--engine=starrocks-3.5", "--frontends=3", "-f", path], "");
+    let capacity = check(EXAMPLE).says(0, &[]).stdout;
     let dashboard = capacity.lines().find(|line| line.starts_with("dashboard")).unwrap();
     assert_eq!(dashboard.split_whitespace().nth(1), Some("8"), "slots are not per frontend");
-    assert!(printed(&check("config/examples/runbook.yaml"), 1).contains("queryQueueMaxQueuedQueries"));
+    check("config/examples/runbook.yaml").says(1, &["queryQueueMaxQueuedQueries"]);
 }
 
 #[test]
@@ -68,26 +50,22 @@ fn an_import_is_ready_without_a_statement_and_plan_shows_what_an_edit_would_send
         engine.sql(statement);
     }
     let before = engine.state();
-    let import = sluice(&world, &["import", "--cluster=warehouse"]);
-    let (text, remarks) = (printed(&import, 0), String::from_utf8_lossy(&import.stderr));
+    let import = world.sluice(&["import", "--cluster=warehouse"], "").says(0, &["enableSqlBlacklist: true"]);
+    let (text, remarks) = (import.stdout, import.stderr);
     assert_eq!(remarks.matches("left out").count(), 1, "{remarks}");
-    assert!(remarks.contains("enableSqlBlacklist: true"), "{remarks}");
     let kinds = ["WorkloadGroup", "WorkloadPolicy", "SqlBlockRule", "AccountRouting"];
     assert_eq!(kinds.map(|kind| text.matches(&format!("kind: {kind}")).count()), [4, 4, 2, 7], "{text}");
 
-    let (imported, edited) = (
-        file(&world, "imported", &text),
-        file(&world, "edited", &text.replace("cpuWeight: 10", "cpuWeight: 9").replace("value: 100000", "value: 7")),
-    );
-    let plan = |file: &str| sluice(&world, &["plan", "-f", file]);
-    printed(&plan(&imported), 0);
-    world.kubectl(&["apply", "-f", &imported]);
+    let plan = |text: &str| world.sluice(&["plan", "-f", "-"], text);
+    plan(&text).says(0, &[]);
+    world.apply_text(&text);
     world.all_ready();
-    let planned = printed(&plan(&edited), 2);
+    let edited = text.replace("cpuWeight: 10", "cpuWeight: 9").replace("value: 100000", "value: 7");
+    let planned = plan(&edited).says(2, &[]).stdout;
     assert_eq!(planned.matches("ALTER RESOURCE GROUP").count(), 1, "{planned}");
     assert!(planned.contains("`rg1` WITH ('cpu_weight'='9', 'big_query_scan_rows_limit'='7')"), "{planned}");
 
-    world.kubectl(&["delete", "-f", &imported]);
+    world.kubectl(&["delete", "wg,wp,sbr,ar", "--all"]);
     assert_eq!(engine.proxy.writes(), NOTHING);
     engine.assert_state(&before);
 }
@@ -141,16 +119,14 @@ fn explain_and_top_tell_what_binds_a_user_and_how_full_the_group_is() {
     world.all_ready();
     let _queries = [(); 2].map(|()| engine.hold_slot("ann", "adhoc"));
 
-    let text = printed(&sluice(&world, &["explain", "--user=ann"]), 0);
-    for words in [
+    let words = [
         "adhoc: its classifier",
         "far may take it, depending on --source-ip",
         "BeScanRows > 1000",
         "query 10m",
         "it would wait",
-    ] {
-        assert!(text.contains(words), "no {words:?} in\n{text}");
-    }
+    ];
+    world.sluice(&["explain", "--user=ann"], "").says(0, &words);
     assert_eq!(
         json(&world, &["explain", "--user=ann", "--sql=SELECT 1 FROM a CROSS\n JOIN b"])["now"][0]["fate"],
         "rejected"

@@ -11,7 +11,6 @@ mod runbook;
 mod users;
 
 use engine_sim::{Engine, Options};
-use sluice_e2e::World;
 
 const QUEUE_ON: &str = "enableQueryQueueSelect: true, enableGroupLevelQueryQueue: true";
 
@@ -29,11 +28,4 @@ fn limit(metric: &str, value: &str) -> String {
     format!(
         "groupRef: {{name: adhoc}}, conditions: [{{metric: {metric}, operator: '>', value: {value}}}], action: CancelQuery"
     )
-}
-
-/// Writes a manifest among the sandbox's files, and gives its path.
-fn file(world: &World, name: &str, text: &str) -> String {
-    let path = world.control_plane.files.path(&format!("{}-{name}.yaml", world.name));
-    std::fs::write(&path, text).unwrap();
-    path.display().to_string()
 }

@@ -13,7 +13,7 @@ pub fn install(world: &World) {
     let mut items: Vec<Value> = serde_saphyr::from_multiple(&example).unwrap();
     items[0]["spec"]["endpoint"] = fields(&connection(&world.engine))["endpoint"].take();
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    world.kubectl(&["apply", "--filename", &super::file(world, "runbook", &list.to_string())]);
+    world.apply_text(&list.to_string());
     world.all_ready();
 }
 

@@ -1,9 +1,10 @@
 //! `sluice crds`
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 
+use super::terminal::print_data;
 use crate::api::Kind;
 
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 let path = folder.join(format!("{}.yaml", kind.resource().plural));
                 std::fs::write(&path, yaml).with_context(|| format!("cannot write {}", path.display()))?;
             }
-            None => write!(std::io::stdout(), "---\n{yaml}")?,
+            None => print_data(&format!("---\n{yaml}"))?,
         }
     }
     Ok(ExitCode::SUCCESS)

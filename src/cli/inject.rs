@@ -1,13 +1,16 @@
 //! `sluice inject`
 
-use std::{io, io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::manifests::{self, Source};
+use super::{
+    manifests::{self, Source},
+    terminal::print_data,
+};
 use crate::backend::mutation;
 
 #[derive(clap::Args)]
@@ -25,7 +28,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // The limits hold for the file as a whole.
     source.documents()?;
     let injected = inject(&source.text, &args.container).context(source.name)?;
-    io::stdout().write_all(injected.as_bytes())?;
+    print_data(&injected)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -43,3 +43,12 @@ fn a_pipe_gets_no_colour_and_a_file_cannot_add_any() {
         run(Command::new(SLUICE).args(["check", "-f", "-"]).env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR"), b"");
     forced.says(0, &["\x1b[33mwarning"]);
 }
+
+#[test]
+fn a_reader_that_has_seen_enough_is_no_error() {
+    for arguments in [&["crds"][..], &["inject", "--container=be", "-f", "config/backend/statefulset.yaml"]] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let output = Command::new(SLUICE).args(arguments).stdout(closed).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+}

@@ -68,7 +68,7 @@ metadata:
 rules:
   # Sluice watches, each by name, only the Secrets that an EngineCluster refers to.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---
 # Source: sluice/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -15,7 +15,7 @@
 {{- define "sluice.rules.watched" -}}
 # Sluice watches, each by name, only the Secrets that an EngineCluster refers to.
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
-- {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- if .Values.engineConfigMaps }}
 # One for each Kylin cluster, named after it. Kubernetes deletes it with its owner.
 - {apiGroups: [""], resources: [configmaps], verbs: [get, create, update]}

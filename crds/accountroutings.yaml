@@ -150,8 +150,8 @@ spec:
                 type: string
               defaultGroupRef:
                 description: >-
-                  The WorkloadGroup that queries run in unless they name another. Its use is
-                  granted too.
+                  The WorkloadGroup that queries run in unless they name another. On Doris its
+                  use is granted too.
                 properties:
                   name:
                     description: Its `metadata.name`.
@@ -235,8 +235,8 @@ spec:
                   rule: self != 0
               queryTimeout:
                 description: >-
-                  How long a query may run. Lowering it also ends queries that are already
-                  running.
+                  How long a query may run. On Doris 4.x, lowering it also ends queries that are
+                  already running.
                 maxLength: 32
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string

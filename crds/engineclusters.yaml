@@ -51,9 +51,7 @@ spec:
                 description: "Kylin, from its next restart: each node moves that threshold to the fewest rows that a slow query scanned."
                 type: boolean
               backends:
-                description: >-
-                  The BE pods of this namespace. They are made privileged as they are created, so
-                  that CPU settings hold.
+                description: "Doris: the BE pods of this namespace. They are made privileged as they are created, so that CPU settings hold."
                 properties:
                   container:
                     description: With `selector`, the name of the container that runs the BE.
@@ -164,7 +162,9 @@ spec:
                 - Hard
                 type: string
               credentialsSecretRef:
-                description: A Secret with the keys `username` and `password`. The account needs ADMIN_PRIV.
+                description: >-
+                  A Secret with the keys `username` and `password`. The account needs an
+                  administrator's rights, such as ADMIN_PRIV on Doris.
                 properties:
                   name:
                     description: Its `metadata.name`.
@@ -227,14 +227,16 @@ spec:
                 type: string
               grants:
                 default: Managed
-                description: External leaves grants to another system, such as Ranger.
+                description: "Doris: External leaves grants to another system, such as Ranger."
                 enum:
                 - Managed
                 - External
                 type: string
               mode:
                 default: Apply
-                description: Observe plans and reports, but writes nothing to the engine.
+                description: >-
+                  Observe plans and reports, and writes to the engine only to release an engaged
+                  overload gate.
                 enum:
                 - Apply
                 - Observe

@@ -115,7 +115,7 @@ spec:
               sql:
                 description: >-
                   A Java regular expression, searched anywhere in the statement. Begin with
-                  `(?i)` to ignore case.
+                  `(?i)` to ignore case, as StarRocks always does.
                 maxLength: 8192
                 minLength: 1
                 type: string

@@ -114,7 +114,9 @@ spec:
                 minimum: 1.0
                 type: integer
               maxConcurrency:
-                description: Queries that may run at once on each frontend. 0 admits nothing.
+                description: >-
+                  Queries that may run at once on each frontend or Kylin node, or in all of
+                  StarRocks. On Doris, 0 admits nothing.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 0.0

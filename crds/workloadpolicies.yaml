@@ -48,7 +48,7 @@ spec:
           spec:
             properties:
               action:
-                description: What happens when they do.
+                description: What happens to a query that meets the conditions, or is big during an overload.
                 enum:
                 - CancelQuery
                 - SetSessionVariable

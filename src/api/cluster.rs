@@ -16,7 +16,7 @@ use super::{BackendStatus, Backends, Duration, Percent, Reference, Seconds, Stat
 pub struct EngineClusterSpec {
     /// Any frontend, or a Service in front of several.
     pub endpoint: Endpoint,
-    /// A Secret with the keys `username` and `password`. The account needs ADMIN_PRIV.
+    /// A Secret with the keys `username` and `password`. The account needs an administrator's rights, such as ADMIN_PRIV on Doris.
     pub credentials_secret_ref: Reference,
     /// Present to require TLS; `{}` trusts the public roots.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,13 +46,13 @@ pub struct EngineClusterSpec {
     /// How long a group's queries may take to finish before the group is dropped anyway. Defaults to 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_timeout: Option<Duration>,
-    /// Observe plans and reports, but writes nothing to the engine.
+    /// Observe plans and reports, and writes to the engine only to release an engaged overload gate.
     #[serde(default)]
     pub mode: Mode,
-    /// External leaves grants to another system, such as Ranger.
+    /// Doris: External leaves grants to another system, such as Ranger.
     #[serde(default)]
     pub grants: Grants,
-    /// The BE pods of this namespace. They are made privileged as they are created, so that CPU settings hold.
+    /// Doris: the BE pods of this namespace. They are made privileged as they are created, so that CPU settings hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backends: Option<Backends>,
     #[serde(flatten)]

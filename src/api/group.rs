@@ -63,7 +63,7 @@ fn ordered(low: &str, high: &str) -> Value {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupProperties {
-    /// Queries that may run at once on each frontend. 0 admits nothing.
+    /// Queries that may run at once on each frontend or Kylin node, or in all of StarRocks. On Doris, 0 admits nothing.
     #[schemars(range(min = 0, max = i32::MAX))]
     pub max_concurrency: Option<i32>,
     /// Queries that may wait on each frontend. Unset or 0, a query that finds no slot is rejected.

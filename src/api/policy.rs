@@ -63,7 +63,7 @@ pub struct WorkloadPolicySpec {
     /// In place of conditions: when RejectBigQueries acts, and what counts as big.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overload: Option<Overload>,
-    /// What happens when they do.
+    /// What happens to a query that meets the conditions, or is big during an overload.
     pub action: Action,
     /// The variables that SetSessionVariable sets, by name.
     #[serde(skip_serializing_if = "Option::is_none")]

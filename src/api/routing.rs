@@ -40,7 +40,7 @@ pub struct AccountRoutingSpec {
     /// A role that exists in the engine. Its members get the settings, except where their own routing sets one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<EngineName>,
-    /// The WorkloadGroup that queries run in unless they name another. Its use is granted too.
+    /// The WorkloadGroup that queries run in unless they name another. On Doris its use is granted too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_group_ref: Option<Reference>,
     /// Further WorkloadGroups that the account may use.
@@ -59,7 +59,7 @@ pub struct AccountRoutingSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AccountProperties {
-    /// How long a query may run. Lowering it also ends queries that are already running.
+    /// How long a query may run. On Doris 4.x, lowering it also ends queries that are already running.
     pub query_timeout: Option<Seconds>,
     /// How long an INSERT may run.
     pub insert_timeout: Option<Seconds>,

@@ -46,7 +46,7 @@ pub struct Samples {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RuleProperties {
-    /// A Java regular expression, searched anywhere in the statement. Begin with `(?i)` to ignore case.
+    /// A Java regular expression, searched anywhere in the statement. Begin with `(?i)` to ignore case, as StarRocks always does.
     #[schemars(length(min = 1, max = 8192), extend("x-kubernetes-validations" = [cel(
         r"!(self in ['NULL', '\\N'])",
         r"sql cannot be NULL or \N, which the engine reads as unset; put it in a group such as (NULL)",

@@ -10,8 +10,8 @@ use tokio::{sync::Notify, time::Instant};
 use tracing::Instrument;
 
 use super::{
-    Context, backends::Enforcement, entry::Entry, files::Files, gates::Gates, kubernetes::Failure, link::Link,
-    repeats::Repeats, store::Changes,
+    Context, backends::Enforcement, changes::Changes, entry::Entry, files::Files, gates::Gates, kubernetes::Failure,
+    link::Link, repeats::Repeats,
 };
 use crate::{
     api::{self, ClusterFacts, EngineClusterSpec, Mode, Reason},

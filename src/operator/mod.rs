@@ -4,6 +4,7 @@
 
 mod backends;
 mod census;
+mod changes;
 mod cluster;
 mod entry;
 mod files;

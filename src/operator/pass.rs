@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Context, entry::Entry, kubernetes::Failure, publish::Findings, store::Changes};
+use super::{Context, changes::Changes, entry::Entry, kubernetes::Failure, publish::Findings};
 use crate::{
     api::{Kind, Reason},
     engine::{self, Engine, Extent},

@@ -6,11 +6,11 @@ use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
+    changes::Changes,
     cluster::Task,
     entry::Entry,
     pass::{CONCURRENCY, Pass, Stop},
     publish::Findings,
-    store::Changes,
 };
 use crate::{
     api::Reason,

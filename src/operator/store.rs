@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::{Notify, mpsc};
 
-use super::{entry::Entry, tenure::Tenure};
+use super::{changes::Changes, entry::Entry, tenure::Tenure};
 use crate::{
     api::Kind,
     model::{Desired, Id, Name, User},
@@ -29,16 +29,6 @@ pub(super) struct Members {
     wake: Arc<Notify>,
 }
 
-/// What a pass has to look at.
-#[derive(Debug, Default, PartialEq)]
-pub struct Changes {
-    pub everything: bool,
-    /// Groups, rules or policies were edited in ways that nothing else depends on.
-    pub objects: bool,
-    /// These users' routings changed.
-    pub users: BTreeSet<User>,
-}
-
 /// Where an entry comes from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source<'a> {
@@ -53,20 +43,7 @@ pub enum Source<'a> {
 
 impl Members {
     fn note(&mut self, old: Option<&Entry>, new: &Entry) {
-        let settled = |entry: &Entry| !entry.is_terminating() && !entry.resource.claim.is_empty();
-        let same_outline =
-            old.filter(|old| old.uid == new.uid && settled(old) && settled(new)).is_some_and(|old| {
-                match (&old.resource.desired, &new.resource.desired) {
-                    (Ok(Desired::Group(old)), Ok(Desired::Group(new))) => old.compute_groups == new.compute_groups,
-                    (Ok(Desired::Rule(_) | Desired::Policy(_)), Ok(_)) => true,
-                    _ => false,
-                }
-            });
-        match new.user() {
-            Some(user) => self.changes.users.extend(old.and_then(Entry::user).into_iter().chain([user]).cloned()),
-            None if same_outline => self.changes.objects = true,
-            None => self.changes.everything = true,
-        }
+        self.changes.note(old, new);
         self.wake.notify_one();
     }
 
@@ -181,7 +158,7 @@ impl Store {
             let from = members.entries.range(cluster.sibling(kind, "")..);
             from.take_while(move |(id, _)| id.kind == kind).map(|(_, entry)| entry)
         };
-        let mut entries: Vec<&Arc<Entry>> = of_kind(Kind::WorkloadGroup).chain(of_kind(Kind::SqlBlockRule)).collect();
+        let mut entries: Vec<&Arc<Entry>> = of_kind(Kind::WorkloadGroup).collect();
         if changes.everything {
             entries.extend(of_kind(Kind::AccountRouting).chain(members.entries.get(cluster)));
         } else {
@@ -189,7 +166,9 @@ impl Store {
             entries.extend(ids.filter_map(|id| members.entries.get(id)));
         }
         entries.extend(of_kind(Kind::WorkloadPolicy).take_while(|_| changes.everything || changes.objects));
-        entries.into_iter().filter(|entry| !entry.is_gone()).cloned().collect()
+        let mut rules = of_kind(Kind::SqlBlockRule).collect();
+        changes.choose_rules(&mut rules, &entries);
+        entries.into_iter().chain(rules).filter(|entry| !entry.is_gone()).cloned().collect()
     }
 
     /// How many resources the clusters of a namespace have.

@@ -1,7 +1,7 @@
 //! What keeps the cost of a change from growing with the number of resources and users.
 
 use anyhow::ensure;
-use sluice_e2e::{WAREHOUSE, World, eventually, group, routing};
+use sluice_e2e::{WAREHOUSE, World, eventually, group, routing, rule};
 
 use crate::NOTHING;
 
@@ -56,4 +56,24 @@ fn an_edit_reads_only_its_own_user_unless_a_role_gives_that_user_a_group() {
         Ok(())
     });
     assert!(reads_everyone("bob", 1));
+}
+
+#[test]
+fn a_pass_over_a_few_rules_still_judges_rivals_together() {
+    let world = World::start();
+    world.engine.add_user("ann");
+    world.install(rule("holder"), "name: wide, partitionNum: 5");
+    world.install(rule("twin"), "name: wide, partitionNum: 5");
+    world.install(rule("other"), "tabletNum: 5");
+    world.connect("resyncInterval: 1h");
+    world.ready(WAREHOUSE);
+
+    for minutes in 1..=3 {
+        world.install(routing("ann"), &format!("user: ann, blockRuleRefs: [{{name: twin}}], queryTimeout: {minutes}m"));
+        world.install(rule("other"), &format!("tabletNum: {minutes}"));
+    }
+    assert_eq!(world.engine.property("ann", "sql_block_rules"), "wide");
+    assert_eq!(world.engine.rule("other").unwrap()["TabletNum"], "3");
+    world.install(rule("holder"), "name: wide, partitionNum: 6");
+    world.reports(rule("twin"), "Conflict", &["holder"]);
 }

@@ -100,8 +100,10 @@ struct Admission {
 
 async fn review(
     State(admission): State<Admission>,
-    Json(review): Json<AdmissionReview<Pod>>,
+    body: String,
 ) -> Result<Json<AdmissionReview<DynamicObject>>, StatusCode> {
+    // The extractor for JSON would put a further decoder of pods in the binary, at more than half a MiB.
+    let review: AdmissionReview<Pod> = serde_json::from_str(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
     let request: AdmissionRequest<Pod> = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
     let (namespace, pod) = (request.namespace.as_deref(), &request.name);
     let mut response = AdmissionResponse::from(&request);

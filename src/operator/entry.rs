@@ -13,7 +13,7 @@ pub struct Entry {
     pub uid: Box<str>,
     pub version: Box<str>,
     pub generation: i64,
-    pub finalizers: Vec<String>,
+    pub finalizers: Box<[String]>,
     /// Whether the annotation has the claim. `kubectl replace` drops it, and the finalizer too.
     annotated: bool,
     pub status: Status,
@@ -31,8 +31,9 @@ pub struct EngineCluster {
 }
 
 impl Entry {
-    pub fn new(object: Object) -> Self {
+    pub fn new(mut object: Object) -> Self {
         let resource = Resource::new(&object);
+        object.status.status.conditions.shrink_to_fit();
         let engine_cluster = (object.kind == Kind::EngineCluster).then(|| {
             let spec = match (object.decode(), paused_until(&object)) {
                 (Ok(Spec::Cluster(spec)), Ok(_)) => Ok(spec),
@@ -52,7 +53,7 @@ impl Entry {
             uid: object.metadata.uid.unwrap_or_default().into(),
             version: object.metadata.resource_version.unwrap_or_default().into(),
             generation: object.metadata.generation.unwrap_or_default(),
-            finalizers: object.metadata.finalizers.unwrap_or_default(),
+            finalizers: object.metadata.finalizers.unwrap_or_default().into(),
             status: object.status.status,
             sets_cpu: api::CPU_FIELDS.iter().any(|field| object.spec.get(field).is_some()),
             engine_cluster,

@@ -58,7 +58,8 @@ impl Ledger<'_> {
         wants.slots.sort_by(|a, b| a.slot.cmp(&b.slot));
         wants.slots.dedup_by(|a, b| a.slot == b.slot);
         (self.entries[at].caveat, self.entries[at].remarks) = (wants.caveat, wants.notes);
-        self.entries[at].wants = Some(wants.slots.into_iter().map(Arc::new).collect());
+        // Collecting by value would keep the larger buffer, for every resource at once.
+        self.entries[at].wants = Some(wants.slots.drain(..).map(Arc::new).collect());
         Ok(())
     }
 
@@ -86,6 +87,7 @@ impl Ledger<'_> {
         });
         // A loser keeps up what it has and takes nothing new. A role goes on for its other members.
         let takes = self.entries[at].refusal.is_none() || self.entries[at].yields();
+        self.entries[at].keeps.reserve_exact(wants.len());
         for (want, standing) in wants.into_iter().zip(standings) {
             match standing {
                 Standing::Owns if takes || self.entries[at].holds(&want.slot) => {

@@ -4,6 +4,8 @@ pub mod api;
 pub mod backend;
 pub mod cli;
 pub mod engine;
+#[cfg(test)]
+mod fuzz;
 pub mod model;
 pub mod operator;
 pub mod plan;

@@ -65,6 +65,7 @@ pub async fn cgroup_path(address: SocketAddr) -> Result<Option<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, near};
 
     #[test]
     fn the_first_line_of_the_prefix_counts() {
@@ -78,5 +79,13 @@ mod tests {
         for (log, expected) in cases {
             assert_eq!(Startup::parse(log), expected, "{log}");
         }
+    }
+
+    #[test]
+    fn fuzz_logs() {
+        check(near(["bash: warning\nsluice: cgroup ready\n", "sluice: cgroup failed: mount: denied\n"]), |log| {
+            let verdict = crate::backend::verdict::of_startup(&Pod::default(), Ok(Startup::parse(&log)));
+            assert!(verdict.is_some() || log.lines().any(|line| line == "sluice: cgroup ready"));
+        });
     }
 }

@@ -139,3 +139,44 @@ impl Admission {
         Ok(container.map(|index| mutation::patch(spec, index, &["spec"])).transpose()?.unwrap_or_default())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, reshaped};
+
+    #[test]
+    fn fuzz_reviews() {
+        let context = serde_json::json!({"runAsUser": 0, "privileged": false, "allowPrivilegeEscalation": true});
+        let ports = serde_json::json!([{"name": "webserver-port", "containerPort": 8040}]);
+        let pod = serde_json::json!({
+            "metadata": {"labels": {"app": "be"}},
+            "spec": {"containers": [{"name": "a"}, {"name": "be", "command": ["start"], "securityContext": context, "ports": ports}]},
+            "status": {"podIP": "::1", "containerStatuses": [{"name": "be", "containerID": "c", "state": {"running": {}}}]},
+        });
+        let request = serde_json::json!({
+            "uid": "1", "name": "be-0", "operation": "CREATE", "userInfo": {}, "object": pod,
+            "kind": {"group": "", "version": "v1", "kind": "Pod"}, "resource": {"group": "", "version": "v1", "resource": "pods"},
+        });
+        let review =
+            serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let selector = serde_json::json!({"matchExpressions": [{"key": "app", "operator": "In", "values": ["be"]}]});
+        let backends = serde_json::json!({"selector": selector, "container": "be"});
+        let provisioned = |review: &serde_json::Value, backends| {
+            let request: AdmissionRequest<Pod> = AdmissionReview::deserialize(review).ok()?.try_into().ok()?;
+            let selection = Selection::new(&Backends::deserialize(backends).ok()?).ok()?;
+            let spec = request.object.filter(|pod| selection.matches(pod))?.spec?;
+            let (index, mut pod) = (selection.container(&spec)?, review["request"]["object"].clone());
+            json_patch::patch(&mut pod, &mutation::patch(&spec, index, &["spec"]).ok()?).unwrap();
+            Some((Pod::deserialize(pod).unwrap(), index, selection))
+        };
+        assert!(provisioned(&review, backends.clone()).is_some());
+        check((reshaped(vec![review]), reshaped(vec![backends])), |(review, backends)| {
+            if let Some((pod, index, selection)) = provisioned(&review, backends) {
+                assert_eq!(mutation::patch(pod.spec.as_ref().unwrap(), index, &["spec"]), Ok(Patch::default()));
+                let verdict = crate::backend::verdict::examine(&pod, &selection, true).err();
+                assert!(verdict.is_none_or(|it| it.reason == crate::api::CpuReason::Starting));
+            }
+        });
+    }
+}

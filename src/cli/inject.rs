@@ -89,6 +89,7 @@ fn heading(document: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, near};
 
     const OTHERS: &str = "# Settings.\r\nkind: ConfigMap  # kept\r\ndata: {z: 'yes', a: \"---\"}\r\n--- # empty\n";
     const WORKLOAD: &str = "---\n# The BEs.\napiVersion: apps/v1\nkind: StatefulSet\nspec:\n  template:\n    spec:
@@ -132,5 +133,15 @@ mod tests {
             error(&format!("{OTHERS}{}", WORKLOAD.replace("command: [start], ", "")), "be"),
             "the document at line 5: container be has no command: set `command` to the image's entrypoint",
         );
+    }
+
+    #[test]
+    fn fuzz_injection() {
+        check(near([format!("{OTHERS}{WORKLOAD}---\n{OTHERS}"), WORKLOAD.into()]), |text| {
+            assert_eq!(documents(&text).concat(), text);
+            if let Ok(once) = inject(&text, "be") {
+                assert_eq!(inject(&once, "be").unwrap(), once);
+            }
+        });
     }
 }

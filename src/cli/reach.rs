@@ -43,9 +43,10 @@ pub struct Reach {
 }
 
 pub(super) fn endpoint(text: &str) -> Result<(String, u16), &'static str> {
-    let (host, port) = text.rsplit_once(':').filter(|(host, _)| !host.is_empty()).ok_or("use HOST:PORT")?;
+    let parts = text.rsplit_once(':').map(|(host, port)| (host.trim_matches(['[', ']']), port));
+    let (host, port) = parts.filter(|(host, _)| !host.is_empty()).ok_or("use HOST:PORT")?;
     let port = port.parse::<std::num::NonZeroU16>().map_err(|_| "the port must be from 1 to 65535")?;
-    Ok((host.trim_matches(['[', ']']).into(), port.get()))
+    Ok((host.into(), port.get()))
 }
 
 impl Reach {
@@ -109,5 +110,20 @@ impl Reach {
         let cluster = self.engine_cluster(&client).await?;
         let target = self.target(&client, &cluster).await?;
         Ok((cluster, target))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, near};
+
+    #[test]
+    fn fuzz_endpoints() {
+        check(near(["fe.olap.svc:9030", "[::1]:9030"]), |text| {
+            if let Ok((host, port)) = endpoint(&text) {
+                assert!(!host.is_empty() && port > 0);
+            }
+        });
     }
 }

@@ -6,3 +6,16 @@ pub fn set_var<'a>(statement: &'a str, name: &str) -> Option<&'a str> {
     let captures = fancy_regex::Regex::new(&pattern).ok()?.captures(statement).ok()??;
     captures.get(1).map(|value| value.as_str())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, near};
+
+    #[test]
+    fn fuzz_hints() {
+        check(near(["SELECT /*+ SET_VAR(query_timeout = 5, workload_group='etl') */ 1"]), |statement| {
+            assert!(set_var(&statement, "workload_group").is_none_or(|it| !it.is_empty() && statement.contains("/*+")));
+        });
+    }
+}

@@ -32,15 +32,30 @@ fn translate(pattern: &str) -> String {
     translated + rest
 }
 
-fn unreadable(error: fancy_regex::Error) -> String {
-    format!("Sluice cannot run the regex ({})", error.to_string().replace('\n', " "))
+fn unreadable(why: impl ToString) -> String {
+    format!("Sluice cannot run the regex ({})", why.to_string().replace('\n', " "))
+}
+
+/// A little above what the regex engine takes in one piece. It has no limit on the sum of its pieces.
+const LARGEST: usize = 500_000;
+
+/// About how many states a pattern compiles to. A call of a group, which Java lacks, can double that at each level.
+fn size(tree: &Expr) -> usize {
+    let parts = || tree.children_iter().map(size).fold(1, usize::saturating_add);
+    match tree {
+        Expr::SubroutineCall(_) => usize::MAX,
+        Expr::Delegate { inner, .. } if inner.contains(r"\p") || inner.contains(r"\P") => 1000,
+        Expr::Delegate { .. } | Expr::Any { .. } => 10,
+        Expr::Repeat { lo, hi, .. } => parts().saturating_mul(if *hi == usize::MAX { *lo } else { *hi }.max(1)),
+        _ => parts(),
+    }
 }
 
 /// Compiling costs far more than parsing or searching, so it waits until some text has the pattern's plain words.
 struct Pattern {
     java: String,
     tree: Expr,
-    compiled: Option<Regex>,
+    compiled: Option<Result<Regex, String>>,
 }
 
 /// Whether the pattern is found anywhere in the text.
@@ -49,25 +64,36 @@ pub fn finds(java: &str, text: &str) -> Result<bool, String> {
         /// One pattern is tried on several texts in a row.
         static LAST: RefCell<Option<Pattern>> = const { RefCell::new(None) };
     }
-    let search = |last: &mut Option<Pattern>| {
-        let pattern = match last {
+    LAST.with_borrow_mut(|last| {
+        let Pattern { tree, compiled, .. } = match last {
             Some(pattern) if pattern.java == java => pattern,
-            _ => last.insert(Pattern {
-                java: java.into(),
-                tree: Expr::parse_tree(&translate(java))?.expr,
-                compiled: None,
-            }),
+            _ => {
+                let tree = Expr::parse_tree(&translate(java)).map_err(unreadable)?.expr;
+                last.insert(Pattern { java: java.into(), tree, compiled: None })
+            }
         };
-        match &mut pattern.compiled {
-            Some(regex) => regex.is_match(text),
-            None if !could_find(&pattern.tree, &text.to_ascii_lowercase()) => Ok(false),
-            compiled => compiled.insert(Regex::new(&translate(java))?).is_match(text),
+        if compiled.is_none() && !has_its_words(tree, &is_in(text)) {
+            return Ok(false);
         }
-    };
-    LAST.with_borrow_mut(search).map_err(unreadable)
+        let compile = || match size(tree) {
+            ..=LARGEST => Regex::new(&translate(java)).map_err(unreadable),
+            _ => Err(unreadable("it expands too far")),
+        };
+        compiled.get_or_insert_with(compile).as_ref().map_err(String::clone)?.is_match(text).map_err(unreadable)
+    })
 }
 
-fn could_find(tree: &Expr, lower_case: &str) -> bool {
+/// False if the pattern needs a plain word, in ASCII lower case, that `occurs` denies.
+pub fn could_find(java: &str, occurs: impl Fn(&str) -> bool) -> bool {
+    Expr::parse_tree(&translate(java)).is_ok_and(|tree| has_its_words(&tree.expr, &occurs))
+}
+
+pub fn is_in(text: &str) -> impl Fn(&str) -> bool + use<> {
+    let lower_case = text.to_ascii_lowercase();
+    move |word| lower_case.contains(word)
+}
+
+fn has_its_words(tree: &Expr, occurs: &dyn Fn(&str) -> bool) -> bool {
     fn literal(tree: &Expr) -> Option<&str> {
         match tree {
             Expr::Literal { val, .. } if val.is_ascii() => Some(val),
@@ -77,12 +103,12 @@ fn could_find(tree: &Expr, lower_case: &str) -> bool {
     match tree {
         Expr::Concat(parts) => parts.chunk_by(|a, b| literal(a).and(literal(b)).is_some()).all(|run| {
             match run.iter().map(literal).collect::<Option<String>>() {
-                Some(word) => lower_case.contains(&word.to_ascii_lowercase()),
-                None => could_find(&run[0], lower_case),
+                Some(word) => occurs(&word.to_ascii_lowercase()),
+                None => has_its_words(&run[0], occurs),
             }
         }),
-        Expr::Alt(choices) => choices.iter().any(|choice| could_find(choice, lower_case)),
-        Expr::Group(inner) => could_find(inner, lower_case),
+        Expr::Alt(choices) => choices.iter().any(|choice| has_its_words(choice, occurs)),
+        Expr::Group(inner) => has_its_words(inner, occurs),
         _ => true,
     }
 }
@@ -90,6 +116,7 @@ fn could_find(tree: &Expr, lower_case: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, made_of, near};
 
     #[test]
     fn patterns_mean_what_they_do_in_java() {
@@ -108,5 +135,44 @@ mod tests {
             assert_eq!(finds(pattern, text), Ok(found), "{pattern}");
         }
         assert!(finds("(open", "").is_err());
+    }
+
+    #[test]
+    fn a_pattern_that_would_take_too_long_to_compile_is_not_tried() {
+        let doubling: String = (2..42).map(|next| format!(r"(\g<{next}>\g<{next}>)")).collect();
+        for pattern in [doubling + "(a)", r"(?=\p{L}{200})".repeat(500), "((a{1000}){1000}){1000}".into()] {
+            assert!(finds(&pattern, "a").unwrap_err().contains("expands too far"));
+        }
+        assert_eq!(finds(r"(?s)in \(.{0,500}\p{L}{1,9}", "in (1, é"), Ok(true));
+    }
+
+    #[test]
+    fn fuzz_patterns() {
+        #[rustfmt::skip]
+        const PIECES: &[&str] = &[
+            "a", "ab", "B", "é", " ", ".", "^", "$", "|", "*", "+", "?", "*+", "{2}", "{0}", "{2,}", "{99}", "{", "(", ")", ")",
+            "(a)", "(a|ab)", "(?:", "(?i)", "(?x)", "(?s)", "(?-i)", "(?=", "(?!", "(?<=", "(?<!", "(?>", "(?<n>", "(?(1)", "(?~",
+            "(?#", "(*FAIL)", "(*ACCEPT)", "[", "[^", "]", "[a-", "&&", "\\", r"\Q", r"\E", r"\w", r"\W", r"\h", r"\d", r"\b", r"\B",
+            r"\A", r"\z", r"\Z", r"\G", r"\K", r"\R", r"\X", r"\1", r"\2", r"\0", r"\k<n>", r"\k<-1>", r"\g<0>", r"\g<1>", r"\x41",
+            r"\x{", r"\u00e9", r"\p{L}", r"\<", "#",
+        ];
+        check(
+            (made_of(PIECES, 7), made_of(&["a", "b", "ab", "A", "B", "é", "1", " ", "\n"], 6)),
+            |(pattern, text)| {
+                // With nothing in between that would compile it, the first answer may be the shortcut's.
+                finds("", "").unwrap();
+                let quick = finds(&pattern, &text);
+                if let Ok(found) = Regex::new(&translate(&pattern)).and_then(|regex| regex.is_match(&text)) {
+                    assert_eq!(quick, Ok(found));
+                }
+            },
+        );
+    }
+
+    #[test]
+    fn fuzz_quoted_text_finds_itself() {
+        check(near([r"count(*) \w [a-z]{2} #"]), |text| {
+            assert!(text.contains(r"\E") || finds(&format!(r"^\Q{text}\E\z"), &text) == Ok(true));
+        });
     }
 }

@@ -148,3 +148,27 @@ impl Properties {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, near};
+
+    #[test]
+    fn fuzz_cells() {
+        check(
+            near(["007", "+50%", "12.50%", "-1", "1e1%", "TRUE", r#"{"location" : "a"}, {"location" : "b"}"#]),
+            |cell| {
+                use Unit::*;
+                for unit in [Count, Bytes, Millis, Seconds, Percent, Flag, Text, Keyword, Names] {
+                    let property = property("f", "k", unit, "");
+                    let value = property.read(&cell);
+                    // A list is written in another form, and every negative share means that there is no limit.
+                    let is_exact =
+                        unit != Percent || value.number().is_none_or(|it| (0..=100 * Value::PERCENT).contains(&it));
+                    assert!(unit == Names || !is_exact || property.read(&property.write(&value)) == value, "{unit:?}");
+                }
+            },
+        );
+    }
+}

@@ -53,3 +53,28 @@ pub fn disguised(statement: &str, names: bool) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, near};
+
+    /// Reads a literal as Doris does before 4.x: escapes first, then doubled quotes.
+    fn decoded(literal: &str) -> String {
+        let (mut text, mut rest) = (String::new(), literal[1..literal.len() - 1].chars());
+        while let Some(character) = rest.next() {
+            let character =
+                if character == '\\' { rest.next().filter(|it| !"bnrtZ0_%".contains(*it)).unwrap() } else { character };
+            text.push(character);
+        }
+        text.replace("''", "'")
+    }
+
+    #[test]
+    fn fuzz_a_disguised_literal_has_the_same_value() {
+        check((near([r"it's \d_%\\ `x` bnrtZ0"]), proptest::bool::ANY), |(text, names)| {
+            assert_eq!(decoded(&literal(&text)), text);
+            assert_eq!(decoded(&disguised(&literal(&text), names)), text);
+        });
+    }
+}

@@ -7,6 +7,8 @@ mod claim;
 mod criteria;
 mod desired;
 mod dialect;
+#[cfg(test)]
+mod fuzz;
 mod guide;
 mod name;
 mod overload;
@@ -15,6 +17,7 @@ mod resource;
 mod sample;
 mod slot;
 mod snapshot;
+mod substrings;
 mod value;
 
 pub use claim::{Claim, Found, Hold};

@@ -1,8 +1,14 @@
 //! What an engine held when it was read. A failed read is unknown, never empty.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
-use super::{Change, DEFAULT_GROUP, Dialect, Grantee, Host, Login, Name, Problem, Settings, Slot, User, Value, list};
+use super::{
+    Change, DEFAULT_GROUP, Dialect, Grantee, Host, Login, Name, Problem, Settings, Slot, User, Value, list,
+    substrings::Substrings,
+};
 use crate::api::Reason;
 
 #[derive(Clone, Debug)]
@@ -22,6 +28,8 @@ pub struct Snapshot {
     pub strangers: Vec<Dependent>,
     /// Read only when a group is about to be dropped.
     pub usage: Option<Usage>,
+    /// Made on first use, after which rules come and go only by [`Self::put`].
+    pub rule_names: OnceLock<Arc<Substrings>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -83,6 +91,7 @@ impl Snapshot {
             accounts_unknown,
             strangers,
             usage: None,
+            rule_names: OnceLock::new(),
         }
     }
 
@@ -95,6 +104,9 @@ impl Snapshot {
     }
 
     pub fn put(&mut self, slot: &Slot, settings: Option<Settings>) {
+        if let Slot::Rule(_) = slot {
+            self.rule_names.take();
+        }
         match settings {
             Some(settings) => self.slots.insert(slot.clone(), settings),
             None => self.slots.remove(slot),
@@ -118,6 +130,16 @@ impl Snapshot {
 
     pub fn has_rule(&self, name: &Name) -> bool {
         self.slots.contains_key(&Slot::Rule(name.clone()))
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = &Name> {
+        let slots = self.slots.range(Slot::Rule(Name::least())..);
+        slots.map_while(|(slot, _)| if let Slot::Rule(name) = slot { Some(name) } else { None })
+    }
+
+    /// In any ASCII case.
+    pub fn is_in_a_rules_name(&self, part: &str) -> bool {
+        self.rule_names.get_or_init(|| Substrings::of(self.rules().map(|name| &**name)).into()).contains(part)
     }
 
     /// The rules in a user's list, whether or not they exist.

@@ -149,13 +149,14 @@ pub fn duration(text: &str) -> Result<std::time::Duration, String> {
 }
 
 fn millis(text: &str) -> Option<i64> {
-    let (sign, mut rest) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let mut rest = Some(text.strip_prefix(['-', '+']).unwrap_or(text)).filter(|rest| !rest.contains(['-', '+']))?;
     let mut total = 0_i64;
     loop {
         let (number, tail) = rest.split_at(rest.find(|c: char| c.is_ascii_alphabetic())?);
         let (unit, tail) = tail.split_at(tail.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(tail.len()));
         let (_, size) = TIME_UNITS.iter().find(|(name, _)| *name == unit)?;
-        total = total.checked_add(scaled(number, (*size).into()).filter(|part| *part >= 0)?)?;
+        total = total.checked_add(scaled(number, (*size).into())?)?;
         if tail.is_empty() {
             return Some(sign * total);
         }
@@ -187,6 +188,7 @@ fn scaled(number: &str, size: i128) -> Option<i64> {
 /// A decimal number as a fraction.
 fn decimal(number: &str) -> Option<(i128, i128)> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    fraction.bytes().all(|byte| byte.is_ascii_digit()).then_some(())?;
     Some((format!("{whole}{fraction}").parse().ok()?, 10_i128.checked_pow(fraction.len().try_into().ok()?)?))
 }
 

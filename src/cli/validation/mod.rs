@@ -1,6 +1,8 @@
 //! From files to Sluice's objects, with what the API server would refuse in them. Other kinds are skipped.
 
 mod cel;
+#[cfg(test)]
+mod fuzz;
 pub mod schema;
 
 use std::collections::{HashMap, hash_map::Entry};

@@ -210,3 +210,36 @@ fn add_properties(
     }
     accounts.users.entry(user).or_default().rule_list.clone_from(rule_list);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, near};
+
+    #[test]
+    fn fuzz_identities() {
+        check(near(["'ann'@'%'", "'default_cluster:j.doe'@'10.%'", "'ann'@['example.org']"]), |text| {
+            if let Some(login) = read_login(&text) {
+                assert_eq!(read_login(&sql::login(&login)), Some(login));
+            }
+        });
+    }
+
+    #[test]
+    fn fuzz_grants_and_lists_of_rules() {
+        let cells =
+            ["normal: Usage_priv; etl: Usage_priv ; gone: ", "%: Cluster_usage_priv; cg1: ", "Admin_priv", "a, b,,c"];
+        check(near(cells), |cell| {
+            let mut snapshot = Snapshot::empty(
+                std::sync::Arc::new(Doris::new(super::super::Release::V4, "", None, |_| true)),
+                "".into(),
+            );
+            let privileges = read_privileges(&Grantee::Role("r".parse().unwrap()), [&cell; 3], &mut snapshot);
+            assert!(snapshot.slots.len() <= cell.matches("sage_priv").count());
+            assert!(!privileges.every_group || cell.contains('%') || cell.contains("Admin_priv"));
+            let mut accounts = Accounts::default();
+            add_properties("ann", &UserProperties(Settings::default(), cell.clone()), &mut accounts, &mut snapshot);
+            assert!(snapshot.rules_of(&"ann".parse().unwrap()).all(|rule| cell.contains(&**rule)));
+        });
+    }
+}

@@ -187,6 +187,19 @@ fn render_clause(clause: &Clause) -> String {
     }
 }
 
+/// Evens out lower case. That of `İ` has a combining dot, which is no letter, and Java and Rust differ on where a `Σ`
+/// ends a word.
+fn respelt(text: &str) -> String {
+    let text = text.replace("i\u{307}", "i");
+    let letters = text.chars().zip(text.chars().skip(1).chain([' ']));
+    let respell = |(letter, next): (char, char)| match letter {
+        'σ' | 'ς' if next.is_alphabetic() => 'σ',
+        'σ' => 'ς',
+        _ => letter,
+    };
+    letters.map(respell).collect()
+}
+
 /// Reads `query_time > 3000;cancel_query`. A policy that no spec could express stays text.
 fn read_clauses(text: &str) -> Value {
     let clause = |text: &str| {
@@ -207,7 +220,7 @@ fn read_clauses(text: &str) -> Value {
             _ => return None,
         })
     };
-    let clauses: Option<std::collections::BTreeSet<Clause>> = text.split(';').map(clause).collect();
+    let clauses: Option<std::collections::BTreeSet<Clause>> = respelt(text).split(';').map(clause).collect();
     clauses.map_or_else(|| Value::text(text), |clauses| Value::Clauses(Arc::from_iter(clauses)))
 }
 
@@ -225,4 +238,31 @@ pub(super) fn read(table: &Table, snapshot: &mut Snapshot) -> Result<(), Problem
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, near};
+
+    #[test]
+    fn a_name_reads_the_same_in_javas_lower_case_and_in_ours() {
+        for (name, java) in [("a0Σ", "a0ς"), ("ΝΊΚΟΣ.Π", "νίκοσ.π"), ("İa", "i\u{307}a")] {
+            let ours = read_clauses(&format!("username = '{name}'").to_lowercase());
+            assert!(matches!(ours, Value::Clauses(_)) && ours == read_clauses(&format!("username = {java}")), "{name}");
+        }
+    }
+
+    #[test]
+    fn fuzz_clauses() {
+        let texts =
+            ["query_time > 3000;be_scan_rows >= 10;cancel_query", "username = ann;set_session_variable \"k=v\""];
+        check(near(texts), |text| match read_clauses(&text) {
+            Value::Clauses(clauses) => {
+                let written: Vec<_> = clauses.iter().map(render_clause).collect();
+                assert_eq!(read_clauses(&written.join(";")), Value::Clauses(clauses));
+            }
+            other => assert_eq!(other, Value::text(&text)),
+        });
+    }
 }

@@ -4,7 +4,7 @@
 use super::{Doris, accounts, config, frontend, groups, policies, release::Trait::*, rules, sampler, usage};
 use crate::{
     api::{Metric, Operator},
-    engine::{self, roster, sql},
+    engine::{self, java, roster, sql},
     model::{Change, Clause, Dialect, Grantee, Login, Name, Settings, Slot, Snapshot, Value},
 };
 
@@ -35,7 +35,7 @@ impl Doris {
         reads
     }
 
-    /// Samples of each kind, and the very statements for the rule in question and for dropping any other.
+    /// Samples of each kind, and the very statements for the rule in question and for dropping any other that it may match.
     pub(super) fn exposed_writes(&self, name: &Name, rule: &Settings, snapshot: &Snapshot) -> Vec<String> {
         if !self.release.has(RulesSeeEverything) {
             return Vec::new();
@@ -60,9 +60,11 @@ impl Doris {
             let stages = [(None, Some(to.clone())), (Some(none.clone()), Some(to)), (Some(none.clone()), None)];
             stages.map(|(from, to)| (slot.clone(), from, to))
         });
-        // A rule's name cannot be a literal, and so cannot be disguised.
-        let others = snapshot.slots.keys().take_while(|slot| slot.object().is_some());
-        let others = others.filter(|slot| matches!(slot, Slot::Rule(_))).map(|slot| (slot.clone(), None, None));
+        // A rule's name cannot be a literal, and so cannot be disguised. Trying each rule on each name would be quadratic.
+        let is_in_any_drop = java::is_in(rules::DROP);
+        let occurs = |word: &str| word.contains('`') || is_in_any_drop(word) || snapshot.is_in_a_rules_name(word);
+        let may_match = rule.text("sql").is_some_and(|pattern| java::could_find(pattern, occurs));
+        let others = snapshot.rules().take_while(|_| may_match).map(|name| (Slot::Rule(name.clone()), None, None));
         let changes = lives.chain(others).map(|(slot, from, to)| Change {
             slot,
             from,
@@ -79,5 +81,32 @@ impl Doris {
         let is_of_a_rule = statement.contains(" SQL_BLOCK_RULE ");
         let possible = self.release.has(if is_of_a_rule { RulesSeeEverything } else { DecodesNames });
         possible.then(|| sql::disguised(statement, !is_of_a_rule))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::engine::doris::Release;
+
+    #[test]
+    fn a_rule_is_tried_on_the_drops_of_the_others_only_if_their_names_have_its_words() {
+        let doris = Doris::new(Release::V3_1, "sluice", None, |_| true);
+        let mut snapshot = Snapshot::empty(Arc::new(doris.clone()), "1".into());
+        let rule = |pattern| Settings::default().with("sql", Value::text(pattern)).with("enabled", Value::Flag(true));
+        let tried = |snapshot: &Snapshot| doris.exposed_writes(&sample(), &rule(r"payroll_\d"), snapshot).len();
+        let (alone, mut add) = (tried(&snapshot), |name: &str| {
+            snapshot.put(&Slot::Rule(name.parse().unwrap()), Some(Settings::default()));
+            snapshot.clone()
+        });
+        (0..100).for_each(|number| assert_eq!(tried(&add(&format!("pay_{number}"))), alone));
+        let snapshot = add("no_PayRoll_7");
+        for pattern in [r"(?i)payroll_\d", "Roll_7`$", r"EXISTS .no_Pay", "nothing|no_P"] {
+            let refusal = doris.check_rule(&sample(), &rule(pattern), &snapshot).unwrap_err();
+            assert!(refusal.message.contains("no_PayRoll_7"), "{refusal}");
+        }
+        assert_eq!(doris.check_rule(&sample(), &rule(r"payroll_\d"), &snapshot), Ok(()));
     }
 }

@@ -15,6 +15,7 @@ use crate::{
 };
 
 pub(super) const SHOW: &str = "SHOW SQL_BLOCK_RULE";
+pub(super) const DROP: &str = "DROP SQL_BLOCK_RULE IF EXISTS ";
 
 pub(super) const PROPERTIES: &[(Releases, Property)] = &[
     (ALL, property("sql", "sql", Text, "").shown_as("Sql")),
@@ -70,7 +71,7 @@ impl Doris {
             format!("{verb} SQL_BLOCK_RULE {name} PROPERTIES ({properties})")
         };
         let Some(to) = &change.to else {
-            let drop = format!("DROP SQL_BLOCK_RULE IF EXISTS {name}");
+            let drop = format!("{DROP}{name}");
             // A rule that was widened by hand may block its own removal.
             let rule = change.from.as_ref().filter(|rule| self.release.has(RulesSeeEverything) && rule.is("global"));
             let resists = rule.is_some_and(|rule| lockout::blocks(rule)(&drop));

@@ -135,3 +135,18 @@ async fn views_one_by_one(connection: &mut Connection) -> Result<Vec<Dependent>,
     }
     Ok(jobs)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, near};
+
+    #[test]
+    fn fuzz_the_properties_of_jobs() {
+        let texts = [r#"{"escape":"\u0000","workload_group":"etl"}"#, "{workload_group=etl, grace_period=10}"];
+        check(near(texts), |text| {
+            let group = job(String::new(), &text).and_then(|job| job.group);
+            assert_eq!(group.is_some_and(|group| text.contains(&group)), text.contains("workload_group"));
+        });
+    }
+}

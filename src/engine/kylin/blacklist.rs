@@ -126,6 +126,7 @@ impl Kylin {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, near};
 
     #[test]
     fn an_item_matches_whole_just_what_the_rule_finds() {
@@ -136,5 +137,15 @@ mod tests {
             }
             assert_eq!(sql_for(&regex), sql);
         }
+    }
+
+    #[test]
+    fn fuzz_an_item_is_exported_as_a_rule_that_matches_the_same() {
+        check(near(["a.b", r"\A(?:a|b)\z", "(?s:.*)(?:a)(?s:.*)", "(?s:.*)(?:a)|(?:b)(?s:.*)"]), |regex| {
+            let again = regex_for(&sql_for(&regex));
+            for text in ["a", "b", "a-b", "xay"].into_iter().filter(|_| is_sound(&regex) && !regex.is_empty()) {
+                assert_eq!(java::finds(&wrap(WHOLE, &again), text).ok(), java::finds(&wrap(WHOLE, &regex), text).ok());
+            }
+        });
     }
 }

@@ -101,3 +101,19 @@ impl Kylin {
         Ok(Wants { slots: vec![want], ..Wants::default() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{check, reshaped};
+
+    #[test]
+    fn fuzz_lists_of_projects() {
+        let project = serde_json::json!({"name": "p", "uuid": "1", "create_time_utc": 1, "override_kylin_properties": {LIMIT.key: "3"}});
+        check(reshaped(vec![serde_json::json!({"data": {"value": [project, project]}})]), |reply| {
+            for project in read(reply.to_string().as_bytes()).into_iter().flatten() {
+                assert!(project.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+            }
+        });
+    }
+}

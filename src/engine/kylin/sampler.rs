@@ -99,6 +99,7 @@ impl Sampler for Tasks {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, near};
 
     #[test]
     fn tasks_are_read_in_java_s_notation_and_a_missing_count_is_not_zero() {
@@ -107,5 +108,12 @@ mod tests {
         assert_eq!(task_load(page("1.2E7").as_bytes()), Ok(TaskLoad { running: 8, pending: 12_000_000 }));
         assert!(task_load(page("NaN").as_bytes()).is_err());
         assert!(task_load(running.as_bytes()).is_err());
+    }
+
+    #[test]
+    fn fuzz_pages() {
+        check(near(["spark_tasks{state=\"running\",} 4.0\nspark_tasks{state=\"pending\",} 12.0\n"]), |page| {
+            assert!(task_load(page.as_bytes()).iter().all(|load| load.pressure().is_finite()));
+        });
     }
 }

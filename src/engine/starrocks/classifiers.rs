@@ -171,6 +171,7 @@ impl StarRocks {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, near};
 
     fn criteria(text: &str) -> Criteria {
         text.parse().unwrap()
@@ -214,5 +215,17 @@ mod tests {
             let (a, b) = (criteria(a), criteria(b));
             assert_eq!((overlap(&a, &b), covers(&a, &b)), (overlaps, a_covers_b), "({a}) and ({b})");
         }
+    }
+
+    #[test]
+    fn fuzz_classifiers() {
+        let shown = "(id=7, weight=26.4, user=u1, role=r1, query_type in (INSERT, SELECT), db='a,b', \
+            source_ip=10.0.0.0/24, plan_cpu_cost_range=[0.0, 1.0E9))";
+        check(near([shown]), |text| {
+            if let Some((_, found)) = parse(&text).filter(|(_, it)| *it != Criteria::default()) {
+                assert!(covers(&found, &found) && overlap(&found, &found) && score(&found) >= 1.0);
+                assert_eq!(criteria(&found.to_string()), found);
+            }
+        });
     }
 }

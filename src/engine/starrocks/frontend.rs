@@ -164,11 +164,21 @@ impl Engine for Frontend {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, near};
 
     #[test]
     fn a_version_is_read_in_both_its_forms() {
         assert_eq!(parse_version("3.5.0-7e63e32"), Some([3, 5, 0]));
         assert_eq!(parse_version("StarRocks version 3.0.11"), Some([3, 0, 11]));
         assert_eq!(parse_version("main-7e63e32"), None);
+    }
+
+    #[test]
+    fn fuzz_versions() {
+        check(near(["3.5.0-7e63e32", "StarRocks version 3.0.11"]), |text| {
+            if let Some(version @ [major, minor, patch]) = parse_version(&text) {
+                assert_eq!(parse_version(&format!("{major}.{minor}.{patch}")), Some(version));
+            }
+        });
     }
 }

@@ -140,6 +140,7 @@ impl StarRocks {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, near};
 
     #[test]
     fn a_pattern_is_stored_trimmed_and_in_lower_case() {
@@ -158,5 +159,14 @@ mod tests {
         ] {
             assert_eq!(needs_its_case(pattern).as_deref(), found, "{pattern}");
         }
+    }
+
+    #[test]
+    fn fuzz_a_stored_pattern_is_stored_as_it_is() {
+        check(near([" (?i)SELECT \t\\*  FROM Größe\n", r"(?-i:A)\p{L}\\D"]), |pattern| {
+            let stored = normalise(&pattern);
+            assert_eq!(normalise(&stored), stored);
+            assert!(needs_its_case(&pattern).is_none_or(|_| pattern.contains(['\\', '('])));
+        });
     }
 }

@@ -82,6 +82,7 @@ impl Tally for Timeouts {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{check, near};
 
     #[test]
     fn a_missing_line_is_0_only_on_a_page_that_would_have_it() {
@@ -91,5 +92,12 @@ mod tests {
         for page in [format!("{OF_ALL}3\n"), format!("{OF_ALL}3\n{OF_GROUP}a\"}} x\n"), "<html>".into()] {
             assert!(by_group(&page).is_err(), "{page}");
         }
+    }
+
+    #[test]
+    fn fuzz_pages() {
+        check(near([format!("{OF_ALL}3\n{OF_GROUP}a\"}} 1\n{OF_GROUP}b\"}} 2\n")]), |page| {
+            assert!(by_group(&page).iter().all(|counts| counts.len() <= page.matches(OF_GROUP).count()));
+        });
     }
 }

@@ -16,8 +16,10 @@ pub struct Blacklist {
     next_id: u64,
 }
 
+/// Java trims control characters too, and knows no blank beyond ASCII.
 fn normalised(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    let words = text.trim_matches(|c| c <= ' ').split(|c: char| c.is_ascii() && c.is_whitespace());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 pub fn add(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {

@@ -25,6 +25,12 @@ fn pair(engine: Engine) -> Option<World> {
     World::simulated(Options { frontends: 2, ..Options::new(engine) }).map(through_a_follower)
 }
 
+/// Frontend 1 stops replaying. With this time-out it says so before the operator's own deadline.
+fn lag(world: &World) {
+    world.engine.sql(&format!("SET PROPERTY FOR '{ACCOUNT}' 'query_timeout' = '1'"));
+    world.engine.simulator().set_lagging(1, true).unwrap();
+}
+
 #[test]
 fn one_that_hangs_is_reported_and_gets_just_what_it_missed() {
     let Some(world) = with_runbook() else { return };
@@ -97,9 +103,9 @@ fn a_write_that_starrocks_cannot_pass_on_to_its_leader_is_not_taken_for_refused(
 fn a_create_that_timed_out_on_a_follower_that_lags_is_still_ours() {
     let Some(world) = pair(Engine::Doris4) else { return };
     let (adhoc, simulator) = (group("adhoc"), world.engine.simulator());
-    simulator.set_lagging(1, true).unwrap();
+    lag(&world);
     world.apply(adhoc, "");
-    world.reports(adhoc, "ClusterUnreachable", &[]);
+    world.reports(adhoc, "ClusterUnreachable", &["lags"]);
     assert!(world.engine.group("adhoc").is_some());
     simulator.set_lagging(1, false).unwrap();
     world.ready(adhoc);
@@ -112,7 +118,7 @@ fn nothing_is_written_by_what_a_follower_that_lags_shows() {
     let Some(world) = pair(Engine::Doris4) else { return };
     world.engine.add_user("ann");
     world.install(rule("guard"), "tabletNum: 1");
-    world.engine.simulator().set_lagging(1, true).unwrap();
+    lag(&world);
     world.engine.sql("SET PROPERTY FOR 'ann' 'sql_block_rules' = 'theirs'");
     world.apply(routing("ann"), "user: ann, blockRuleRefs: [{name: guard}]");
     world.reports(routing("ann"), "ClusterUnreachable", &[]);

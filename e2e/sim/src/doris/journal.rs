@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::swap;
+use std::time::Duration;
 
 use super::accounts::Accounts;
 use super::rules::Rule;
@@ -67,12 +68,13 @@ pub fn reply_once_replayed(cx: &mut Context) -> Result<Reply> {
     }
 }
 
-/// Waits for the session's frontend to catch up, a fifth longer than its `query_timeout`.
+/// Waits for the session's frontend to catch up, a fifth longer than its `query_timeout`, in whole seconds.
 pub fn await_replay(cx: &Context) -> Result<()> {
     let Journal { length, lagging } = &cx.doris.journal;
+    let patience = Duration::from_secs((cx.query_timeout().as_secs() * 6).div_ceil(5));
     match lagging.get(&cx.session.frontend).filter(|replica| replica.replayed < *length) {
         None => Ok(()),
-        Some(_) if cx.session.asked.elapsed() < cx.query_timeout() * 6 / 5 => Err(Error::Pending),
+        Some(_) if cx.session.asked.elapsed() < patience => Err(Error::Pending),
         Some(_) => refuse!("Execute timeout, the command may be succeed, you'd better retry"),
     }
 }

@@ -27,8 +27,6 @@ pub(super) struct Ledger<'a> {
     pub owners: BTreeMap<Slot, usize>,
     /// The live resources that refer to each terminating one.
     pub referrers: BTreeMap<&'a Id, Vec<&'a Id>>,
-    /// How many holds have been given up.
-    pub released: usize,
     pub timers: Vec<Timestamp>,
 }
 
@@ -121,7 +119,7 @@ impl<'a> Ledger<'a> {
         let by_id = resources.iter().enumerate().map(|(at, resource)| (&resource.id, at)).collect();
         let timers = resources.iter().filter_map(|resource| resource.paused_until).collect();
         let referrers = referrers(resources);
-        Self { circumstances, entries, by_id, holders, referrers, owners: BTreeMap::new(), released: 0, timers }
+        Self { circumstances, entries, by_id, holders, referrers, owners: BTreeMap::new(), timers }
     }
 
     pub fn other_holders(&self, slot: &Slot, than: usize) -> impl Iterator<Item = usize> {
@@ -200,7 +198,6 @@ impl<'a> Ledger<'a> {
         if self.entries[at].holds(slot) {
             self.entries[at].let_go.insert(slot.clone());
             self.holders.entry(slot.clone()).or_default().retain(|holder| *holder != at);
-            self.released += 1;
         }
     }
 

@@ -216,7 +216,7 @@ impl Planner<'_, '_> {
             (slot.rank(), !self.shrinks(goal), matches!(slot, Slot::Policy(_)) && self.world.slots.contains_key(slot))
         });
         loop {
-            let before = (goals.len(), self.plan.steps.len(), self.ledger.released);
+            let before = (goals.len(), self.plan.steps.len());
             self.ledger.forget_obstacles();
             goals.retain(|goal| match self.pursue(goal) {
                 Ok(()) => false,
@@ -227,7 +227,7 @@ impl Planner<'_, '_> {
             });
             let busy: BTreeSet<usize> = goals.iter().map(|goal| goal.owner).collect();
             let stuck = self.release_all(&busy);
-            let progress = before != (goals.len(), self.plan.steps.len(), self.ledger.released);
+            let progress = before != (goals.len(), self.plan.steps.len());
             if (goals.is_empty() && !stuck) || !(progress || self.shrink_first(&goals)) {
                 return;
             }

@@ -97,7 +97,7 @@ impl Ledger<'_> {
                     self.inherit(at, &want.slot).ok();
                     goals.push(Goal { owner: at, want: self.with_baseline(at, want, snapshot), follows: None });
                 }
-                Standing::Follows(rival) if takes => {
+                Standing::Follows(rival) => {
                     goals.push(Goal { owner: at, want: self.with_baseline(at, want, snapshot), follows: Some(rival) });
                 }
                 _ => {}

@@ -176,7 +176,7 @@ impl Planner<'_, '_> {
         self.claim(owner, want)?;
         let first = self.plan.steps.len();
         self.emit(owner, removal, Purpose::Replace)?;
-        self.emit(owner, Change { from: None, unseen_differs: false, ..change.clone() }, Purpose::Replace)?;
+        self.emit(owner, Change { from: None, ..change.clone() }, Purpose::Replace)?;
         if let [drop, create] = &mut self.plan.steps[first..] {
             drop.disruption = (!covered).then_some("leaves a gap in protection: the engine has no room for a stand-in");
             // Seen from outside, this is the step that makes the change.

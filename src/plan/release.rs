@@ -20,7 +20,7 @@ impl Ledger<'_> {
         let resource = entry.resource;
         let handed_over = self.other_holders(slot, at).any(|holder| self.entries[holder].is_live());
         if !handed_over {
-            if let Some(heir) = self.owners.get(slot).filter(|heir| **heir != at && !entry.imagined.contains(slot)) {
+            if let Some(heir) = self.owners.get(slot).filter(|heir| **heir != at) {
                 let heir = &self.entries[*heir].resource.id;
                 return Err(Reason::AwaitingSuccessor.because(format!("{slot} is being handed over to {heir}")));
             }

@@ -15,9 +15,10 @@ impl Ledger<'_> {
         for (slot, positions) in contenders {
             let asked: Vec<(usize, Option<Settings>)> =
                 positions.iter().map(|at| (goals[*at].owner, goals[*at].want.target())).collect();
-            // A holder that is paused, or whose edit cannot be followed, keeps the protection that it has.
+            // A holder that is paused, or whose edit cannot be followed, keeps the protection that it has. A gate opens.
             let frozen = |at: usize| {
-                self.entries[at].is_live() && (self.entries[at].wants.is_none() || self.pause(at).is_some())
+                let entry = &self.entries[at];
+                entry.is_live() && !entry.resource.has_gate() && (entry.wants.is_none() || self.pause(at).is_some())
             };
             // A gate only lowers a limit. Where no other resource sets one, that is the limit that was found.
             let is_gate =

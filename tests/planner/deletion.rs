@@ -135,6 +135,14 @@ fn a_spare_copy_is_reported_holds_nothing_up_and_goes_when_it_can() {
 }
 
 #[test]
+fn a_spare_copy_stays_with_its_own_resource_rather_than_another_of_that_name() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/g", ""), ("wg/far", "name: g, computeGroups: [etl, far]"), ("ar/ann", TO_G)]);
+    rig.install(&[("wg/far", "name: g, computeGroups: [far]")]);
+    assert!(rig.outcome("wg/far").notes[0].contains("compute group etl"));
+}
+
+#[test]
 fn a_copy_that_a_resource_refers_to_is_not_spare() {
     let mut rig = Rig::new();
     rig.install(&[("wg/g", ""), ("wg/far", "name: g, computeGroups: [far]"), ("wp/p", POLICY)]);

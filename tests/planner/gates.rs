@@ -124,6 +124,26 @@ fn a_renamed_gate_stays_engaged() {
 }
 
 #[test]
+fn a_gate_that_shares_its_limit_with_a_policy_opens_to_that_policys_limit() {
+    let limit =
+        "groupRef: {name: g}, action: CancelQuery, conditions: [{metric: BeScanRows, operator: '>', value: 900}]";
+    for paused in [true, false] {
+        let mut rig = Rig::on("starrocks-3.5");
+        rig.install(&[("wg/g", "cpuWeight: 1, maxConcurrency: 1"), ("wp/limit", limit), ("wp/shed", GATE)]);
+        engage(&mut rig);
+        assert_eq!(rig.value("limit/BeScanRows/g", "BeScanRows").unwrap(), "100");
+        if paused {
+            rig.pause("wp/shed");
+        } else {
+            rig.apply("wp/shed", &GATE.replace("bigQueryRows", "bigQueryPartitions"));
+        }
+        rig.pass(&mut { usize::MAX });
+        assert_eq!(rig.value("limit/BeScanRows/g", "BeScanRows").unwrap(), "900", "paused: {paused}");
+        assert_eq!(rig.outcome("wp/shed").engaged, Some(false));
+    }
+}
+
+#[test]
 fn a_switch_is_repeated_only_as_the_engine_has_accepted_it() {
     let mut rig = Rig::on("kylin");
     rig.apply("wp/shed", SWITCH);

@@ -7,6 +7,7 @@ mod ordering;
 mod ownership;
 mod quirks;
 mod rig;
+mod rivals;
 mod scenarios;
 mod sharing;
 mod stored;

@@ -47,6 +47,27 @@ fn shares_shrink_before_others_grow() {
 }
 
 #[test]
+fn a_share_shrinks_first_even_where_there_is_room() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/a", "minCpuPercent: 10"), ("wg/b", "minCpuPercent: 30")]);
+    rig.apply("wg/a", "minCpuPercent: 30");
+    rig.apply("wg/b", "minCpuPercent: 10");
+    assert_sent(rig.settle(), &["ALTER WORKLOAD GROUP `b`", "ALTER WORKLOAD GROUP `a`"]);
+}
+
+#[test]
+fn a_rival_that_agrees_does_not_shrink_a_paused_group_to_make_room() {
+    let mut rig = Rig::new();
+    let (cpu, memory) = ("minCpuPercent: 70, minMemoryPercent: 30", "minCpuPercent: 30, minMemoryPercent: 70");
+    rig.install(&[("wg/a", cpu), ("wg/b", memory)]);
+    rig.apply("wg/a", memory);
+    rig.pause("wg/a");
+    rig.apply("wg/twin", &format!("name: a, {memory}"));
+    rig.apply("wg/b", cpu);
+    assert!(!rig.settle().iter().any(|sent| sent.contains("`a`")) && rig.claimed("wg/twin").is_empty());
+}
+
+#[test]
 fn groups_that_trade_cpu_for_memory_take_one_more_alter() {
     let mut rig = Rig::new();
     let (cpu, memory) = ("minCpuPercent: 70, minMemoryPercent: 30", "minCpuPercent: 30, minMemoryPercent: 70");
@@ -93,7 +114,8 @@ fn a_group_beyond_the_cap_is_made_once_another_is_dropped() {
     assert!(rig.claimed("wg/b").is_empty());
     rig.delete("wg/a");
     rig.engine.usage = Some(rig.usage.clone());
-    assert_eq!(rig.plan().steps.len(), 2, "one plan shows both");
+    let plan = rig.plan();
+    assert_eq!((plan.steps.len(), &plan.outcomes[1].problem), (2, &None), "one plan shows both");
     assert_sent(rig.settle(), &["DROP WORKLOAD GROUP `a`", "CREATE WORKLOAD GROUP `b`"]);
 }
 
@@ -159,13 +181,40 @@ fn a_policy_covers_every_copy_and_follows_a_move_that_it_cannot_read_back() {
 
 #[test]
 fn a_routing_keeps_its_old_rule_until_the_new_one_binds() {
+    for account in ["user: ann", "role: team"] {
+        let mut rig = Rig::new();
+        let bound_to = |rule| format!("{account}, blockRuleRefs: [{{name: {rule}}}]");
+        rig.install(&[("sbr/old", "tabletNum: 1"), ("ar/it", &bound_to("old"))]);
+        rig.refuse = Some("`new`");
+        rig.apply("sbr/new", "tabletNum: 2");
+        rig.apply("ar/it", &bound_to("new"));
+        rig.settle();
+        assert!(rig.has("bind/old/ann"), "{account}");
+    }
+}
+
+#[test]
+fn a_routing_that_waits_for_a_copy_says_whether_any_resource_declares_it() {
     let mut rig = Rig::new();
-    rig.install(&[("sbr/old", "tabletNum: 1"), ("ar/ann", "user: ann, blockRuleRefs: [{name: old}]")]);
-    rig.refuse = Some("`new`");
-    rig.apply("sbr/new", "tabletNum: 2");
-    rig.apply("ar/ann", "user: ann, blockRuleRefs: [{name: new}]");
+    rig.install(&[("wg/g", "computeGroups: [etl]")]);
+    rig.apply("ar/ann", "user: ann, defaultGroupRef: {name: g}");
     rig.settle();
-    assert!(rig.has("bind/old/ann"));
+    rig.assert_problem("ar/ann", DependencyNotReady, &["add its compute group"]);
+    rig.apply("wg/g", "computeGroups: [default, etl]");
+    rig.pause("wg/g");
+    rig.settle();
+    rig.assert_problem("ar/ann", DependencyNotReady, &["see the resource that declares it"]);
+}
+
+#[test]
+fn one_plan_has_a_release_that_another_has_only_just_made_possible() {
+    let mut rig = Rig::new();
+    rig.install(&[("wg/g", "computeGroups: [etl]"), ("ar/a", "user: ann, resourceTags: [etl]")]);
+    rig.install(&[("ar/z", "user: ann, defaultGroupRef: {name: g}")]);
+    rig.apply("ar/a", "user: ann");
+    rig.apply("ar/z", "user: ann");
+    let steps = rig.plan().steps.into_iter().map(|step| step.change.slot.key());
+    assert_eq!(Vec::from_iter(steps), ["set/defaultGroup/ann", "grant/g/ann@%", "set/resourceTags/ann"]);
 }
 
 #[test]

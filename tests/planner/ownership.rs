@@ -1,4 +1,4 @@
-//! Adoption, rivals, roles, renames, and claims that rest on nothing.
+//! Adoption, renames, and claims that rest on nothing.
 
 use std::sync::Arc;
 
@@ -87,82 +87,6 @@ fn a_hand_made_grant_stays_unless_the_routing_adopts_it() {
         rig.apply("ar/ann", &format!("adopt: {adopt}, user: ann"));
         assert_sent(rig.settle(), sent);
     }
-}
-
-#[test]
-fn the_holder_beats_an_older_rival_and_one_that_agrees_is_ready() {
-    let mut rig = Rig::new();
-    rig.apply("wg/older", "name: g, computeGroups: [etl], maxConcurrency: 2");
-    rig.install(&[("wg/g", "maxConcurrency: 1"), ("wg/twin", "name: g, maxConcurrency: 1")]);
-    assert!(rig.claimed("wg/twin").is_empty());
-    rig.apply("wg/older", "name: g, computeGroups: [default, etl, more], maxConcurrency: 3");
-    // The loser keeps up the copy that it has, and makes no new one.
-    assert_sent(rig.settle(), &["ALTER WORKLOAD GROUP `g` FOR `etl`"]);
-    rig.assert_problem("wg/older", Conflict, &["belongs to WorkloadGroup g"]);
-    rig.delete("wg/twin");
-    assert_sent(rig.settle(), &[]);
-}
-
-#[test]
-fn of_two_newcomers_the_older_wins_and_the_loser_gets_nothing() {
-    let mut rig = Rig::new();
-    rig.install(&[("wg/g", ""), ("wg/h", "")]);
-    rig.apply("ar/z", TO_G);
-    rig.apply("ar/a", "user: ann, defaultGroupRef: {name: h}");
-    assert_sent(rig.settle(), &["GRANT USAGE_PRIV ON WORKLOAD GROUP 'g'", "SET PROPERTY"]);
-    rig.assert_problem("ar/a", Conflict, &["AccountRouting z"]);
-}
-
-#[test]
-fn a_holder_with_a_bad_spec_keeps_its_object_and_its_dependents() {
-    let mut rig = Rig::new();
-    rig.install(&[("wg/g", "maxConcurrency: 1"), ("ar/ann", TO_G)]);
-    rig.apply("wg/g", "queueTimeout: 0.5ms");
-    rig.apply("wg/same", "name: g, maxConcurrency: 1");
-    rig.apply("wg/other", "name: g, maxConcurrency: 2");
-    assert_sent(rig.settle(), &[]);
-    rig.assert_problem("wg/g", InvalidSpec, &["spec.queueTimeout"]);
-    assert_eq!((rig.problem("ar/ann"), rig.problem("wg/same")), (None, None));
-    rig.assert_problem("wg/other", Conflict, &[]);
-}
-
-#[test]
-fn a_rival_that_agrees_is_not_ready_before_the_engine_matches() {
-    let mut rig = Rig::new();
-    rig.refuse = Some("CREATE");
-    rig.apply("wg/g", "");
-    rig.apply("wg/twin", "name: g");
-    rig.settle();
-    rig.assert_problem("wg/twin", DependencyNotReady, &["left to WorkloadGroup g"]);
-}
-
-#[test]
-fn a_role_follows_its_members_and_yields_to_their_own_routing() {
-    let mut rig = Rig::new();
-    rig.by_hand("ar/x", "user: ann, queryTimeout: 9s");
-    rig.install(&[("ar/team", "role: team, queryTimeout: 1m")]);
-    rig.apply("ar/ann", "user: ann, queryTimeout: 2m");
-    assert_sent(rig.settle(), &["SET PROPERTY FOR 'ann' 'query_timeout'='120'"]);
-    assert_eq!((rig.problem("ar/team"), rig.claimed("ar/team")), (None, vec!["set/queryTimeout/bob".into()]));
-    rig.delete("ar/ann");
-    assert_sent(rig.settle(), &["SET PROPERTY FOR 'ann' 'query_timeout'='60'"]);
-    rig.set_member("team", "ann", false);
-    rig.set_member("team", "cy", true);
-    assert_sent(
-        rig.settle(),
-        &["SET PROPERTY FOR 'cy' 'query_timeout'='60'", "SET PROPERTY FOR 'ann' 'query_timeout'='9'"],
-    );
-}
-
-#[test]
-fn a_role_that_loses_one_member_to_another_role_goes_on_for_the_rest() {
-    let mut rig = Rig::new();
-    rig.install(&[("ar/team", "role: team, queryTimeout: 1m")]);
-    rig.apply("ar/crew", "role: crew, queryTimeout: 2m");
-    assert_sent(rig.settle(), &["SET PROPERTY FOR 'cy'"]);
-    rig.assert_problem("ar/crew", Conflict, &["user bob", "AccountRouting team"]);
-    rig.set_member("crew", "cy", false);
-    assert_sent(rig.settle(), &["SET PROPERTY FOR 'cy' 'query_timeout'='-1'"]);
 }
 
 #[test]
@@ -282,20 +206,6 @@ fn an_object_that_a_person_made_first_is_not_ours_even_if_it_is_equal() {
 }
 
 #[test]
-fn those_who_leave_a_role_are_restored_even_while_another_member_waits() {
-    let mut rig = Rig::new();
-    rig.install(&[("wg/g", ""), ("ar/team", "role: team, defaultGroupRef: {name: g}")]);
-    rig.by_hand("ar/x", "user: bob, resourceTags: [etl]");
-    rig.set_member("team", "ann", false);
-    assert_sent(rig.settle(), &["SET PROPERTY FOR 'ann' 'default_workload_group'='normal'"]);
-    rig.set_member("team", "bob", false);
-    Arc::make_mut(&mut rig.engine.accounts).roles.remove("team");
-    rig.engine.put(&crate::rig::slot("grant/g/team"), None);
-    assert_sent(rig.settle(), &["SET PROPERTY FOR 'bob' 'default_workload_group'='normal'"]);
-    rig.assert_problem("ar/team", AccountNotFound, &[]);
-}
-
-#[test]
 fn tags_stay_while_the_default_group_has_no_copy_where_the_user_would_go() {
     let mut rig = Rig::new();
     rig.install(&[("wg/g", "computeGroups: [etl]"), ("ar/ann", &format!("{TO_G}, resourceTags: [etl]"))]);
@@ -314,4 +224,25 @@ fn a_claim_stops_growing_before_it_outgrows_an_annotation() {
     let outcome = rig.plan().outcomes.remove(0);
     assert_eq!(outcome.problem.unwrap().reason, BudgetExceeded);
     assert!((180 << 10..=200 << 10).contains(&outcome.grown.unwrap().encode(&id("ar/team")).len()));
+}
+
+#[test]
+fn a_grant_that_was_there_is_used_and_not_claimed_even_if_sending_it_was_refused() {
+    let (mut rig, spec) = (Rig::new(), "user: ann, groupRefs: [{name: g}]");
+    rig.install(&[("wg/g", "")]);
+    rig.refuse = Some("GRANT");
+    rig.apply("ar/ann", spec);
+    rig.settle();
+    rig.by_hand("ar/x", spec);
+    let outcome = rig.plan().outcomes.pop().unwrap();
+    assert_eq!((outcome.problem, outcome.grown), (None, None));
+}
+
+#[test]
+fn what_a_predecessor_retains_is_not_undone_by_a_successor_that_leaves_it_out() {
+    let mut rig = Rig::new();
+    rig.install(&[("ar/old", "user: ann, queryTimeout: 1m, deletionPolicy: Retain")]);
+    rig.delete("ar/old");
+    rig.apply("ar/new", "user: ann");
+    assert_sent(rig.settle(), &[]);
 }

@@ -1,7 +1,8 @@
 //! The counts of rejections and queue time-outs. The stand-in for a real frontend's backend keeps no audit log.
 
 use anyhow::Context;
-use engine_sim::{Engine, Fault, Options};
+use engine_sim::{Engine, Fault, Options, Tls};
+use sluice_e2e::certificate::Authority;
 use sluice_e2e::sql::Session;
 use sluice_e2e::wait::eventually;
 use sluice_e2e::{WAREHOUSE, World, dialect, group, rule};
@@ -83,6 +84,19 @@ fn a_late_row_is_counted_and_a_full_queue_is_no_obstacle() {
 }
 
 #[test]
+fn rows_that_leave_the_window_hide_no_new_ones() {
+    let Some(world) = start("UTC") else { return };
+    world.operator().exports(&[(REJECTED, &[0])]);
+    let ann = world.engine.sign_in("ann");
+    // The zone moves the log's clock on.
+    for (count, zone) in (1..).zip(["UTC", "+00:20", "+00:40", "+01:00"]) {
+        world.engine.sql(&format!("SET GLOBAL time_zone = '{zone}'"));
+        fail(&ann, "closed", 1);
+        world.operator().exports(&[(OF_ANN[0], &[count])]);
+    }
+}
+
+#[test]
 fn a_log_that_cannot_be_read_is_unknown_until_it_can_and_holds_up_nothing() {
     let Some(world) = start("UTC") else { return };
     let (simulator, ann) = (world.engine.simulator(), world.engine.sign_in("ann"));
@@ -151,4 +165,17 @@ fn a_starrocks_frontend_that_is_down_has_no_count() {
     world.operator().exports(&[(timeouts, &[0, 0])]);
     world.engine.simulator().stop(1);
     world.operator().exports(&[(timeouts, &[0])]);
+}
+
+#[test]
+fn starrocks_is_not_asked_in_the_clear_where_tls_is_required() {
+    let server = Authority::new().unwrap().server(&["127.0.0.1"]).unwrap();
+    let tls = Some(Tls { certificate: server.certificate, key: server.key });
+    let Some(world) = World::simulated(Options { tls, ..Options::new(Engine::StarRocks3_5) }) else { return };
+    let timeouts = "sluice_frontend_queue_timeouts_total group=default_wg";
+    world.connect(OFTEN);
+    world.operator().exports(&[(timeouts, &[0])]);
+    world.connect(&format!("{OFTEN}, tls: {{insecureSkipVerify: true}}"));
+    eventually(|| world.operator().log().contains("requires TLS").then_some(()).context("the log does not say why"));
+    world.operator().exports(&[(timeouts, &[]), ("sluice_frontend_up", &[1])]);
 }

@@ -113,15 +113,21 @@ impl AuditLog {
         Self { target: target.clone(), release, connection: None, window: None, counters: Counters::default() }
     }
 
+    /// A load balancer may have closed the last one for being idle.
+    async fn connection(&mut self) -> Result<Connection, Problem> {
+        let session = sampler::session(self.release);
+        if let Some(mut kept) = self.connection.take()
+            && kept.query(&session).await.is_ok()
+        {
+            return Ok(kept);
+        }
+        let mut connection = Connection::open(&self.target).await?;
+        connection.query(&session).await?;
+        Ok(connection)
+    }
+
     async fn read(&mut self) -> Result<ByUser, Problem> {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => {
-                let mut connection = Connection::open(&self.target).await?;
-                connection.query(&sampler::session(self.release)).await?;
-                connection
-            }
-        };
+        let mut connection = self.connection().await?;
         let news = self.news(&mut connection).await;
         self.connection = (!news.as_ref().is_err_and(is_outage)).then_some(connection);
         Ok(self.counters.add(news?))

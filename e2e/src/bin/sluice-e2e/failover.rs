@@ -4,13 +4,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use engine_sim::Options;
+use engine_sim::{Options, Simulator};
 use serde_json::Value;
 use sluice_e2e::engine::{Engine, real_frontend};
 use sluice_e2e::namespace::{Namespace, manifest};
 use sluice_e2e::operator::{Operator, binary};
 use sluice_e2e::sandbox::Sandbox;
-use sluice_e2e::world::{ACCOUNT, connection};
+use sluice_e2e::world::{ACCOUNT, CREDENTIALS};
 use sluice_e2e::{cluster, group};
 
 use crate::load::{Load, Worker};
@@ -35,7 +35,8 @@ pub fn run(args: &Args) -> Result<()> {
     let sandbox = Sandbox::start()?;
     let lease = format!("--lease-duration={}s", args.lease);
     let replica = || Operator::spawn(&sandbox.operator_kubeconfig, &[&lease], "info");
-    let (mut leader, first) = (replica()?, engine()?);
+    let (mut leader, first) = (replica()?, Engine::simulate(Options::default())?);
+    first.add_administrator(ACCOUNT);
     let namespace = setting::connected(&sandbox, &first);
     let mut groups = Groups { load: Load::new(&namespace, Worker::Operator), edits: 1 };
     groups.load.create(&[groups.manifest(0)])?;
@@ -106,12 +107,13 @@ impl Groups {
     }
 }
 
-fn engine() -> Result<Engine> {
-    Engine::simulate(Options::default()).inspect(|engine| engine.add_administrator(ACCOUNT))
-}
-
-fn add_cluster(namespace: &Namespace, at: u32) -> Result<Engine> {
-    engine().inspect(|engine| drop(namespace.apply(cluster(&format!("c{at}")), &connection(engine))))
+/// With no proxy, so that 100 fit the usual limit of 1,024 open files.
+fn add_cluster(namespace: &Namespace, at: u32) -> Result<Simulator> {
+    let simulator = Simulator::start(Options::default())?;
+    Engine::attach(&simulator.address(0).to_string(), "root", "")?.add_administrator(ACCOUNT);
+    let endpoint = format!("endpoint: {{host: 127.0.0.1, port: {}}}", simulator.port());
+    namespace.apply(cluster(&format!("c{at}")), &format!("{endpoint}, credentialsSecretRef: {{name: {CREDENTIALS}}}"));
+    Ok(simulator)
 }
 
 fn print_row(label: &str, mut times: Vec<f64>) {

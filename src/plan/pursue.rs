@@ -213,7 +213,7 @@ impl Planner<'_, '_> {
     }
 
     pub(super) fn push(&mut self, owner: usize, change: Change, statements: Vec<Statement>, purpose: Purpose) {
-        let kind = |change: &Change, purpose| (change.slot.rank(), purpose == Purpose::Release);
+        let kind = |change: &Change, purpose| (change.slot.rank(), matches!(purpose, Purpose::Release));
         // Groups share budgets, and a replacement is a sequence.
         let alone = |change: &Change, purpose| {
             matches!(purpose, Purpose::Replace | Purpose::Open) || matches!(change.slot, Slot::Group { .. })

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use sluice_operator::{api::Reason::*, plan::Purpose};
+use sluice_operator::{
+    api::Reason::*,
+    model::{Settings, Value},
+    plan::Purpose,
+};
 
-use crate::rig::{Rig, assert_sent, id};
+use crate::rig::{Rig, assert_sent, id, slot};
 
 const GATE: &str = "groupRef: {name: g}, action: RejectBigQueries, overload: {bigQueryRows: 100}";
 const SWITCH: &str = "allQueries: true, action: RejectBigQueries, overload: {}";
@@ -140,6 +144,17 @@ fn a_gate_that_shares_its_limit_with_a_policy_opens_to_that_policys_limit() {
         rig.pass(&mut { usize::MAX });
         assert_eq!(rig.value("limit/BeScanRows/g", "BeScanRows").unwrap(), "900", "paused: {paused}");
         assert_eq!(rig.outcome("wp/shed").engaged, Some(false));
+    }
+}
+
+#[test]
+fn a_gate_lowers_a_limit_that_a_person_set_and_never_raises_it() {
+    for (theirs, engaged) in [(50, "50"), (900, "100")] {
+        let (mut rig, rows) = (Rig::on("starrocks-3.5"), "limit/BeScanRows/g");
+        rig.install(&[("wg/g", "cpuWeight: 1, maxConcurrency: 1"), ("wp/shed", GATE)]);
+        rig.engine.put(&slot(rows), Some(Settings::default().with("BeScanRows", Value::Count(theirs))));
+        engage(&mut rig);
+        assert_eq!(rig.value(rows, "BeScanRows").unwrap(), engaged);
     }
 }
 

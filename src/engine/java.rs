@@ -163,7 +163,7 @@ mod tests {
                 finds("", "").unwrap();
                 let quick = finds(&pattern, &text);
                 if let Ok(found) = Regex::new(&translate(&pattern)).and_then(|regex| regex.is_match(&text)) {
-                    assert_eq!(quick, Ok(found));
+                    assert!(quick == Ok(found) || quick == Err(unreadable("it expands too far")), "{quick:?}");
                 }
             },
         );

@@ -79,7 +79,11 @@ impl fmt::Display for Value {
                 let (unit, size) = TIME_UNITS.iter().find(whole).unwrap_or(&("s", 1000));
                 write!(f, "{}{unit}", millis / size)
             }
-            Self::Percent(parts) => write!(f, "{}%", *parts as f64 / Self::PERCENT as f64),
+            Self::Percent(parts) => {
+                let (sign, whole) = (if *parts < 0 { "-" } else { "" }, (parts / Self::PERCENT).abs());
+                let fraction = format!(".{:04}", (parts % Self::PERCENT).abs());
+                write!(f, "{sign}{whole}{}%", fraction.trim_end_matches(['0', '.']))
+            }
             Self::Flag(flag) => write!(f, "{flag}"),
             Self::Text(text) if text.is_empty() => f.write_str("unset"),
             Self::Text(text) => f.write_str(text),

@@ -109,7 +109,7 @@ impl Store {
         if old.as_ref().is_none_or(|old| old.user() != entry.user()) {
             old.inspect(|old| members.unindex(old));
             if let Some(user) = entry.user() {
-                members.by_user.entry(user.clone()).or_default().push(id.clone());
+                members.by_user.entry(user.clone()).or_insert_with(|| Vec::with_capacity(1)).push(id.clone());
             }
         }
         members.entries.insert(id.clone(), entry);

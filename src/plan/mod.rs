@@ -24,6 +24,7 @@ mod samples;
 mod sharing;
 
 use std::{
+    borrow::Cow,
     cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -153,7 +154,7 @@ pub fn plan(resources: &[&Resource], snapshot: Result<&Snapshot, &Problem>, circ
     let mut plan = Plan::default();
     match snapshot {
         Ok(snapshot) => {
-            let (world, pools) = (snapshot.clone(), Pools::new(snapshot));
+            let (world, pools) = (Cow::Borrowed(snapshot), Pools::new(snapshot));
             let mut planner = Planner {
                 ledger: &mut ledger,
                 snapshot,
@@ -181,7 +182,7 @@ struct Planner<'a, 'b> {
     /// The engine as it was read.
     snapshot: &'a Snapshot,
     /// The engine as it will be after the steps so far.
-    world: Snapshot,
+    world: Cow<'a, Snapshot>,
     pools: Pools,
     bound: OnceCell<BTreeMap<Name, Vec<User>>>,
     plan: &'b mut Plan,

@@ -58,6 +58,7 @@ impl Ledger<'_> {
         wants.slots.sort_by(|a, b| a.slot.cmp(&b.slot));
         wants.slots.dedup_by(|a, b| a.slot == b.slot);
         (self.entries[at].caveat, self.entries[at].remarks) = (wants.caveat, wants.notes);
+        wants.slots.iter_mut().for_each(|want| want.needs.shrink_to_fit());
         // Collecting by value would keep the larger buffer, for every resource at once.
         self.entries[at].wants = Some(wants.slots.drain(..).map(Arc::new).collect());
         Ok(())

@@ -209,7 +209,7 @@ impl Planner<'_, '_> {
     pub(super) fn play(&mut self, change: &Change) {
         let after = change.to.as_ref().map(|to| change.from.clone().unwrap_or_default().overlaid(to));
         self.pools.update(&*self.snapshot.dialect, &change.slot, change.from.as_ref(), after.as_ref());
-        self.world.put(&change.slot, after);
+        self.world.to_mut().put(&change.slot, after);
     }
 
     pub(super) fn push(&mut self, owner: usize, change: Change, statements: Vec<Statement>, purpose: Purpose) {

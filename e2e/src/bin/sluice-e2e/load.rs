@@ -44,16 +44,19 @@ fn key(object: &Value) -> (String, String) {
     (text(&object["kind"]), text(&object["metadata"]["name"]))
 }
 
-async fn follow(api: Api<DynamicObject>, seen: watch::Sender<Seen>) {
+async fn follow(kind: &str, api: Api<DynamicObject>, seen: watch::Sender<Seen>) {
     let mut events = watcher(api, Default::default()).boxed();
-    while let Some(Ok(event)) = events.next().await {
+    while let Some(event) = events.next().await {
+        // After an error the watcher lists or watches again.
+        let Ok(event) = event else { continue };
         seen.send_modify(|seen| match event {
             Event::Apply(object) | Event::InitApply(object) => {
                 let (generation, object) = (object.metadata.generation, Object::from(object));
                 seen.insert(key(&object), generation.filter(|_| object.is_ready()));
             }
             Event::Delete(object) => drop(seen.remove(&key(&Object::from(object)))),
-            Event::Init | Event::InitDone => {}
+            Event::Init => seen.retain(|(of, _), _| of != kind),
+            Event::InitDone => {}
         });
     }
 }
@@ -62,8 +65,8 @@ impl Load {
     pub fn new(namespace: &Namespace, worker: Worker) -> Self {
         let apis = BTreeMap::from(Kind::ALL.map(|kind| (kind.name, namespace.api(kind))));
         let ((sender, seen), mut watches) = (watch::channel(Seen::new()), JoinSet::new());
-        for api in apis.values() {
-            watches.spawn_on(follow(api.clone(), sender.clone()), RUNTIME.handle());
+        for (kind, api) in &apis {
+            watches.spawn_on(follow(kind, api.clone(), sender.clone()), RUNTIME.handle());
         }
         Self { apis, worker, seen, _watches: watches }
     }

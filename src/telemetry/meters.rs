@@ -1,13 +1,16 @@
 //! What the process counts as it works.
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
 use axum::http::Response;
 use prometheus::{
     Histogram, IntCounterVec, IntGaugeVec, exponential_buckets, register_histogram, register_int_counter_vec,
     register_int_gauge_vec,
 };
-use tower::{BoxError, util::MapResultLayer};
+use tower::{
+    BoxError,
+    util::{MapFutureLayer, MapResultLayer},
+};
 
 use crate::{api::Kind, model::Id};
 
@@ -22,6 +25,9 @@ pub struct Meters {
 
 /// The code of a request that got no reply.
 const NO_REPLY: &str = "none";
+/// For the head of a reply. The client retries a 429, 503 or 504 for minutes, or for as long as `Retry-After` says, and
+/// a watcher sets no limit on a list.
+const API_DEADLINE: Duration = Duration::from_secs(20);
 
 impl Meters {
     fn register() -> prometheus::Result<Self> {
@@ -56,13 +62,17 @@ impl Meters {
     }
 }
 
-/// A client whose failed requests are counted.
+/// A client whose requests have a deadline, and are counted if they fail.
 pub fn counting_client(config: kube::Config) -> kube::Result<kube::Client> {
+    let deadline = MapFutureLayer::new(|reply| async {
+        let reply = tokio::time::timeout(API_DEADLINE, reply).await;
+        reply.unwrap_or_else(|_| Err(BoxError::from("the API server did not answer in time, or throttles")))
+    });
     let count = MapResultLayer::new(|reply: Result<Response<_>, BoxError>| {
         METERS.api_reply(reply.as_ref().ok().map(|reply| reply.status().as_u16()));
         reply
     });
-    Ok(kube::client::ClientBuilder::try_from(config)?.with_layer(&count).build())
+    Ok(kube::client::ClientBuilder::try_from(config)?.with_layer(&deadline).with_layer(&count).build())
 }
 
 /// One cluster's counters. They start at 0, so that a rate sees the first repair, and vanish when this is dropped.

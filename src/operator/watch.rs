@@ -64,6 +64,8 @@ async fn follow(api: Api<Object>, kind: Kind, namespace: Option<String>, store: 
                 std::mem::take(&mut listed).into_iter().for_each(|entry| store.put(entry, Source::List));
                 listing.take();
             }
+            // Routine after the API server has restarted. The watcher lists again.
+            Err(watcher::Error::WatchError(status)) if status.code == 410 => tokio::time::sleep(RETRY / 10).await,
             Err(error) => {
                 tracing::warn!(%kind, %error, "cannot watch; check that the CRDs are installed and that RBAC allows it");
                 tokio::time::sleep(RETRY).await;

@@ -103,7 +103,11 @@ impl Kubernetes {
             }
         };
         match reply {
-            Ok(object) => Ok(self.remember(object, Source::Reply)),
+            Ok(object) => {
+                let patched = Arc::new(Entry::new(object));
+                self.store.put(patched.clone(), Source::Reply);
+                Ok(patched)
+            }
             Err(Failure::Outdated) => {
                 self.refresh(entry).await?;
                 self.store.revisit(entry);
@@ -142,13 +146,13 @@ impl Kubernetes {
         if matches!(reply, Err(Failure::Outdated)) {
             self.store.remove(&entry.cluster, entry.id(), &entry.uid);
         }
-        Ok(self.remember(reply?, Source::Reread(&entry.version)))
-    }
-
-    fn remember(&self, object: Object, source: Source) -> Arc<Entry> {
-        let entry = Arc::new(Entry::new(object));
-        self.store.put(entry.clone(), source);
-        entry
+        let live = Arc::new(Entry::new(reply?));
+        // Only the watch is sure to tell of a renamed resource's successor before it tells of the deletion.
+        if self.store.lacks_deletion(&live) {
+            return Err(Failure::Api("it is being deleted, and the watch is late".into()));
+        }
+        self.store.put(live.clone(), Source::Reread(&entry.version));
+        Ok(live)
     }
 
     /// Posts an Event of its own each time, since merged ones would show an old note. A failure stops nothing.

@@ -115,6 +115,12 @@ impl Store {
         members.entries.insert(id.clone(), entry);
     }
 
+    /// Whether an object is terminating, and the stored version is not.
+    pub fn lacks_deletion(&self, live: &Entry) -> bool {
+        let known = self.lock().get(&live.cluster).and_then(|members| members.entries.get(live.id()).cloned());
+        live.is_terminating() && known.is_some_and(|known| !known.is_terminating())
+    }
+
     /// Forgets an object, unless the name has a successor already.
     pub fn remove(&self, cluster: &Id, id: &Id, uid: &str) {
         if let Some(members) = self.lock().get_mut(cluster)

@@ -16,8 +16,10 @@ use serde_json::{Value, json};
 use crate::certificate::Authority;
 use crate::process::{Process, Scratch, free_addresses};
 use crate::tools::{API_SERVER, CONTROLLER_MANAGER, ETCD, Tool};
-use crate::wait::poll;
+use crate::wait::{eventually, poll};
 use crate::{RUNTIME, audit};
+
+const API_SERVER_LOG: &str = "kube-apiserver.log";
 
 #[derive(Default)]
 pub struct Options<'a> {
@@ -35,8 +37,9 @@ pub struct ControlPlane {
     /// Signed the server's certificate, and is trusted for clients'.
     pub authority: Authority,
     pub api_server: Process,
+    api_server_command: Command,
     controllers: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
     /// Holds `ca.crt`, `admin.crt`, `admin.key` and the logs.
     pub files: Scratch,
 }
@@ -57,7 +60,7 @@ impl ControlPlane {
             "client-key": files.write("admin.key", admin.key)?,
         });
 
-        let (mut etcd, mut api_server) = (ETCD.command()?, API_SERVER.command()?);
+        let (mut etcd, mut api_server_command) = (ETCD.command()?, API_SERVER.command()?);
         let [store, peer, address] = free_addresses()?;
         etcd.current_dir(files.path("")).args([
             format!("--listen-client-urls=http://{store}"),
@@ -67,7 +70,7 @@ impl ControlPlane {
             format!("--initial-cluster=default=http://{peer}"),
         ]);
         let etcd = Process::spawn(&mut etcd, &files.path("etcd.log"))?;
-        api_server
+        api_server_command
             .current_dir(files.path(""))
             .args([format!("--etcd-servers=http://{store}"), format!("--secure-port={}", address.port())])
             .args([
@@ -88,21 +91,35 @@ impl ControlPlane {
                 "--audit-log-maxsize=10000",
             ])
             .args(options.flags);
-        let api_server = Process::spawn(&mut api_server, &files.path("kube-apiserver.log"))?;
+        let api_server = Process::spawn(&mut api_server_command, &files.path(API_SERVER_LOG))?;
 
         let kubeconfig = files.write("kubeconfig", kubeconfig(&files, address, &user, "default"))?;
-        let client = connect(&kubeconfig)?;
+        let (client, controllers) = (connect(&kubeconfig)?, None);
+        let started =
+            Self { client, kubeconfig, address, authority, api_server, api_server_command, controllers, etcd, files };
+        started.wait_until_served()?;
+        Ok(started)
+    }
+
+    fn wait_until_served(&self) -> Result<()> {
+        let ended = || [&self.etcd, &self.api_server].into_iter().find(|process| process.exit_status().is_some());
         poll(Duration::from_secs(180), || {
-            if [&etcd, &api_server].iter().all(|process| process.exit_status().is_none()) {
-                RUNTIME.block_on(client.request_text(Request::new("/readyz").list(&Default::default())?))?;
+            if ended().is_none() {
+                RUNTIME.block_on(self.client.request_text(Request::new("/readyz").list(&Default::default())?))?;
             }
             Ok(())
         })
-        .with_context(|| format!("the API server does not answer:\n{}", api_server.log()))?;
-        if let Some(ended) = [&etcd, &api_server].into_iter().find(|process| process.exit_status().is_some()) {
-            bail!("the control plane did not start:\n{}", ended.log());
-        }
-        Ok(Self { client, kubeconfig, address, authority, api_server, controllers: None, _etcd: etcd, files })
+        .with_context(|| format!("the API server does not answer:\n{}", self.api_server.log()))?;
+        ended().map_or(Ok(()), |ended| bail!("the control plane did not start:\n{}", ended.log()))
+    }
+
+    /// Kills the API server, calls `meanwhile`, and starts it again on the same port and the same etcd.
+    pub fn restart_api_server(&mut self, meanwhile: impl FnOnce()) -> Result<()> {
+        self.api_server.signal("KILL")?;
+        eventually(|| self.api_server.exit_status().context("the API server lives on"));
+        meanwhile();
+        self.api_server = Process::spawn(&mut self.api_server_command, &self.files.path(API_SERVER_LOG))?;
+        self.wait_until_served()
     }
 
     /// Starts what empties a deleted namespace, finishes a foreground deletion and makes default service accounts.

@@ -13,16 +13,22 @@ thread_local!(static PRESENT: Cell<Engine> = const { Cell::new(Engine::Doris4) }
 
 /// Runs a test on a dialect. A real frontend of another release skips it.
 pub fn on(engine: Engine, test: fn()) {
-    let before = PRESENT.replace(engine);
     let version = |address: String| {
         let rows = Session::connect(&address, "root", "")?.query("SHOW VARIABLES LIKE 'version_comment'")?;
         anyhow::Ok(rows[0]["Value"].to_lowercase())
     };
-    match real_frontend().map(|address| version(address).or_fail()) {
+    within(engine, || match real_frontend().map(|address| version(address).or_fail()) {
         Some(version) if !version.contains(&name()) => skip("the frontend is of another release"),
         _ => test(),
-    }
+    });
+}
+
+/// Does something on a dialect, whatever frontend the tests are to use.
+pub fn within<T>(engine: Engine, action: impl FnOnce() -> T) -> T {
+    let before = PRESENT.replace(engine);
+    let result = action();
     PRESENT.set(before);
+    result
 }
 
 /// Doris 4.x, outside [`on`].

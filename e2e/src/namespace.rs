@@ -138,8 +138,12 @@ impl<'a> Namespace<'a> {
     /// Every resource of the five kinds.
     #[track_caller]
     pub fn objects(&self) -> Vec<Object> {
-        let lists = Kind::ALL.map(|kind| RUNTIME.block_on(self.api(kind).list(&ListParams::default())).or_fail());
-        lists.into_iter().flatten().map(Object::from).collect()
+        Kind::ALL.into_iter().flat_map(|kind| self.list(kind)).collect()
+    }
+
+    #[track_caller]
+    pub fn list(&self, kind: Kind) -> Vec<Object> {
+        RUNTIME.block_on(self.api(kind).list(&ListParams::default())).or_fail().into_iter().map(Object::from).collect()
     }
 
     /// Asks for a deletion, and does not wait.

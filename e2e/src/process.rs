@@ -113,10 +113,25 @@ impl Process {
 
     /// The highest resident set size so far, in bytes. Linux only.
     pub fn peak_memory(&self) -> Result<u64> {
+        self.size("VmHWM:")
+    }
+
+    /// The resident bytes that no file backs. Linux only.
+    pub fn own_memory(&self) -> Result<u64> {
+        self.size("RssAnon:")
+    }
+
+    fn size(&self, field: &str) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
-        let line =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM in /proc/PID/status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let line = line.with_context(|| format!("no {field} in /proc/PID/status"))?;
         Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
+    }
+
+    /// What each open descriptor stands for, such as `socket:[1234]`. Linux only.
+    pub fn descriptors(&self) -> Result<Vec<String>> {
+        let targets = fs::read_dir(format!("/proc/{}/fd", self.pid))?.flatten().flat_map(|it| fs::read_link(it.path()));
+        Ok(targets.map(|target| target.display().to_string()).collect())
     }
 }
 

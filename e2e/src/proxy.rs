@@ -1,9 +1,9 @@
 //! Stands between the operator and an engine, real or simulated, to record statements and to cause faults.
 //! TLS passes through unread.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -28,13 +28,32 @@ pub enum Fault {
     LoseReply,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    /// The server has not seen the request.
+    Before,
+    /// The server has answered, and the client has not seen that.
+    After,
+}
+
+/// Hears of each statement, or of each HTTP request as `METHOD PATH`. The connection breaks if it returns false.
+pub type Hook = Arc<dyn Fn(&str, Moment) -> bool + Send + Sync>;
+
+/// Whether a statement or an HTTP request is meant to change something.
+pub fn is_write(request: &str) -> bool {
+    let begins = |verbs: &[&str]| verbs.iter().any(|verb| request.starts_with(verb));
+    begins(&["SET PROPERTY", "SET GLOBAL"]) || !begins(&["SHOW ", "ADMIN SHOW ", "SELECT ", "SYNC", "SET ", "GET "])
+}
+
 #[derive(Default)]
 struct State {
     statements: Vec<String>,
     /// How many of them came on a connection of the sampler.
     sampled: usize,
     faults: Vec<(String, Fault)>,
-    connections: Vec<TcpStream>,
+    hook: Option<Hook>,
+    /// The open ones, by their number.
+    connections: BTreeMap<usize, TcpStream>,
     accepted: usize,
     cut: bool,
     closed: bool,
@@ -54,7 +73,7 @@ impl Proxy {
             for client in listener.incoming().flatten().take_while(|_| !state.lock().unwrap().closed) {
                 let (engine, state) = (engine.clone(), state.clone());
                 thread::spawn(move || {
-                    let _ = relay(&client, &engine, &state);
+                    let _ = admit(&client, &engine, &state);
                     let _ = client.shutdown(Shutdown::Both);
                 });
             }
@@ -93,11 +112,15 @@ impl Proxy {
         self.state.lock().unwrap().faults.push((text.into(), fault));
     }
 
+    pub fn set_hook(&self, hook: Hook) {
+        self.state.lock().unwrap().hook = Some(hook);
+    }
+
     /// Breaks every connection, and each new one until [`heal`](Self::heal).
     pub fn cut(&self) {
         let mut state = self.state.lock().unwrap();
         state.cut = true;
-        for connection in state.connections.drain(..) {
+        for connection in state.connections.values() {
             let _ = connection.shutdown(Shutdown::Both);
         }
     }
@@ -118,45 +141,60 @@ impl Drop for Proxy {
     }
 }
 
-/// Whether a statement is meant to change the engine.
-pub fn is_write(sql: &str) -> bool {
-    let reads = ["SHOW ", "ADMIN SHOW ", "SELECT ", "SYNC"].iter().any(|verb| sql.starts_with(verb));
-    let sets_session = sql.starts_with("SET ") && !sql.starts_with("SET PROPERTY") && !sql.starts_with("SET GLOBAL");
-    !reads && !sets_session
-}
+/// The statement that the engine has yet to answer, and whether that reply is to be lost.
+type Pending = Mutex<Option<(String, bool)>>;
 
-fn relay(client: &TcpStream, engine: &str, state: &Mutex<State>) -> io::Result<()> {
-    {
+fn admit(client: &TcpStream, engine: &str, state: &Mutex<State>) -> io::Result<()> {
+    let number = {
         let mut state = state.lock().unwrap();
         if state.cut {
             return Ok(());
         }
+        let number = state.accepted;
         state.accepted += 1;
-        state.connections.push(client.try_clone()?);
-    }
+        state.connections.insert(number, client.try_clone()?);
+        number
+    };
+    let result = relay(client, engine, state);
+    state.lock().unwrap().connections.remove(&number);
+    result
+}
+
+fn relay(client: &TcpStream, engine: &str, state: &Mutex<State>) -> io::Result<()> {
     let server = TcpStream::connect(engine)?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let lose_reply = AtomicBool::new(false);
+    let pending = Pending::default();
     thread::scope(|scope| {
         scope.spawn(|| {
-            let _ = forward_replies(&server, client, &lose_reply);
+            let _ = forward_replies(client, &server, state, &pending);
             let _ = client.shutdown(Shutdown::Both);
         });
-        let result = forward_commands(client, &server, state, &lose_reply);
+        let result = forward_commands(client, &server, state, &pending);
         let _ = server.shutdown(Shutdown::Write);
         result
     })
 }
 
-fn forward_replies(mut server: &TcpStream, mut client: &TcpStream, lose_reply: &AtomicBool) -> io::Result<()> {
-    let mut buffer = [0; 16 << 10];
+fn passes(state: &Mutex<State>, sql: &str, moment: Moment) -> bool {
+    let hook = state.lock().unwrap().hook.clone();
+    hook.is_none_or(|hook| hook(sql, moment))
+}
+
+fn forward_replies(
+    mut client: &TcpStream,
+    mut server: &TcpStream,
+    state: &Mutex<State>,
+    pending: &Pending,
+) -> io::Result<()> {
+    let mut buffer = [0; 8192];
     loop {
-        let count = server.read(&mut buffer)?;
-        if count == 0 || lose_reply.load(Ordering::SeqCst) {
+        let length = server.read(&mut buffer)?;
+        let answered = pending.lock().unwrap().take();
+        if length == 0 || answered.is_some_and(|(sql, is_lost)| is_lost || !passes(state, &sql, Moment::After)) {
             return Ok(());
         }
-        client.write_all(&buffer[..count])?;
+        client.write_all(&buffer[..length])?;
     }
 }
 
@@ -164,7 +202,7 @@ fn forward_commands(
     mut client: &TcpStream,
     mut server: &TcpStream,
     state: &Mutex<State>,
-    lose_reply: &AtomicBool,
+    pending: &Pending,
 ) -> io::Result<()> {
     let greeting = read_packet(client)?;
     server.write_all(&greeting)?;
@@ -174,30 +212,32 @@ fn forward_commands(
     let mut is_sampler = false;
     loop {
         let packet = read_packet(client)?;
-        let fault = if let [_, _, _, 0, COM_QUERY, sql @ ..] = &packet[..] {
-            let sql = String::from_utf8_lossy(sql).into_owned();
+        let [_, _, _, 0, COM_QUERY, sql @ ..] = &packet[..] else {
+            server.write_all(&packet)?;
+            continue;
+        };
+        let sql = String::from_utf8_lossy(sql).into_owned();
+        if !passes(state, &sql, Moment::Before) {
+            return client.shutdown(Shutdown::Both);
+        }
+        let fault = {
             let mut state = state.lock().unwrap();
-            let fault = state.faults.iter().find(|(text, _)| sql.contains(text)).map(|&(_, fault)| fault);
             is_sampler |= sql.starts_with(SAMPLER);
             state.sampled += usize::from(is_sampler);
-            state.statements.push(sql);
-            fault
-        } else {
-            None
+            state.statements.push(sql.clone());
+            state.faults.iter().find(|(text, _)| sql.contains(text)).map(|&(_, fault)| fault)
         };
         match fault {
-            None => server.write_all(&packet)?,
+            None | Some(Fault::LoseReply) => {
+                *pending.lock().unwrap() = Some((sql, fault.is_some()));
+                server.write_all(&packet)?;
+            }
             Some(Fault::Reject(message)) => {
                 let error = b"\xff\x51\x04#HY000errCode = 2, detailMessage = ";
                 reply(client, &[error, message.as_bytes()].concat())?;
             }
             Some(Fault::Ignore) => reply(client, &[0, 0, 0, 2, 0, 0, 0])?,
             Some(Fault::Hang) => {}
-            Some(Fault::LoseReply) => {
-                // The client must not hear of the break, and read the engine again, before the statement has run.
-                lose_reply.store(true, Ordering::SeqCst);
-                server.write_all(&packet)?;
-            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Black-box tests of the operator. They are one program, so that they share one control plane.
 
+mod api_server;
 mod argocd;
 mod benchmark;
 mod chart;
@@ -16,6 +17,7 @@ mod helm;
 mod kustomize;
 mod kylin;
 mod lifecycle;
+mod matrix;
 mod meddling;
 mod metrics;
 mod monitoring;

@@ -1,14 +1,16 @@
-//! The demo and the benchmarks, each behind a Cargo alias.
+//! The demo, the benchmarks and the long runs with faults, each behind a Cargo alias.
 
 mod commands;
 mod demo;
 mod failover;
+mod faults;
 mod load;
 mod mix;
 mod pods;
 mod sampling;
 mod scale;
 mod setting;
+mod soak;
 mod surge;
 mod targets;
 
@@ -34,6 +36,10 @@ enum Command {
     Commands(commands::Args),
     /// Compare the overload gate with no limits and a static queue, in a surge of big queries
     Surge(surge::Args),
+    /// Cause each fault at each write, on each simulated engine
+    Faults(faults::Args),
+    /// Give one operator random edits and faults for a long time, and watch it for leaks
+    Soak(soak::Args),
 }
 
 fn main() -> Result<()> {
@@ -42,6 +48,8 @@ fn main() -> Result<()> {
         Command::Scale(args) => scale::run(&args),
         Command::Pods(args) => pods::run(&args),
         Command::Failover(args) => failover::run(&args),
+        Command::Faults(args) => faults::run(&args),
+        Command::Soak(args) => soak::run(&args),
         Command::Sampling(args) => sampling::run(&args),
         Command::Commands(args) => commands::run(&args),
         Command::Surge(args) => surge::run(&args),

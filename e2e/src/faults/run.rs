@@ -1,0 +1,303 @@
+//! One life of the resources, with a site and an operator of its own, and at most one fault in each phase.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::scenario::{Dialect, Resource};
+use super::site::{Facts, Site, compare};
+use crate::RUNTIME;
+use crate::http_proxy::HttpProxy;
+use crate::operator::Operator;
+use crate::proxy::{Hook, Moment, is_write};
+use crate::sandbox::Sandbox;
+use crate::wait::eventually;
+
+/// An operator that has sent nothing for so long has probably done what it can. A wrong guess costs only time, or ends
+/// a fault early.
+const LULL: Duration = Duration::from_millis(60);
+/// Between stale events, so that the operator can act on each.
+const PACE: Duration = Duration::from_millis(10);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Phase {
+    Install,
+    Edit,
+    Rename,
+    Delete,
+}
+
+pub const PHASES: [Phase; 4] = [Phase::Install, Phase::Edit, Phase::Rename, Phase::Delete];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    KillBefore,
+    KillAfter,
+    LostReply,
+    /// Watches stop, and deliver their events only when the operator has gone on without them.
+    StaleEvents,
+    /// Watches stop likewise, and expire.
+    MissedEvents,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Channel {
+    Engine,
+    Api,
+    /// Not the operator's write. Only its own watch can fail to tell of it.
+    User,
+}
+
+/// What tells a write from the others of its phase, in any run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub channel: Channel,
+    pub text: String,
+    /// How many came before it with the same text.
+    pub repeat: usize,
+}
+
+/// How a phase ended.
+pub struct Ending {
+    pub engine: Facts,
+    pub api: Facts,
+    pub writes: Vec<Write>,
+    /// Whether its fault took place. A status that is only passing is not written in every run.
+    pub struck: bool,
+}
+
+/// What the hooks of the proxies share with the run.
+struct Scene {
+    operator: Option<Arc<Operator>>,
+    log: String,
+    writes: Vec<Write>,
+    /// Until it has taken place.
+    fault: Option<(Write, Mishap)>,
+    last_request: Instant,
+}
+
+pub struct Run {
+    site: Site,
+    api: Arc<HttpProxy>,
+    kubeconfig: PathBuf,
+    scene: Arc<Mutex<Scene>>,
+}
+
+impl Scene {
+    /// Words with the engine's ids or the site's number are left out.
+    fn identify(&self, channel: Channel, request: &str) -> Write {
+        let has_ids = channel == Channel::Api || removes(request);
+        let is_kept = |word: &&str| !(has_ids && word.contains(char::is_numeric));
+        let text = request.split_inclusive([' ', '/']).filter(is_kept).collect();
+        Write { channel, repeat: self.writes.iter().filter(|write| write.text == text).count(), text }
+    }
+
+    fn meet(&mut self, write: Write, moment: Moment, api: &HttpProxy) -> bool {
+        let due = |mishap| {
+            if matches!(mishap, Mishap::KillAfter | Mishap::LostReply) { Moment::After } else { Moment::Before }
+        };
+        let mishap = self.fault.take_if(|(at, mishap)| *at == write && due(*mishap) == moment).map(|fault| fault.1);
+        self.writes.extend((moment == Moment::After).then_some(write));
+        match mishap {
+            Some(Mishap::KillBefore | Mishap::KillAfter) => self.kill(),
+            Some(Mishap::StaleEvents | Mishap::MissedEvents) => api.hold_events(""),
+            Some(Mishap::LostReply) | None => {}
+        }
+        matches!(mishap, None | Some(Mishap::StaleEvents | Mishap::MissedEvents))
+    }
+
+    fn kill(&mut self) {
+        self.log.extend(self.operator.take().map(|operator| operator.log() + "--- killed\n"));
+    }
+}
+
+/// Whether a request takes something out of an engine.
+pub fn removes(request: &str) -> bool {
+    request.split([' ', '/']).any(|word| ["DROP", "REVOKE", "DELETE", "deletion"].contains(&word))
+}
+
+impl Run {
+    pub fn start(dialect: Dialect) -> Result<Self> {
+        let (api, kubeconfig) = HttpProxy::before_api_server(&Sandbox::shared().operator_kubeconfig)?;
+        let (operator, log, writes, fault) = Default::default();
+        let scene = Arc::new(Mutex::new(Scene { operator, log, writes, fault, last_request: Instant::now() }));
+        let api = Arc::new(api);
+        let hook = |channel| -> Hook {
+            let (scene, api) = (scene.clone(), Arc::downgrade(&api));
+            Arc::new(move |request, moment| {
+                let mut scene = scene.lock().unwrap();
+                scene.last_request = Instant::now();
+                !is_write(request) || {
+                    let write = scene.identify(channel, request);
+                    api.upgrade().is_some_and(|api| scene.meet(write, moment, &api))
+                }
+            })
+        };
+        api.set_hook(hook(Channel::Api));
+        let run = Self { site: Site::start(dialect, hook(Channel::Engine))?, api, kubeconfig, scene };
+        run.keep_operator()?;
+        Ok(run)
+    }
+
+    pub fn engine_facts(&self) -> Facts {
+        self.site.engine_facts()
+    }
+
+    pub fn log(&self) -> String {
+        let mut scene = self.scene.lock().unwrap();
+        scene.kill();
+        scene.log.clone()
+    }
+
+    /// Goes through a phase, until it is in the `expected` state or, with none, has settled.
+    pub fn play(&self, phase: Phase, fault: Option<(Write, Mishap)>, expected: Option<&Ending>) -> Result<Ending> {
+        let mishap = fault.as_ref().map(|(_, mishap)| *mishap);
+        // The operator learns of the whole change at once, so that it makes much the same writes in each run.
+        self.api.hold_events("");
+        {
+            let mut scene = self.scene.lock().unwrap();
+            (scene.writes, scene.fault) = (Vec::new(), fault);
+        }
+        let late = self.change(phase, if expected.is_some() { "10s" } else { "1s" })?;
+        self.wait_for_lull()?;
+        match late {
+            Some(uid) => self.api.hold_events(&uid),
+            None => self.api.release_events(Duration::ZERO),
+        }
+        let (began, mut struck) = (Instant::now(), false);
+        loop {
+            self.wait_for_lull()?;
+            if !struck && self.scene.lock().unwrap().fault.is_none() {
+                struck = true;
+                match mishap {
+                    Some(Mishap::StaleEvents) => self.api.release_events(PACE),
+                    Some(Mishap::MissedEvents) => self.api.expire_watches(),
+                    _ => {}
+                }
+                self.wait_for_lull()?;
+            }
+            let (looked, written) = (Instant::now(), self.scene.lock().unwrap().writes.len());
+            match self.look(expected) {
+                Ok((engine, api)) => {
+                    let mut scene = self.scene.lock().unwrap();
+                    // A fault that struck during the look has yet to be seen through.
+                    if struck || scene.fault.take().is_some() {
+                        return Ok(Ending { engine, api, writes: scene.writes.clone(), struck });
+                    }
+                }
+                Err(error) if began.elapsed() > PATIENCE => return Err(error),
+                Err(_) => {
+                    // A look costs more than a write, and seldom finds anything new without one.
+                    let is_idle = |scene: &Scene| scene.writes.len() == written && scene.operator.is_some();
+                    while is_idle(&self.scene.lock().unwrap()) && looked.elapsed() < 50 * LULL {
+                        sleep(LULL);
+                    }
+                }
+            }
+        }
+    }
+
+    fn look(&self, expected: Option<&Ending>) -> Result<(Facts, Facts)> {
+        if expected.is_none() && !self.site.settled()?.is_empty() {
+            self.wait_for_resync();
+        }
+        let api = self.site.api_facts(&self.site.settled()?);
+        expected.map_or(Ok(()), |expected| compare(&api, &expected.api))?;
+        let engine = self.site.engine_facts();
+        expected.map_or(Ok(()), |expected| compare(&engine, &expected.engine))?;
+        Ok((engine, api))
+    }
+
+    /// Waits until a pass that began after this call has ended.
+    fn wait_for_resync(&self) {
+        let operator = self.scene.lock().unwrap().operator.clone().expect("only a fault kills it");
+        let passes = || operator.scrape().values("sluice_pass_duration_seconds_count")[0];
+        let wanted = passes() + 2.0;
+        eventually(|| (passes() >= wanted).then_some(()).context("the operator does not resync"));
+    }
+
+    /// Makes the user's writes, and returns the uid of the resource whose event is to be late.
+    fn change(&self, phase: Phase, resync: &str) -> Result<Option<String>> {
+        let (site, dialect) = (&self.site, self.site.dialect);
+        // Doris 2.0 can only wait a drain out, and a gate needs samples.
+        let samples = if dialect == Dialect::Kylin { "2s" } else { "1h" };
+        let fields =
+            format!("resyncInterval: {resync}, drainTimeout: 0s, rejectionInterval: 0s, sampleInterval: {samples}");
+        let with_cluster = |suffix, edited| -> Vec<Resource> {
+            [site.cluster(edited, &fields)].into_iter().chain(dialect.resources(suffix, edited)).collect()
+        };
+        let (applied, deleted) = match phase {
+            Phase::Install => (with_cluster("", false), Vec::new()),
+            Phase::Edit => {
+                let versions = with_cluster("", false).into_iter().zip(with_cluster("", true));
+                (versions.filter(|(old, new)| old.spec != new.spec).map(|(_, new)| new).collect(), Vec::new())
+            }
+            Phase::Rename => {
+                let versions = dialect.resources("-new", true).into_iter().zip(dialect.resources("", true));
+                versions.filter(|(new, old)| new.name != old.name).unzip()
+            }
+            Phase::Delete => (Vec::new(), with_cluster("-new", true)),
+        };
+        let mut late = None;
+        for (verb, resource) in applied.iter().map(|it| ("apply", it)).chain(deleted.iter().map(|it| ("delete", it))) {
+            let uid = if verb == "apply" {
+                site.try_apply(resource.id(), &resource.spec)?["metadata"]["uid"].as_str().map(String::from)
+            } else {
+                let reply = RUNTIME.block_on(site.api(resource.kind).delete(&resource.name, &Default::default()))?;
+                reply.either(|object| object.metadata.uid, |status| status.details.map(|details| details.uid))
+            };
+            let mut scene = self.scene.lock().unwrap();
+            let write = scene.identify(Channel::User, &format!("{verb} {}", resource.id()));
+            if scene.fault.take_if(|(at, _)| *at == write).is_some() {
+                late = Some(uid.context("the API server gave no uid")?);
+            }
+            scene.writes.push(write);
+        }
+        Ok(late)
+    }
+
+    fn wait_for_lull(&self) -> Result<()> {
+        let began = Instant::now();
+        loop {
+            sleep(LULL);
+            if !self.keep_operator()? && self.scene.lock().unwrap().last_request.elapsed() >= LULL {
+                return Ok(());
+            }
+            ensure!(began.elapsed() < PATIENCE, "the operator never rests");
+        }
+    }
+
+    /// Starts the operator unless it runs, and tells whether it had to.
+    fn keep_operator(&self) -> Result<bool> {
+        let mut scene = self.scene.lock().unwrap();
+        match scene.operator.as_ref().map(|operator| operator.exit_status()) {
+            Some(Some(status)) => bail!("the operator has ended by itself: {status}"),
+            Some(None) => return Ok(false),
+            None => drop(scene),
+        }
+        let arguments = ["--leader-elect=false", "--watch-namespaces", &self.site.name];
+        let operator = Operator::spawn(&self.kubeconfig, &arguments, "info")?;
+        operator.wait_until_ready();
+        scene = self.scene.lock().unwrap();
+        scene.operator = Some(operator.into());
+        Ok(true)
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        // The proxies' threads share the scene, and may outlive the run.
+        self.scene.lock().map(|mut scene| scene.kill()).ok();
+    }
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?} {}{}", self.channel, self.text, " again".repeat(self.repeat))
+    }
+}

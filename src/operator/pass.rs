@@ -108,9 +108,16 @@ impl Pass<'_> {
         Extent::Only { logins: logins.collect::<BTreeSet<_>>().into_iter().collect(), objects: self.changes.objects }
     }
 
-    /// Altering an object in place concerns no account. Making or removing one may concern any.
+    /// Altering an object in place concerns no account, nor does replacing a plain policy. Making or removing any other
+    /// object may concern any.
     fn needs_everything(&self, plan: &Plan) -> bool {
-        let is_object = |at: usize| self.entries[at].id().kind != Kind::AccountRouting;
+        let is_object = |at: usize| {
+            let (entry, grown) = (&self.entries[at], plan.outcomes[at].grown.as_ref());
+            let claim = grown.unwrap_or(&entry.resource.claim);
+            let plain_policy = !claim.is_empty() && claim.slots().all(|slot| matches!(slot, Slot::Policy(_)));
+            entry.id().kind != Kind::AccountRouting
+                && !(plain_policy && !entry.is_terminating() && !entry.resource.has_gate())
+        };
         let alters =
             |step: &Step| self.changes.objects && step.purpose == Purpose::Correct && step.change.from.is_some();
         let gives_back = |at: usize| {

@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let source = Source::read(&args.file)?;
     // The limits hold for the file as a whole.
-    source.documents()?;
+    source.documents().try_for_each(|document| document.map(drop))?;
     let injected = inject(&source.text, &args.container).context(source.name)?;
     print_data(&injected)?;
     Ok(ExitCode::SUCCESS)

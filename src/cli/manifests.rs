@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use rayon::prelude::*;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 use serde_saphyr::{Options, Spanned, UserMessageFormatter, budget::BudgetBreach};
@@ -23,6 +24,8 @@ const MOST_DEPTH: usize = 64;
 const SPARE_VALUES: usize = 100_000;
 /// The text that aliases may add to a file.
 const SPARE_BYTES: usize = 16 << 20;
+/// How many objects go to other threads at once.
+const BATCH: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -57,21 +60,21 @@ pub struct Manifest {
 }
 
 impl Files {
-    /// Every object, in the order of the arguments and then of file names, and why some files gave none.
-    pub fn read(&self) -> (Vec<Manifest>, Vec<anyhow::Error>) {
-        let (mut manifests, mut failures) = (Vec::new(), Vec::new());
+    /// What `digest` makes of every object, in the order of the arguments and then of file names, and why some files
+    /// gave none.
+    pub fn read<T: Send>(&self, digest: impl Fn(Manifest) -> T + Sync) -> (Vec<T>, Vec<anyhow::Error>) {
         let mut seen = std::collections::BTreeSet::new();
-        for path in self.paths.iter().flat_map(|path| files(path)) {
-            let read = path.and_then(|path| match seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
-                true => Source::read(&path)?.manifests(),
-                false => Ok(Vec::new()),
-            });
-            match read {
-                Ok(read) => manifests.extend(read),
+        let mut paths: Vec<_> = self.paths.iter().flat_map(|path| files(path)).collect();
+        paths.retain(|path| path.iter().all(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()))));
+        let read = |path: anyhow::Result<PathBuf>| Source::read(&path?)?.manifests(&digest);
+        let (mut digested, mut failures) = (Vec::new(), Vec::new());
+        for file in paths.into_par_iter().map(read).collect::<Vec<_>>() {
+            match file {
+                Ok(objects) => digested.extend(objects),
                 Err(error) => failures.push(error),
             }
         }
-        (manifests, failures)
+        (digested, failures)
     }
 }
 
@@ -106,23 +109,37 @@ impl Source {
     }
 
     /// The documents that are not empty.
-    pub fn documents(&self) -> anyhow::Result<Vec<Spanned<Value>>> {
-        parse(&self.text).collect::<Result<_, _>>().map_err(|error| {
+    pub fn documents(&self) -> impl Iterator<Item = anyhow::Result<Spanned<Value>>> {
+        let located = |error: serde_saphyr::Error| {
             let line = error.location().map(|at| format!(":{}", at.line())).unwrap_or_default();
             anyhow!("{}{line}: {}", self.name, describe(&error))
-        })
+        };
+        parse(&self.text).map(move |document| document.map_err(located))
     }
 
-    /// The same, with each List replaced by its items.
-    pub fn manifests(self) -> anyhow::Result<Vec<Manifest>> {
-        let (documents, source) = (self.documents()?, Arc::new(self));
-        let mut manifests = Vec::with_capacity(documents.len());
-        for Spanned { value, referenced: at, .. } in documents {
-            let offset = at.span().byte_offset().unwrap_or(0) as usize;
-            let document = Document { source: source.clone(), line: at.line(), offset, outline: OnceLock::new() };
-            unpack(Origin { document: Arc::new(document), within: String::new() }, value, &mut manifests);
+    /// The same, digested, with each List replaced by its items. Other threads digest a batch while the next is parsed.
+    pub fn manifests<T: Send>(self, digest: impl Fn(Manifest) -> T + Sync) -> anyhow::Result<Vec<T>> {
+        let source = Arc::new(self);
+        let mut documents = source.documents().fuse();
+        let mut next_batch = || {
+            let mut manifests = Vec::new();
+            while manifests.len() < BATCH
+                && let Some(Spanned { value, referenced: at, .. }) = documents.next().transpose()?
+            {
+                let offset = at.span().byte_offset().unwrap_or(0) as usize;
+                let document = Document { source: source.clone(), line: at.line(), offset, outline: OnceLock::new() };
+                unpack(Origin { document: Arc::new(document), within: String::new() }, value, &mut manifests);
+            }
+            anyhow::Ok(manifests)
+        };
+        let (mut batch, mut digested) = (next_batch()?, Vec::new());
+        while !batch.is_empty() {
+            batch = rayon::in_place_scope(|scope| {
+                scope.spawn(|_| digested.par_extend(batch.into_par_iter().map(&digest)));
+                next_batch()
+            })?;
         }
-        Ok(manifests)
+        Ok(digested)
     }
 }
 

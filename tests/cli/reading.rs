@@ -74,3 +74,11 @@ fn what_is_beyond_a_limit_is_refused_by_every_command() {
     }
     read(format!("{}{}", "[".repeat(64), "]".repeat(64))).says(0, &[]);
 }
+
+#[test]
+fn a_long_file_keeps_its_order_and_gives_nothing_if_its_end_is_broken() {
+    let names = (0..700).chain([0]);
+    let text: String = names.map(|at| format!("---\n{}", GROUP.replace("name: g", &format!("name: g{at}")))).collect();
+    read(&text).says(1, &["<stdin>:4202: error", "also at <stdin>:2;", "700 resources"]);
+    read(format!("{text}---\n[")).says(1, &["<stdin>:420", "0 resources: 1 error"]);
+}

@@ -5,6 +5,7 @@ mod trial;
 
 use std::{
     collections::{BTreeMap, HashSet},
+    mem::ManuallyDrop,
     process::ExitCode,
 };
 
@@ -38,8 +39,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let loaded = validation::load(&args.files, &args.namespace);
-    let (mut findings, mut tables) = (loaded.findings, Vec::new());
+    // Freeing it all just before the process ends would only cost time.
+    let mut loaded = ManuallyDrop::new(validation::load(&args.files, &args.namespace));
+    let (mut findings, mut tables) = (std::mem::take(&mut loaded.findings), Vec::new());
     let mut clusters = BTreeMap::<_, Vec<&Declared>>::new();
     for declared in &loaded.declared {
         clusters.entry((&*declared.id.namespace, declared.object.cluster())).or_default().push(declared);

@@ -20,7 +20,7 @@ fn fuzz_manifests() {
     check((near(documents), near([list])), |texts| {
         for text in <[String; 2]>::from(texts) {
             let lines = text.matches(['\n', '\r']).count() as u64 + 1;
-            for manifest in (Source { name: "f".into(), text }).manifests().into_iter().flatten() {
+            for manifest in (Source { name: "f".into(), text }).manifests(|it| it).into_iter().flatten() {
                 assert!((1..=lines).contains(&manifest.origin.line("spec.conditions[0].value")));
                 // What the schema lets through, the operator can decode.
                 if let Some(Ok(declared)) = admit(manifest, "default") {
@@ -33,7 +33,7 @@ fn fuzz_manifests() {
 
 #[test]
 fn fuzz_specs() {
-    let objects = |text| Source { name: "f".into(), text }.manifests().unwrap().into_iter().map(|it| it.value);
+    let objects = |text| Source { name: "f".into(), text }.manifests(|it| it).unwrap().into_iter().map(|it| it.value);
     let ours = |text| objects(text).filter(|it| it["apiVersion"] == API_VERSION).collect();
     let files: Vec<Vec<Value>> = examples().into_iter().map(ours).collect();
     let specs = |objects: &Vec<Value>| objects.iter().map(|it| it["spec"].clone()).collect();

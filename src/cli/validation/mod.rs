@@ -7,7 +7,6 @@ pub mod schema;
 
 use std::collections::{HashMap, hash_map::Entry};
 
-use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{
@@ -38,11 +37,11 @@ pub struct Loaded {
 
 /// Objects with no namespace of their own go into `namespace`.
 pub fn load(files: &Files, namespace: &str) -> Loaded {
-    let (manifests, failures) = files.read();
+    let (outcomes, failures) = files.read(|manifest| admit(manifest, namespace));
     let mut loaded = Loaded::default();
     loaded.findings.extend(failures.iter().map(|failure| Finding::error(format!("{failure:#}"))));
     let mut first = HashMap::<Id, usize>::new();
-    for outcome in manifests.into_par_iter().filter_map(|it| admit(it, namespace)).collect::<Vec<_>>() {
+    for outcome in outcomes.into_iter().flatten() {
         match outcome {
             Err((id, findings)) => {
                 loaded.refused.extend(id);

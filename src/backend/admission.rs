@@ -138,9 +138,12 @@ mod tests {
                         mutation::patch(pod.spec.as_ref().unwrap(), index, &["spec"]),
                         Ok(Patch::default())
                     );
-                    let verdict =
-                        crate::backend::verdict::find_running_backend(&pod, &selection, true).err();
-                    assert!(verdict.is_none_or(|verdict| verdict.reason == crate::api::CpuReason::Starting));
+                    let condition =
+                        crate::backend::cpu_condition::find_running_backend(&pod, &selection, true)
+                            .err();
+                    assert!(condition.is_none_or(
+                        |condition| condition.reason == crate::api::CpuReason::Starting
+                    ));
                 }
             },
         );

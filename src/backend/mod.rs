@@ -4,12 +4,12 @@
 
 mod admission;
 mod certificates;
+mod cpu_condition;
 mod keyring;
 pub mod monitor;
 pub mod mutation;
 mod probe;
 mod selection;
-mod verdict;
 pub mod webhook;
 
 use std::time::Duration;

@@ -13,9 +13,9 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::{Notify, watch};
 
+pub use super::cpu_condition::CpuCondition;
+use super::cpu_condition::{self, PRIVILEGED, RunningBackend};
 use super::selection::Selection;
-pub use super::verdict::Verdict;
-use super::verdict::{self, PRIVILEGED, RunningBackend};
 use super::{probe, with_deadline};
 use crate::api::{BackendStatus, Backends, CpuReason::*};
 use crate::kubernetes_error::describe;
@@ -26,7 +26,7 @@ const CONCURRENT_PROBES: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
-    pub verdict: Verdict,
+    pub condition: CpuCondition,
     /// Sorted by the name of the pod.
     pub backends: Vec<BackendStatus>,
 }
@@ -54,7 +54,7 @@ impl Monitor {
                 let report = match self.report(&known).await {
                     Ok(report) => report,
                     Err(error) => Report {
-                        verdict: Verdict::new(Unverified, describe(&*error)),
+                        condition: CpuCondition::new(Unverified, describe(&*error)),
                         backends: known,
                     },
                 };
@@ -73,7 +73,7 @@ impl Monitor {
     async fn report(&self, known: &[BackendStatus]) -> Result<Report> {
         if !self.listed {
             return Ok(Report {
-                verdict: Verdict::namespace_not_listed(&self.namespace),
+                condition: CpuCondition::namespace_not_listed(&self.namespace),
                 backends: vec![],
             });
         }
@@ -95,14 +95,17 @@ impl Monitor {
             .buffered(CONCURRENT_PROBES)
             .collect()
             .await;
-        let verdict = match Verdict::overall(&backends) {
-            Some(verdict) => verdict,
+        let condition = match CpuCondition::overall(&backends) {
+            Some(condition) => condition,
             None if is_privileged => {
-                Verdict::new(NoPods, format!("no pod matches `{}`", selection.selector))
+                CpuCondition::new(NoPods, format!("no pod matches `{}`", selection.selector))
             }
-            None => Verdict::namespace_not_privileged(&self.namespace),
+            None => CpuCondition::namespace_not_privileged(&self.namespace),
         };
-        Ok(Report { verdict, backends })
+        Ok(Report {
+            condition,
+            backends,
+        })
     }
 
     async fn is_namespace_privileged(&self) -> Result<bool> {
@@ -129,21 +132,22 @@ impl Monitor {
         known: &[BackendStatus],
     ) -> BackendStatus {
         let mut container_id = None;
-        let verdict = match verdict::find_running_backend(pod, selection, is_namespace_privileged) {
-            Ok(backend) => {
-                container_id = Some(backend.id.to_owned());
-                let previous = known
-                    .iter()
-                    .find(|status| status.container_id == container_id);
-                self.probe(pod, &backend, previous).await
-            }
-            Err(verdict) => verdict,
-        };
+        let condition =
+            match cpu_condition::find_running_backend(pod, selection, is_namespace_privileged) {
+                Ok(backend) => {
+                    container_id = Some(backend.id.to_owned());
+                    let previous = known
+                        .iter()
+                        .find(|status| status.container_id == container_id);
+                    self.probe(pod, &backend, previous).await
+                }
+                Err(condition) => condition,
+            };
         BackendStatus {
             pod: pod.name_any(),
-            enforcing: verdict.reason.enforcing(),
-            reason: verdict.reason,
-            message: verdict.message,
+            enforcing: condition.reason.enforcing(),
+            reason: condition.reason,
+            message: condition.message,
             container_id,
         }
     }
@@ -154,21 +158,21 @@ impl Monitor {
         pod: &Pod,
         backend: &RunningBackend<'_>,
         previous: Option<&BackendStatus>,
-    ) -> Verdict {
+    ) -> CpuCondition {
         if let Some(previous) = previous
             && previous.enforcing.is_some()
         {
-            return Verdict::new(previous.reason, &previous.message);
+            return CpuCondition::new(previous.reason, &previous.message);
         }
         // A BE is reported as not answering only after its log has shown that the cgroup is ready.
         let is_cgroup_ready = previous.is_some_and(|previous| previous.reason == NotAnswering);
         if !is_cgroup_ready {
             let startup = probe::startup(&self.pods(), &pod.name_any(), backend.name).await;
-            if let Some(verdict) = verdict::from_startup(pod, startup) {
-                return verdict;
+            if let Some(condition) = cpu_condition::from_startup(pod, startup) {
+                return condition;
             }
         }
         let path = probe::cgroup_path(backend.http).await;
-        verdict::from_cgroup_path(pod, backend.http, path)
+        cpu_condition::from_cgroup_path(pod, backend.http, path)
     }
 }

@@ -104,12 +104,12 @@ mod tests {
                 "sluice: cgroup failed: mount: denied\n",
             ]),
             |log| {
-                let verdict = crate::backend::verdict::from_startup(
+                let condition = crate::backend::cpu_condition::from_startup(
                     &Pod::default(),
                     Ok(Startup::parse(&log)),
                 );
                 assert!(
-                    verdict.is_some() || log.lines().any(|line| line == "sluice: cgroup ready")
+                    condition.is_some() || log.lines().any(|line| line == "sluice: cgroup ready")
                 );
             },
         );

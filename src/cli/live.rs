@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use kube::{Api, Client, ResourceExt};
 
 use crate::{
-    api::{self, Kind, Object},
+    api::{self, Kind, RawResource},
     converge::{self, Forecast},
     engine::Engine,
     model::{Id, Resource, Snapshot},
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A namespace of `None` stands for all namespaces.
-pub fn api(client: &Client, namespace: Option<&str>, kind: Kind) -> Api<Object> {
+pub fn api(client: &Client, namespace: Option<&str>, kind: Kind) -> Api<RawResource> {
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind.resource()),
         None => Api::all_with(client.clone(), &kind.resource()),
@@ -24,31 +24,31 @@ pub fn api(client: &Client, namespace: Option<&str>, kind: Kind) -> Api<Object> 
 
 /// Lists the resources of every kind. A terminating one is left out once Sluice's finalizer is
 /// gone.
-pub async fn objects(
+pub async fn resources(
     client: &Client,
     namespace: Option<&str>,
-) -> anyhow::Result<BTreeMap<Id, Object>> {
+) -> anyhow::Result<BTreeMap<Id, RawResource>> {
     let lists = Kind::ALL.map(|kind| async move {
         let list = api(client, namespace, kind).list(&Default::default()).await;
         list.with_context(|| format!("cannot list {}", kind.resource().plural))
     });
-    let objects = try_join_all(lists).await?.into_iter().flatten();
-    let objects = objects
-        .filter(|object| object.metadata.deletion_timestamp.is_none() || object.has_finalizer());
-    Ok(objects.map(|object| (Id::of(&object), object)).collect())
+    let resources = try_join_all(lists).await?.into_iter().flatten();
+    let resources =
+        resources.filter(|raw| raw.metadata.deletion_timestamp.is_none() || raw.has_finalizer());
+    Ok(resources.map(|raw| (Id::of(&raw), raw)).collect())
 }
 
-/// The resource that results from applying `object`. It has the new spec and annotations, but keeps
+/// The resource that results from applying `raw`. It has the new spec and annotations, but keeps
 /// the age and the claim of the live one.
-pub fn applied(object: &Object, live: Option<&Object>) -> Resource {
+pub fn applied(raw: &RawResource, live: Option<&RawResource>) -> Resource {
     let Some(live) = live else {
-        return Resource::new(object);
+        return Resource::new(raw);
     };
-    let mut merged = Object {
-        spec: object.spec.clone(),
+    let mut merged = RawResource {
+        spec: raw.spec.clone(),
         ..live.clone()
     };
-    for (key, value) in object.annotations() {
+    for (key, value) in raw.annotations() {
         if key != api::CLAIM {
             merged.annotations_mut().insert(key.clone(), value.clone());
         }

@@ -67,7 +67,7 @@ impl Pass<'_, '_> {
             let plan = plan(self.resolution, self.scope, snapshot.as_ref(), self.context);
             self.note_ignored(&plan);
             if let (Ok(engine), Ok(known)) = (engine, &mut snapshot) {
-                if !plan.stages.is_empty() {
+                if !plan.batches.is_empty() {
                     self.send(engine, plan, known).await?;
                     // Two snapshots of a large engine would double the memory.
                     drop(snapshot);
@@ -136,7 +136,7 @@ impl Pass<'_, '_> {
             return Ok(());
         }
         let sender = Sender::new(engine, self.store, self.turn, &plan);
-        let replies = sender.send_stages().await;
+        let replies = sender.send_batches().await;
         for (resource, recorded) in sender.into_recorded() {
             self.note_recorded(resource, recorded);
         }

@@ -1,4 +1,4 @@
-//! Sends the stages of one plan. The chains of a stage run at the same time, and each resource's
+//! Sends the batches of one plan. The chains of a batch run at the same time, and each resource's
 //! claim is recorded just before its first step, so the API server and the engine work side by
 //! side.
 
@@ -71,12 +71,12 @@ impl<'a> Sender<'a> {
         }
     }
 
-    /// Returns a reply for every step. After a stage in which anything fails, no other begins.
-    pub async fn send_stages(&self) -> Vec<(&'a Step, Reply)> {
+    /// Returns a reply for every step. After a batch in which anything fails, no other begins.
+    pub async fn send_batches(&self) -> Vec<(&'a Step, Reply)> {
         let mut replies = Vec::new();
         let mut has_failed = false;
-        for stage in &self.plan.stages {
-            let chains = &stage.chains;
+        for batch in &self.plan.batches {
+            let chains = &batch.chains;
             if has_failed {
                 replies.extend(chains.iter().flatten().map(|step| (step, Reply::Unsent)));
                 continue;

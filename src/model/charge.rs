@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-/// A share of a pool.
+/// A share of a budget.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Charge {
-    pub pool: PoolId,
+    pub budget: BudgetId,
     /// The setting that is summed, or `None` where objects are counted.
     pub field: Option<&'static str>,
     pub limit: i64,
@@ -13,7 +13,7 @@ pub struct Charge {
 
 /// A total that the engine caps. The planner only compares these, and shows them in messages.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PoolId {
+pub enum BudgetId {
     Groups(Among),
     Policies,
     ShortQueryGroups,
@@ -33,7 +33,7 @@ pub enum Among {
     Untagged,
 }
 
-impl fmt::Display for PoolId {
+impl fmt::Display for BudgetId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Groups(among) => write!(

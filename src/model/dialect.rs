@@ -66,7 +66,7 @@ pub trait Dialect: fmt::Debug + Send + Sync {
     }
 
     /// The content of an item of an overload policy while its gate is released.
-    fn opened(
+    fn released(
         &self,
         item: &ManagedItem,
         found: Option<&Fields>,
@@ -82,7 +82,7 @@ pub trait Dialect: fmt::Debug + Send + Sync {
         }
     }
 
-    /// What an item with these settings takes from the engine's limited pools.
+    /// What an item with these settings takes from the engine's limited budgets.
     fn charges(&self, item: &ManagedItem, settings: &Settings) -> Vec<Charge>;
 
     /// `None` if the change can be made in place. Otherwise the item must be dropped and created,

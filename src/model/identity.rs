@@ -2,7 +2,7 @@
 //! be read even when the rest of the spec cannot, so it is what a claim is checked against.
 
 use super::{Claim, Claims, Grantee, ManagedItem, Name, User};
-use crate::api::{Kind, Object};
+use crate::api::{Kind, RawResource};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Identity {
@@ -21,11 +21,11 @@ pub enum Identity {
 }
 
 impl Identity {
-    pub fn of(object: &Object) -> Self {
-        let text = |field: &str| object.spec.get(field)?.as_str();
-        let name = text("name").or(object.metadata.name.as_deref());
+    pub fn of(raw: &RawResource) -> Self {
+        let text = |field: &str| raw.spec.get(field)?.as_str();
+        let name = text("name").or(raw.metadata.name.as_deref());
         let name = name.unwrap_or_default();
-        let identity = match (object.kind, text("user"), text("role")) {
+        let identity = match (raw.kind, text("user"), text("role")) {
             (Kind::EngineCluster, ..) => Ok(Self::Cluster),
             (Kind::WorkloadGroup, ..) => name.parse().map(Self::Group),
             (Kind::SqlBlockRule, ..) => name.parse().map(Self::Rule),

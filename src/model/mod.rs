@@ -7,10 +7,10 @@
 //!
 //! - An *object* is an item with a name of its own: a group, a rule or a policy. In `api` and
 //!   `operator`, however, it usually means a Kubernetes object.
-//! - A *claim* is a resource's record of the items that it owns, and a [`Hold`] is one entry in it.
+//! - A *claim* is a resource's record of the items that it owns, and a [`Holding`] is one entry in it.
 //! - A *routing* is an AccountRouting. A user's *own* routing names that user instead of a role.
 //! - A *gate* is the switch of an overload policy. While it is *engaged*, the engine refuses big
-//!   queries. To *open* or *release* it is to serve them again.
+//!   queries. To *release* it is to serve them again.
 //! - A resource is *live* until its deletion begins, and *terminating* from then on.
 
 mod account;
@@ -48,8 +48,8 @@ pub use account::{Account, Accounts, Privileges, Role};
 pub use analyzer::{
     Advice, Analyzer, Candidate, Capacity, Explanation, Export, Fate, QueryFacts, Question,
 };
-pub use charge::{Among, Charge, PoolId};
-pub use claim::{Claim, Claims, Found, Hold, Holds, Parts};
+pub use charge::{Among, BudgetId, Charge};
+pub use claim::{Claim, Claims, Found, Holding, Holdings, Parts};
 pub use criteria::{CostRange, Criteria, Subnet};
 pub use desired::{Clause, Desired, Group, Policy, Routing};
 pub use dialect::{Change, Dialect, NoAnswer, Referents, Want, Wants};
@@ -61,7 +61,7 @@ pub use overload::{Node, Overload};
 pub use problem::{Problem, list};
 pub use quantity::duration;
 pub use resource::{Id, Resource};
-pub use rule::{OwnMatches, Progress, Rule};
+pub use rule::{Completeness, OwnMatches, Rule};
 pub use sample::{
     Consumption, Detail, GroupSample, Load, Rejections, RunningQuery, Sample, TaskLoad, Unserved,
 };
@@ -69,5 +69,5 @@ pub use scope::{Depth, Scope};
 pub use settings::{Field, Fields, Settings};
 pub use snapshot::{Dependent, Snapshot, Usage};
 pub use state::EngineState;
-pub use statement::{Action, Call, Delivery, Precondition, Statement};
+pub use statement::{Call, Delivery, Effect, Precondition, Statement};
 pub use value::{Unit, Value};

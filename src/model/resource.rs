@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use k8s_openapi::jiff::{Timestamp, fmt::temporal::Pieces};
 
 use super::{Claims, Desired, Identity, Node, Problem};
-use crate::api::{self, DeletionPolicy, Kind, Object, Reason};
+use crate::api::{self, DeletionPolicy, Kind, RawResource, Reason};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id {
@@ -15,12 +15,12 @@ pub struct Id {
 }
 
 impl Id {
-    pub fn of(object: &Object) -> Self {
+    pub fn of(raw: &RawResource) -> Self {
         let text = |text: &Option<String>| text.as_deref().unwrap_or_default().into();
         Self {
-            kind: object.kind,
-            namespace: text(&object.metadata.namespace),
-            name: text(&object.metadata.name),
+            kind: raw.kind,
+            namespace: text(&raw.metadata.namespace),
+            name: text(&raw.metadata.name),
         }
     }
 
@@ -79,19 +79,19 @@ pub struct Resource {
 }
 
 impl Resource {
-    pub fn new(object: &Object) -> Self {
-        let id = Id::of(object);
-        let identity = Identity::of(object);
-        let pause = paused_until(object);
-        let claims = read_claims(object, &id, &identity);
+    pub fn new(raw: &RawResource) -> Self {
+        let id = Id::of(raw);
+        let identity = Identity::of(raw);
+        let pause = paused_until(raw);
+        let claims = read_claims(raw, &id, &identity);
         let desired = match (&claims, &pause) {
             (Err(fault), _) | (_, Err(fault)) => Err(fault.clone()),
-            _ => read_spec(object, &id),
+            _ => read_spec(raw, &id),
         };
         let (claims, is_annotated) = claims.unwrap_or_default();
-        let is_recorded = claims.is_empty() || (is_annotated && object.has_finalizer());
-        let common = object.common_spec();
-        let (metadata, status) = (&object.metadata, &object.status.status);
+        let is_recorded = claims.is_empty() || (is_annotated && raw.has_finalizer());
+        let common = raw.common_spec();
+        let (metadata, status) = (&raw.metadata, &raw.status.status);
         let engaged = status.gates.iter().filter(|gate| gate.engaged);
         let nodes = engaged.map(|gate| gate.node.as_deref().unwrap_or_default().into());
         let created = metadata.creation_timestamp.as_ref();
@@ -101,10 +101,10 @@ impl Resource {
             // What is not yet created is the youngest.
             created: created.map_or(Timestamp::MAX, |time| time.0),
             deleted: deleted.map(|time| time.0),
-            tracked: object.is_tracked_by_argo_cd(),
+            tracked: raw.is_tracked_by_argo_cd(),
             // Whoever mistyped a pause still meant that nothing be written.
             paused_until: pause.unwrap_or(Some(Timestamp::MAX)),
-            observes: id.kind == Kind::EngineCluster && object.spec["mode"] == "Observe",
+            observes: id.kind == Kind::EngineCluster && raw.spec["mode"] == "Observe",
             adopt: common.as_ref().is_some_and(|it| it.adopt == Some(true)),
             deletion_policy: common.and_then(|it| it.deletion_policy),
             desired: desired.map_err(|message| Reason::InvalidSpec.because(message)),
@@ -167,13 +167,13 @@ impl Resource {
     }
 }
 
-fn read_spec(object: &Object, id: &Id) -> Result<Desired, String> {
-    let spec = object.decode().map_err(|error| format!("spec: {error}"))?;
+fn read_spec(raw: &RawResource, id: &Id) -> Result<Desired, String> {
+    let spec = raw.decode().map_err(|error| format!("spec: {error}"))?;
     Desired::new(id, &spec)
 }
 
-fn paused_until(object: &Object) -> Result<Option<Timestamp>, String> {
-    let Some(text) = object.annotation(api::PAUSE_UNTIL) else {
+fn paused_until(raw: &RawResource) -> Result<Option<Timestamp>, String> {
+    let Some(text) = raw.annotation(api::PAUSE_UNTIL) else {
         return Ok(None);
     };
     if let Ok(time) = text.parse() {
@@ -192,7 +192,7 @@ fn paused_until(object: &Object) -> Result<Option<Timestamp>, String> {
 
 /// The newer of the annotation and its copy in the status, and whether that is the annotation.
 /// Either may be missing, stale or damaged.
-fn read_claims(object: &Object, id: &Id, identity: &Identity) -> Result<(Claims, bool), String> {
+fn read_claims(raw: &RawResource, id: &Id, identity: &Identity) -> Result<(Claims, bool), String> {
     let read = |text: Option<&str>| -> Result<Option<Claims>, String> {
         let Some(text) = text else { return Ok(None) };
         let Some(claims) = Claims::decode(text, id)? else {
@@ -201,8 +201,8 @@ fn read_claims(object: &Object, id: &Id, identity: &Identity) -> Result<(Claims,
         identity.check(&claims)?;
         Ok(Some(claims))
     };
-    let annotation = object.annotation(api::CLAIM);
-    let copy = object.status.status.claim.as_deref();
+    let annotation = raw.annotation(api::CLAIM);
+    let copy = raw.status.status.claim.as_deref();
     let copy = copy.filter(|copy| Some(*copy) != annotation);
     match (read(annotation), read(copy)) {
         (Ok(Some(annotated)), Ok(Some(copied))) if copied.revision > annotated.revision => {

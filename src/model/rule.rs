@@ -34,11 +34,11 @@ pub struct OwnMatches {
     /// The key is a hash of the statement. That saves memory, since there can be one statement for
     /// each rule in the engine.
     known: BTreeMap<u64, bool>,
-    pub progress: Progress,
+    pub progress: Completeness,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Progress {
+pub enum Completeness {
     #[default]
     Complete,
     /// Planning met new statements and had no time to try them all, so [`Rule::test`] has more to
@@ -91,7 +91,7 @@ impl Rule {
         }
         self.results()
             .get(dialect.name())
-            .is_some_and(|results| results.own_statements.progress != Progress::Unfinished)
+            .is_some_and(|results| results.own_statements.progress != Completeness::Unfinished)
     }
 
     /// Tries the rule on its samples and on Sluice's own statements, unless the results are

@@ -4,12 +4,12 @@ use super::{Grantee, User};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Statement {
-    /// What is sent and logged. No code looks inside it: [`Self::action`] says what the statement
+    /// What is sent and logged. No code looks inside it: [`Self::effect`] says what the statement
     /// does.
     pub text: String,
     /// No engine can check and write in one step, so this is read immediately before the write.
     pub only_if: Option<Precondition>,
-    pub action: Action,
+    pub effect: Effect,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub enum Precondition {
 
 /// What a statement does, as far as that matters for sending it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum Effect {
     Grant(Grantee),
     Revoke,
     /// Sets these keys, as the engine spells them, to these values.
@@ -67,24 +67,24 @@ pub enum Delivery {
 }
 
 impl Statement {
-    pub fn new(text: String, action: Action) -> Self {
+    pub fn new(text: String, effect: Effect) -> Self {
         Self {
             text,
             only_if: None,
-            action,
+            effect,
         }
     }
 
     /// If both statements set properties of one user, that user and the values that they leave
     /// behind.
     pub fn joined_properties(&self, later: &Self) -> Option<(&User, Vec<(&'static str, String)>)> {
-        let Action::SetProperties { user, values } = &self.action else {
+        let Effect::SetProperties { user, values } = &self.effect else {
             return None;
         };
-        let Action::SetProperties {
+        let Effect::SetProperties {
             user: later_user,
             values: later_values,
-        } = &later.action
+        } = &later.effect
         else {
             return None;
         };
@@ -100,7 +100,7 @@ impl Statement {
 
 impl From<String> for Statement {
     fn from(text: String) -> Self {
-        Self::new(text, Action::Other)
+        Self::new(text, Effect::Other)
     }
 }
 
@@ -118,6 +118,6 @@ impl Call {
 
 impl From<Call> for Statement {
     fn from(call: Call) -> Self {
-        Self::new(call.text(), Action::Call(call))
+        Self::new(call.text(), Effect::Call(call))
     }
 }

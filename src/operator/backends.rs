@@ -6,10 +6,10 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 
-use super::{cached::CachedObject, context::Context};
+use super::{cached::CachedResource, context::Context};
 use crate::{
     api::{Backends, CPU_ENFORCED, CpuReason, Status},
-    backend::monitor::{Monitor, Report, Verdict},
+    backend::monitor::{CpuCondition, Monitor, Report},
 };
 
 #[derive(Default)]
@@ -24,12 +24,12 @@ pub struct Enforcement {
 }
 
 impl Enforcement {
-    /// Follows the cluster's spec and takes the latest report. Tells whether the verdict has
+    /// Follows the cluster's spec and takes the latest report. Tells whether the condition has
     /// changed.
     pub fn update(
         &mut self,
         context: &Context,
-        cluster: Option<&CachedObject>,
+        cluster: Option<&CachedResource>,
         interval: Duration,
         wake: &Arc<Notify>,
     ) -> bool {
@@ -58,16 +58,16 @@ impl Enforcement {
         let latest = match &self.reports {
             Some(reports) => reports.borrow().clone(),
             None => Some(Report {
-                verdict: Verdict::backends_not_set(&id.name),
+                condition: CpuCondition::backends_not_set(&id.name),
                 backends: Vec::new(),
             }),
         };
         let before = std::mem::replace(&mut self.report, latest);
-        before.as_ref().map(|report| &report.verdict) != self.verdict()
+        before.as_ref().map(|report| &report.condition) != self.condition()
     }
 
-    pub fn verdict(&self) -> Option<&Verdict> {
-        self.report.as_ref().map(|report| &report.verdict)
+    pub fn condition(&self) -> Option<&CpuCondition> {
+        self.report.as_ref().map(|report| &report.condition)
     }
 }
 
@@ -75,18 +75,22 @@ impl Enforcement {
 /// names its backends.
 pub fn push_cpu_condition(
     next: &mut Status,
-    object: &CachedObject,
-    verdict: Option<&Verdict>,
+    cached: &CachedResource,
+    condition: Option<&CpuCondition>,
     now: Timestamp,
 ) {
-    let names_backends = verdict.is_none_or(|it| it.reason != CpuReason::BackendsNotSet);
-    let has_condition = object.sets_cpu || (object.resource.is_cluster() && names_backends);
+    let names_backends = condition.is_none_or(|it| it.reason != CpuReason::BackendsNotSet);
+    let has_condition = cached.sets_cpu || (cached.resource.is_cluster() && names_backends);
     if !has_condition {
         return;
     }
-    let before = &object.status;
-    let (status, reason, message) = match (verdict, before.condition(CPU_ENFORCED)) {
-        (Some(verdict), _) => (verdict.status(), verdict.reason.into(), &verdict.message),
+    let before = &cached.status;
+    let (status, reason, message) = match (condition, before.condition(CPU_ENFORCED)) {
+        (Some(condition), _) => (
+            condition.status(),
+            condition.reason.into(),
+            &condition.message,
+        ),
         (None, Some(old)) => (old.status.as_str(), old.reason.as_str(), &old.message),
         (None, None) => return,
     };

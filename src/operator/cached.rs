@@ -1,19 +1,20 @@
-//! One version of one Kubernetes object, as the store keeps it.
+//! One version of one Kubernetes resource, as the store keeps it.
 
 use crate::{
     api::{
-        self, BackendStatus, ClusterFacts, EngineClusterSpec, Kind, Object, Reason, Spec, Status,
+        self, BackendStatus, ClusterFacts, EngineClusterSpec, Kind, RawResource, Reason, Spec,
+        Status,
     },
     model::{Desired, Id, Overload, Problem, Resource},
 };
 
-/// The API server's limit on all annotations of an object, less some room for them to grow.
+/// The API server's limit on all annotations of a resource, less some room for them to grow.
 const ANNOTATION_BYTES: usize = 240 << 10;
 /// A longer claim continues in parts.
 const LONGEST_CLAIM: usize = 200 << 10;
 
 #[derive(Clone, Debug)]
-pub struct CachedObject {
+pub struct CachedResource {
     pub resource: Resource,
     /// The EngineCluster that it is, or belongs to.
     pub cluster: Id,
@@ -37,40 +38,40 @@ pub struct EngineCluster {
 }
 
 impl EngineCluster {
-    fn of(object: &Object) -> Option<Self> {
-        if object.kind != Kind::EngineCluster {
+    fn of(cached: &RawResource) -> Option<Self> {
+        if cached.kind != Kind::EngineCluster {
             return None;
         }
-        let spec = match object.decode() {
+        let spec = match cached.decode() {
             Ok(Spec::Cluster(spec)) => Ok(spec),
             Ok(_) => return None,
             Err(error) => Err(Reason::InvalidSpec.because(format!("spec: {error}"))),
         };
         Some(Self {
             spec,
-            facts: object.status.facts.clone(),
-            backends: object.status.backends.clone(),
+            facts: cached.status.facts.clone(),
+            backends: cached.status.backends.clone(),
         })
     }
 }
 
-impl CachedObject {
-    pub fn new(mut object: Object) -> Self {
-        let resource = Resource::new(&object);
-        object.status.status.conditions.shrink_to_fit();
-        let annotations = object.metadata.annotations.iter().flatten();
+impl CachedResource {
+    pub fn new(mut cached: RawResource) -> Self {
+        let resource = Resource::new(&cached);
+        cached.status.status.conditions.shrink_to_fit();
+        let annotations = cached.metadata.annotations.iter().flatten();
         let others = annotations.filter(|(key, _)| *key != api::CLAIM);
         let used: usize = others.map(|(key, value)| key.len() + value.len()).sum();
-        let sets = |field: &&str| object.spec.get(field).is_some();
+        let sets = |field: &&str| cached.spec.get(field).is_some();
         Self {
-            cluster: resource.id.sibling(Kind::EngineCluster, object.cluster()),
-            engine_cluster: EngineCluster::of(&object).map(Box::new),
+            cluster: resource.id.sibling(Kind::EngineCluster, cached.cluster()),
+            engine_cluster: EngineCluster::of(&cached).map(Box::new),
             sets_cpu: api::CPU_FIELDS.iter().any(sets),
             claim_room: ANNOTATION_BYTES.saturating_sub(used).min(LONGEST_CLAIM),
-            uid: object.metadata.uid.unwrap_or_default().into(),
-            version: object.metadata.resource_version.unwrap_or_default().into(),
-            finalizers: object.metadata.finalizers.unwrap_or_default().into(),
-            status: object.status.status,
+            uid: cached.metadata.uid.unwrap_or_default().into(),
+            version: cached.metadata.resource_version.unwrap_or_default().into(),
+            finalizers: cached.metadata.finalizers.unwrap_or_default().into(),
+            status: cached.status.status,
             resource,
         }
     }

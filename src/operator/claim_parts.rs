@@ -1,4 +1,4 @@
-//! The objects in which a claim continues when it is too large for its annotation.
+//! The resources in which a claim continues when it is too large for its annotation.
 //!
 //! A part is never changed. New ones are created first, then one patch makes the annotation name
 //! them, and then the older ones are deleted. So a crash at any point leaves a whole claim.

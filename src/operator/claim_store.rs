@@ -9,7 +9,7 @@ use std::{
 use async_trait::async_trait;
 
 use super::{
-    cached::CachedObject,
+    cached::CachedResource,
     claim_parts,
     context::Context,
     kubernetes::{Failure, in_time},
@@ -20,13 +20,13 @@ use crate::{
     model::{Claims, Found, Problem, Resource},
 };
 
-/// Reading one object costs the API server about as much as listing this many.
+/// Reading one resource costs the API server about as much as listing this many.
 const LIST_RATIO: usize = 8;
 
 pub struct KubernetesClaims<'a> {
     context: &'a Context,
     /// As they were when the pass began, in the order of the resolution.
-    objects: &'a [Arc<CachedObject>],
+    resources: &'a [Arc<CachedResource>],
     writes: Mutex<Writes>,
 }
 
@@ -34,7 +34,7 @@ pub struct KubernetesClaims<'a> {
 #[derive(Default)]
 pub struct Writes {
     /// The replies to its patches, by position.
-    patched: BTreeMap<usize, Arc<CachedObject>>,
+    patched: BTreeMap<usize, Arc<CachedResource>>,
     /// Some resource has changed under the pass, and will be looked at again.
     pub met_outdated: bool,
     /// A request has failed for another reason.
@@ -50,7 +50,7 @@ async fn about_parts(request: impl Future<Output = kube::Result<()>>) -> Result<
     })
 }
 
-/// Logs the objects that new claims take over.
+/// Logs the resources that new claims take over.
 fn log_adoptions(resource: &Resource, claims: &Claims) {
     let (true, Some(claim)) = (resource.adopt, claims.latest()) else {
         return;
@@ -65,10 +65,10 @@ fn log_adoptions(resource: &Resource, claims: &Claims) {
 }
 
 impl<'a> KubernetesClaims<'a> {
-    pub fn new(context: &'a Context, objects: &'a [Arc<CachedObject>]) -> Self {
+    pub fn new(context: &'a Context, resources: &'a [Arc<CachedResource>]) -> Self {
         Self {
             context,
-            objects,
+            resources,
             writes: Mutex::default(),
         }
     }
@@ -77,18 +77,18 @@ impl<'a> KubernetesClaims<'a> {
         self.writes.lock().expect("no holder panics")
     }
 
-    /// An object with this pass's own patches.
-    pub fn latest(&self, position: usize) -> Arc<CachedObject> {
+    /// A resource with this pass's own patches.
+    pub fn latest(&self, position: usize) -> Arc<CachedResource> {
         let patched = self.writes().patched.get(&position).cloned();
-        patched.unwrap_or_else(|| self.objects[position].clone())
+        patched.unwrap_or_else(|| self.resources[position].clone())
     }
 
-    /// Notes that a request about an object has failed, and says what that means for the resource.
+    /// Notes that a request about a resource has failed, and says what that means for the resource.
     pub fn note_failure(&self, position: usize, failure: &Failure) -> Problem {
         match failure {
             Failure::Outdated => self.writes().met_outdated = true,
             Failure::Api(error) => {
-                let resource = self.objects[position].id();
+                let resource = self.resources[position].id();
                 tracing::warn!(%resource, error, "cannot write to the API server");
                 self.writes().met_failure = true;
             }
@@ -99,31 +99,31 @@ impl<'a> KubernetesClaims<'a> {
 
     async fn write(
         &self,
-        object: &CachedObject,
+        cached: &CachedResource,
         mut claims: Claims,
-    ) -> Result<Arc<CachedObject>, Failure> {
-        let (kubernetes, id) = (&self.context.kubernetes, object.id());
-        let recorded = &object.resource.claims;
-        if object.is_terminating() && claims.is_empty() && !object.resource.is_cluster() {
+    ) -> Result<Arc<CachedResource>, Failure> {
+        let (kubernetes, id) = (&self.context.kubernetes, cached.id());
+        let recorded = &cached.resource.claims;
+        if cached.is_terminating() && claims.is_empty() && !cached.resource.is_cluster() {
             // The parts go first, since nothing would remove them once the resource is gone.
             if recorded.parts.is_some() {
-                self.delete_parts(object, None).await?;
+                self.delete_parts(cached, None).await?;
             }
-            return kubernetes.set_finalizer(object, false).await;
+            return kubernetes.set_finalizer(cached, false).await;
         }
 
         claims.revision = recorded.revision + 1;
-        let texts = claims.split(id, object.claim_room);
-        if object.is_terminating() && claims.parts.is_some() && recorded.parts.is_some() {
-            return Ok(self.shrink_in_memory(object, claims));
+        let texts = claims.split(id, cached.claim_room);
+        if cached.is_terminating() && claims.parts.is_some() && recorded.parts.is_some() {
+            return Ok(self.shrink_in_memory(cached, claims));
         }
         if claims.parts.is_some() {
             let _permit = self.context.fence.permit().await;
             about_parts(claim_parts::create(&kubernetes.client, id, &claims, texts)).await?;
         }
-        let patched = kubernetes.set_claims(object, &claims).await?;
+        let patched = kubernetes.set_claims(cached, &claims).await?;
         if recorded.parts.is_some()
-            && let Err(error) = self.delete_parts(object, Some(claims.revision)).await
+            && let Err(error) = self.delete_parts(cached, Some(claims.revision)).await
         {
             tracing::warn!(resource = %id, %error, "cannot delete the claim's older parts");
         }
@@ -134,16 +134,20 @@ impl<'a> KubernetesClaims<'a> {
     /// ClaimPart in a namespace that is being deleted, so the progress of a large deletion is not
     /// written until the remaining claim fits the annotation. After a restart, that progress is
     /// worked out again.
-    fn shrink_in_memory(&self, object: &CachedObject, mut claims: Claims) -> Arc<CachedObject> {
-        claims.revision = object.resource.claims.revision;
-        claims.parts.clone_from(&object.resource.claims.parts);
-        self.context.store.fill_in_claims(object, &claims);
-        let mut object = object.clone();
-        object.resource.claims = claims;
-        Arc::new(object)
+    fn shrink_in_memory(&self, cached: &CachedResource, mut claims: Claims) -> Arc<CachedResource> {
+        claims.revision = cached.resource.claims.revision;
+        claims.parts.clone_from(&cached.resource.claims.parts);
+        self.context.store.fill_in_claims(cached, &claims);
+        let mut cached = cached.clone();
+        cached.resource.claims = claims;
+        Arc::new(cached)
     }
 
-    async fn delete_parts(&self, owner: &CachedObject, before: Option<u64>) -> Result<(), Failure> {
+    async fn delete_parts(
+        &self,
+        owner: &CachedResource,
+        before: Option<u64>,
+    ) -> Result<(), Failure> {
         let client = &self.context.kubernetes.client;
         let _permit = self.context.fence.permit().await;
         about_parts(claim_parts::delete(client, owner.id(), before)).await
@@ -151,10 +155,10 @@ impl<'a> KubernetesClaims<'a> {
 
     /// When many routings need confirming, lists them in one request instead of reading each, and
     /// removes from `unconfirmed` those that have not changed.
-    async fn confirm_by_list(&self, unconfirmed: &mut Vec<(usize, Arc<CachedObject>)>) {
-        let objects = unconfirmed.iter().map(|(_, object)| object);
-        let is_routing = |object: &&Arc<CachedObject>| object.id().kind == Kind::AccountRouting;
-        let routings: Vec<_> = objects.filter(is_routing).cloned().collect();
+    async fn confirm_by_list(&self, unconfirmed: &mut Vec<(usize, Arc<CachedResource>)>) {
+        let resources = unconfirmed.iter().map(|(_, cached)| cached);
+        let is_routing = |cached: &&Arc<CachedResource>| cached.id().kind == Kind::AccountRouting;
+        let routings: Vec<_> = resources.filter(is_routing).cloned().collect();
         if routings.len() <= API_CONCURRENCY {
             return;
         }
@@ -162,9 +166,9 @@ impl<'a> KubernetesClaims<'a> {
         if routings.len() * LIST_RATIO > all
             && let Ok(live) = self.context.kubernetes.versions(&routings[0]).await
         {
-            unconfirmed.retain(|(_, object)| {
-                let live_version = live.get(&*object.uid).map(String::as_str);
-                !object.has_finalizer() || live_version != Some(&object.version)
+            unconfirmed.retain(|(_, cached)| {
+                let live_version = live.get(&*cached.uid).map(String::as_str);
+                !cached.has_finalizer() || live_version != Some(&cached.version)
             });
         }
     }
@@ -173,10 +177,10 @@ impl<'a> KubernetesClaims<'a> {
 #[async_trait]
 impl ClaimStore for KubernetesClaims<'_> {
     async fn record(&self, resource: usize, claims: Claims) -> Result<Claims, Problem> {
-        let object = self.latest(resource);
-        let written = self.write(&object, claims).await;
+        let cached = self.latest(resource);
+        let written = self.write(&cached, claims).await;
         let patched = written.map_err(|failure| self.note_failure(resource, &failure))?;
-        log_adoptions(&object.resource, &patched.resource.claims);
+        log_adoptions(&cached.resource, &patched.resource.claims);
         let stored = patched.resource.claims.clone();
         self.writes().patched.insert(resource, patched);
         Ok(stored)
@@ -190,8 +194,8 @@ impl ClaimStore for KubernetesClaims<'_> {
         self.confirm_by_list(&mut unconfirmed).await;
         let unconfirmed = &unconfirmed;
         let failures = run_concurrently(unconfirmed.len(), API_CONCURRENCY, |index| async move {
-            let (position, object) = &unconfirmed[index];
-            let failure = self.context.kubernetes.confirm(object).await.err()?;
+            let (position, cached) = &unconfirmed[index];
+            let failure = self.context.kubernetes.confirm(cached).await.err()?;
             Some((*position, self.note_failure(*position, &failure)))
         });
         failures.await.into_iter().flatten().collect()

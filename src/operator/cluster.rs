@@ -13,7 +13,7 @@ use super::{
     alarm::Alarm,
     availability::Availability,
     backends::Enforcement,
-    cached::CachedObject,
+    cached::CachedResource,
     cluster_status::ClusterReport,
     context::Context,
     files::Files,
@@ -153,14 +153,14 @@ impl Cluster<'_> {
 
     /// Gets the engine that the EngineCluster names, and returns the EngineCluster if it exists.
     /// Fails if it has just changed, in which case there is news already.
-    async fn connect(&mut self) -> Result<Option<Arc<CachedObject>>, Failure> {
+    async fn connect(&mut self) -> Result<Option<Arc<CachedResource>>, Failure> {
         let mut cluster = self.context.store.cluster(self.id);
         let mut spec = self.spec(cluster.as_deref());
         // The finalizer keeps the EngineCluster until its resources have been undone, so it has to
         // be there before anything is claimed.
-        if let Some(object) = cluster.as_mut().filter(|it| !it.has_finalizer()) {
-            match self.context.kubernetes.set_finalizer(object, true).await {
-                Ok(patched) => *object = patched,
+        if let Some(cached) = cluster.as_mut().filter(|it| !it.has_finalizer()) {
+            match self.context.kubernetes.set_finalizer(cached, true).await {
+                Ok(patched) => *cached = patched,
                 Err(Failure::Outdated) => return Err(Failure::Outdated),
                 Err(failure) => {
                     self.alarm.set_soon();
@@ -180,15 +180,15 @@ impl Cluster<'_> {
             self.start_over();
         }
 
-        let (object, wake) = (cluster.as_deref(), &self.signals.wake);
+        let (cached, wake) = (cluster.as_deref(), &self.signals.wake);
         let enforcement = &mut self.monitors.enforcement;
-        if enforcement.update(self.context, object, self.intervals.resync, wake) {
+        if enforcement.update(self.context, cached, self.intervals.resync, wake) {
             self.recheck_everything();
         }
         Ok(cluster)
     }
 
-    fn spec(&self, cluster: Option<&CachedObject>) -> Result<EngineClusterSpec, Problem> {
+    fn spec(&self, cluster: Option<&CachedResource>) -> Result<EngineClusterSpec, Problem> {
         match cluster.and_then(|cluster| cluster.engine_cluster.as_ref()) {
             Some(cluster) => cluster.spec.clone(),
             None => Err(Reason::ClusterNotFound.because(format!(
@@ -200,7 +200,7 @@ impl Cluster<'_> {
 
     /// Handles what depends on the time: alarms, the resync interval, the start or end of a pause,
     /// and giving up on an engine that cannot be reached.
-    fn handle_timers(&mut self, cluster: Option<&CachedObject>) {
+    fn handle_timers(&mut self, cluster: Option<&CachedResource>) {
         let now = Timestamp::now();
         if self.alarm.take_if_due() {
             self.recheck_everything();
@@ -267,9 +267,9 @@ impl Cluster<'_> {
         if self.passes.backlog.is_empty() {
             return false;
         }
-        let mut objects = self.context.store.objects(self.id);
-        self.parts.read(self.context, &mut objects).await;
-        let mut limit = slice_size(objects.iter().map(|object| &object.resource));
+        let mut resources = self.context.store.resources(self.id);
+        self.parts.read(self.context, &mut resources).await;
+        let mut limit = slice_size(resources.iter().map(|cached| &cached.resource));
         if self.parts.has_unknown_claims {
             self.alarm.set_soon();
             limit = 0;
@@ -280,7 +280,7 @@ impl Cluster<'_> {
         let waiting = self.passes.backlog.urgency();
         let inputs = Inputs {
             context: self.context,
-            objects: &objects,
+            resources: &resources,
             engine: &self.availability.engine,
             writer: self.monitors.status_writer(self.context, self.gates),
             turn: &Turn::new(work.urgency, waiting, self.signals.urgency.subscribe()),
@@ -360,7 +360,7 @@ impl Cluster<'_> {
     }
 
     /// Writes the EngineCluster's ConfigMap and status.
-    async fn report(&mut self, seen: &CachedObject) {
+    async fn report(&mut self, seen: &CachedResource) {
         // If the EngineCluster has changed since `seen`, another pass follows and reports on it.
         let latest = self.context.store.cluster(self.id);
         let Some(cluster) = latest.filter(|latest| latest.asks_the_same(seen)) else {
@@ -427,7 +427,7 @@ impl Monitors {
     ) -> StatusWriter<'a> {
         StatusWriter {
             kubernetes: &context.kubernetes,
-            cpu: self.enforcement.verdict(),
+            cpu: self.enforcement.condition(),
             gates,
         }
     }

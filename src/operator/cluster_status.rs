@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{cached::CachedObject, kubernetes::Failure, status::StatusWriter, store::Store};
+use super::{cached::CachedResource, kubernetes::Failure, status::StatusWriter, store::Store};
 use crate::{
     api::{BackendStatus, ClusterFacts, ClusterStatus, Reason},
     model::{Problem, list},
@@ -24,7 +24,7 @@ pub struct ClusterReport<'a> {
 impl ClusterReport<'_> {
     pub async fn write(
         mut self,
-        cluster: &CachedObject,
+        cluster: &CachedResource,
         store: &Store,
         writer: StatusWriter<'_>,
     ) -> Result<(), Failure> {

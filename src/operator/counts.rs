@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{cached::CachedObject, store::Store};
+use super::{cached::CachedResource, store::Store};
 use crate::{
     api::{CPU_ENFORCED, ENGAGED, Kind, READY},
     model::Id,
@@ -12,15 +12,15 @@ use crate::{
 impl Inventory for Store {
     fn resource_counts(&self) -> BTreeMap<Id, ResourceCounts> {
         let mut clusters = BTreeMap::new();
-        for object in self.all_objects() {
-            count(&object, clusters.entry(object.cluster.clone()).or_default());
+        for cached in self.all_resources() {
+            count(&cached, clusters.entry(cached.cluster.clone()).or_default());
         }
         clusters
     }
 }
 
-fn count(object: &CachedObject, counts: &mut ResourceCounts) {
-    let (id, status) = (object.id(), &object.status);
+fn count(cached: &CachedResource, counts: &mut ResourceCounts) {
+    let (id, status) = (cached.id(), &cached.status);
     let state = match status.condition("Stalled") {
         Some(_) => "Stalled",
         None if status.is_ready() => READY,
@@ -29,19 +29,19 @@ fn count(object: &CachedObject, counts: &mut ResourceCounts) {
     let reason = status.condition(READY).map(|ready| ready.reason.clone());
     let key = (id.kind, state, reason.unwrap_or_default());
     *counts.resources.entry(key).or_default() += 1;
-    *counts.blocked_deletions.entry(id.kind).or_default() += u64::from(object.is_terminating());
+    *counts.blocked_deletions.entry(id.kind).or_default() += u64::from(cached.is_terminating());
     if let Some(gate) = status.condition(ENGAGED) {
         counts
             .gates
             .extend([(id.name.clone(), gate.status == "True")]);
     }
-    if let Some(cluster) = &object.engine_cluster {
+    if let Some(cluster) = &cached.engine_cluster {
         counts.backends.extend(cluster.backends.iter().cloned());
     }
     if id.kind != Kind::WorkloadGroup {
         return;
     }
-    for item in object.resource.claims.iter().flat_map(|it| it.items()) {
+    for item in cached.resource.claims.iter().flat_map(|it| it.items()) {
         counts.owners.insert(item, id.name.clone());
     }
     if let Some(cpu) = status.condition(CPU_ENFORCED) {

@@ -56,7 +56,7 @@ fn holds(members: &Members, engine: &str) -> bool {
 
 /// Whether a cluster that has not reached its engine yet may have had this one.
 fn may_have_held(members: &Members, id: &Id, engine: &str) -> bool {
-    let (EngineLock::Unknown, Some(cluster)) = (&members.engine_lock, members.objects.get(id))
+    let (EngineLock::Unknown, Some(cluster)) = (&members.engine_lock, members.resources.get(id))
     else {
         return false;
     };
@@ -72,12 +72,12 @@ fn may_have_held(members: &Members, id: &Id, engine: &str) -> bool {
 }
 
 fn latest_claims(members: &Members) -> impl Iterator<Item = &Claim> {
-    let objects = members.objects.values();
-    objects.filter_map(|object| object.resource.claims.latest())
+    let resources = members.resources.values();
+    resources.filter_map(|cached| cached.resource.claims.latest())
 }
 
 fn precedence<'a>(members: &Members, id: &'a Id) -> Option<Precedence<'a>> {
-    let cluster = members.objects.get(id)?;
+    let cluster = members.resources.get(id)?;
     let mut conditions = cluster.status.conditions.iter();
     Some(Precedence {
         had_lost: conditions.any(|it| it.reason == Reason::Conflict.as_str()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{cached::CachedObject, context::Context, rule_tests::RuleTests};
+use super::{cached::CachedResource, context::Context, rule_tests::RuleTests};
 use crate::{
     converge::{EngineAccess, MaySend},
     engine::{Engine, is_outage},
@@ -18,7 +18,7 @@ pub struct FencedEngine<'a> {
     pub engine: &'a Arc<dyn Engine>,
     pub context: &'a Context,
     /// In the order of the resolution.
-    pub objects: &'a [Arc<CachedObject>],
+    pub resources: &'a [Arc<CachedResource>],
     pub rule_tests: &'a RuleTests,
 }
 
@@ -28,7 +28,7 @@ impl EngineAccess for FencedEngine<'_> {
         let snapshot = EngineAccess::read(self.engine, scope).await?;
         // What a rule has to be tested on depends on the dialect, which only a reading tells.
         let store = &self.context.store;
-        self.rule_tests.run(self.objects, &snapshot, store).await;
+        self.rule_tests.run(self.resources, &snapshot, store).await;
         Ok(snapshot)
     }
 
@@ -37,7 +37,7 @@ impl EngineAccess for FencedEngine<'_> {
     }
 
     async fn send(&self, step: &Step, may_send: MaySend<'_>) -> Result<Delivery, Problem> {
-        let (fence, resource) = (&self.context.fence, self.objects[step.owner].id());
+        let (fence, resource) = (&self.context.fence, self.resources[step.owner].id());
         // A statement may wait for a connection, so the fence is asked again at the last moment.
         let may_send = || may_send() && !fence.has_lapsed();
         for statement in &step.statements {

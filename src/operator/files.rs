@@ -11,7 +11,7 @@ use kube::{
 };
 
 use super::{
-    cached::CachedObject,
+    cached::CachedResource,
     context::Context,
     kubernetes::{Failure, in_time},
 };
@@ -33,11 +33,11 @@ pub struct Files {
     problem: Option<Problem>,
 }
 
-fn name(cluster: &CachedObject) -> String {
+fn name(cluster: &CachedResource) -> String {
     format!("{}-engine-config", cluster.id().name)
 }
 
-fn wanted(cluster: &CachedObject, facts: Option<&ClusterFacts>) -> Option<Contents> {
+fn wanted(cluster: &CachedResource, facts: Option<&ClusterFacts>) -> Option<Contents> {
     let Ok(Desired::Cluster(settings)) = &cluster.resource.desired else {
         return None;
     };
@@ -50,7 +50,7 @@ impl Files {
     pub async fn keep(
         &mut self,
         context: &Context,
-        cluster: &CachedObject,
+        cluster: &CachedResource,
         facts: Option<&ClusterFacts>,
         is_paused: bool,
     ) {
@@ -73,7 +73,7 @@ impl Files {
     }
 
     /// The problem with the EngineCluster's settings, given what the plan made of them.
-    pub fn problem(&self, cluster: &CachedObject, planned: Option<Problem>) -> Option<Problem> {
+    pub fn problem(&self, cluster: &CachedResource, planned: Option<Problem>) -> Option<Problem> {
         match planned {
             Some(problem) if problem.reason.stalls() => Some(problem),
             _ if self.problem.is_some() => self.problem.clone(),
@@ -92,7 +92,7 @@ impl Files {
 
 async fn write(
     context: &Context,
-    cluster: &CachedObject,
+    cluster: &CachedResource,
     wanted: &Contents,
     may_create: bool,
 ) -> Result<(), Problem> {
@@ -128,12 +128,12 @@ async fn write(
     Ok(())
 }
 
-fn is_owned_by(config_map: &ConfigMap, cluster: &CachedObject) -> bool {
+fn is_owned_by(config_map: &ConfigMap, cluster: &CachedResource) -> bool {
     let mut owners = config_map.owner_references().iter();
     owners.any(|owner| *owner.uid == *cluster.uid)
 }
 
-fn new_config_map(cluster: &CachedObject, data: Option<Contents>) -> ConfigMap {
+fn new_config_map(cluster: &CachedResource, data: Option<Contents>) -> ConfigMap {
     let owner = OwnerReference {
         api_version: api::API_VERSION.into(),
         kind: cluster.id().kind.to_string(),

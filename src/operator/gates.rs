@@ -10,7 +10,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::cached::CachedObject;
+use super::cached::CachedResource;
 use crate::{
     api::{ENGAGED, Kind, Status},
     model::{Desired, Gate, Id, Moment, Name, Node, Overload},
@@ -34,23 +34,23 @@ struct PolicyGates {
     uid: Box<str>,
     gates: BTreeMap<Node, Gate>,
     /// The cause that lies in the policy or its cluster.
-    forced_open: Option<ForcedOpen>,
+    forced_release: Option<ForcedRelease>,
     /// The gates that were released for lack of samples, and have had none since.
     unmeasured: BTreeSet<Node>,
 }
 
 /// Why a policy's gates are released whatever the load.
 #[derive(Clone, Copy, PartialEq)]
-enum ForcedOpen {
+enum ForcedRelease {
     Paused,
     Disabled,
     NotReady,
     NoSamples,
 }
 
-impl ForcedOpen {
+impl ForcedRelease {
     /// The cause that lies in the policy or its cluster, if there is one.
-    fn of(policy: &CachedObject, cluster_is_paused: bool, now: Timestamp) -> Option<Self> {
+    fn of(policy: &CachedResource, cluster_is_paused: bool, now: Timestamp) -> Option<Self> {
         let is_paused = policy
             .resource
             .paused_until
@@ -83,7 +83,7 @@ impl ForcedOpen {
 }
 
 impl PolicyGates {
-    fn restored(policy: &CachedObject, now: Moment) -> Self {
+    fn restored(policy: &CachedResource, now: Moment) -> Self {
         let mut gates = BTreeMap::new();
         for status in &policy.status.gates {
             let node = status.node.as_deref().unwrap_or_default();
@@ -92,7 +92,7 @@ impl PolicyGates {
         Self {
             uid: policy.uid.clone(),
             gates,
-            forced_open: None,
+            forced_release: None,
             unmeasured: BTreeSet::new(),
         }
     }
@@ -114,13 +114,13 @@ impl PolicyGates {
     }
 
     /// Releases every gate while there is a cause.
-    fn force_open(&mut self, cause: Option<ForcedOpen>, now: Moment) {
+    fn force_release(&mut self, cause: Option<ForcedRelease>, now: Moment) {
         if cause.is_some() {
             for gate in self.gates.values_mut() {
                 gate.release(now);
             }
         }
-        self.forced_open = cause;
+        self.forced_release = cause;
     }
 
     fn release_unmeasured(&mut self, patience: Duration, now: Moment) {
@@ -143,11 +143,11 @@ impl PolicyGates {
 
     /// The reason and message of the condition while the engine refuses nothing.
     fn why_released(&self, overload: &Overload, is_ready: bool) -> (&'static str, String) {
-        let cause = match self.forced_open {
-            Some(ForcedOpen::Paused) => ForcedOpen::Paused,
-            _ if !is_ready => ForcedOpen::NotReady,
-            Some(ForcedOpen::Disabled) => ForcedOpen::Disabled,
-            _ if !self.unmeasured.is_empty() => ForcedOpen::NoSamples,
+        let cause = match self.forced_release {
+            Some(ForcedRelease::Paused) => ForcedRelease::Paused,
+            _ if !is_ready => ForcedRelease::NotReady,
+            Some(ForcedRelease::Disabled) => ForcedRelease::Disabled,
+            _ if !self.unmeasured.is_empty() => ForcedRelease::NoSamples,
             _ => {
                 let mark = overload.engage_at;
                 return (
@@ -176,7 +176,7 @@ impl Gates {
     /// Takes in the latest sample. `group` finds a resource's name in the engine.
     pub fn update(
         &mut self,
-        policies: &[Arc<CachedObject>],
+        policies: &[Arc<CachedResource>],
         group: impl Fn(&Id) -> Option<Name>,
         reading: Option<&Reading>,
         interval: Duration,
@@ -198,8 +198,8 @@ impl Gates {
                 Some(gates) if gates.uid == policy.uid => gates,
                 _ => PolicyGates::restored(policy, now),
             };
-            let cause = ForcedOpen::of(policy, cluster_is_paused, now.wall);
-            gates.force_open(cause, now);
+            let cause = ForcedRelease::of(policy, cluster_is_paused, now.wall);
+            gates.force_release(cause, now);
             if let (Some(reading), None) = (reading, cause) {
                 let pressures = match &overload.watch {
                     Some(id) => reading.sample.pressure_on_group(group(id).as_deref()),
@@ -242,7 +242,7 @@ impl Gates {
     /// read to hold, and it alone decides whether `Engaged` is True.
     pub fn describe(
         &self,
-        policy: &CachedObject,
+        policy: &CachedResource,
         refusing: Option<bool>,
         status: &mut Status,
         now: Timestamp,

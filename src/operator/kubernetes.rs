@@ -1,4 +1,4 @@
-//! Requests about single objects. Each has a deadline, and each patch holds only for the version
+//! Requests about single resources. Each has a deadline, and each patch holds only for the version
 //! that it was made from.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -15,13 +15,13 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    cached::CachedObject,
+    cached::CachedResource,
     fence::WriteFence,
     store::{Source, Store},
     watch::PAGE,
 };
 use crate::{
-    api::{self, Object},
+    api::{self, RawResource},
     kubernetes_error::describe,
     model::Claims,
     telemetry::METERS,
@@ -72,8 +72,8 @@ impl Kubernetes {
         }
     }
 
-    fn api(&self, object: &CachedObject) -> Api<Object> {
-        let id = object.id();
+    fn api(&self, cached: &CachedResource) -> Api<RawResource> {
+        let id = cached.id();
         Api::namespaced_with(self.client.clone(), &id.namespace, &id.kind.resource())
     }
 
@@ -81,15 +81,15 @@ impl Kubernetes {
     /// EngineCluster always keeps it, since it is needed to clean up after the other resources.
     pub async fn set_claims(
         &self,
-        object: &CachedObject,
+        cached: &CachedResource,
         claims: &Claims,
-    ) -> Result<Arc<CachedObject>, Failure> {
-        let needs_finalizer = !claims.is_empty() || object.resource.is_cluster();
+    ) -> Result<Arc<CachedResource>, Failure> {
+        let needs_finalizer = !claims.is_empty() || cached.resource.is_cluster();
         let patch = json!({"metadata": {
-            "finalizers": finalizers(object, needs_finalizer),
-            "annotations": {api::CLAIM: claims.encode(object.id())},
+            "finalizers": finalizers(cached, needs_finalizer),
+            "annotations": {api::CLAIM: claims.encode(cached.id())},
         }});
-        let mut patched = self.patch(object, Part::Metadata, patch).await?;
+        let mut patched = self.patch(cached, Part::Metadata, patch).await?;
         if claims.parts.is_some() {
             self.store.fill_in_claims(&patched, claims);
             Arc::make_mut(&mut patched).resource.claims = claims.clone();
@@ -99,17 +99,17 @@ impl Kubernetes {
 
     pub async fn set_finalizer(
         &self,
-        object: &CachedObject,
+        cached: &CachedResource,
         present: bool,
-    ) -> Result<Arc<CachedObject>, Failure> {
-        let patch = json!({"metadata": {"finalizers": finalizers(object, present)}});
-        self.patch(object, Part::Metadata, patch).await
+    ) -> Result<Arc<CachedResource>, Failure> {
+        let patch = json!({"metadata": {"finalizers": finalizers(cached, present)}});
+        self.patch(cached, Part::Metadata, patch).await
     }
 
     /// Replaces the status `old`, and sends only the fields that differ.
     pub async fn set_status(
         &self,
-        object: &CachedObject,
+        cached: &CachedResource,
         old: Value,
         mut new: Value,
     ) -> Result<(), Failure> {
@@ -122,17 +122,17 @@ impl Kubernetes {
             }
         }
         let patch = json!({"status": new});
-        self.patch(object, Part::Status, patch).await.map(drop)
+        self.patch(cached, Part::Status, patch).await.map(drop)
     }
 
     async fn patch(
         &self,
-        object: &CachedObject,
+        cached: &CachedResource,
         part: Part,
         mut patch: Value,
-    ) -> Result<Arc<CachedObject>, Failure> {
-        patch["metadata"]["resourceVersion"] = json!(object.version);
-        let (api, name, patch) = (self.api(object), &object.id().name, Patch::Merge(patch));
+    ) -> Result<Arc<CachedResource>, Failure> {
+        patch["metadata"]["resourceVersion"] = json!(cached.version);
+        let (api, name, patch) = (self.api(cached), &cached.id().name, Patch::Merge(patch));
         let params = PatchParams {
             field_manager: Some("sluice".into()),
             ..PatchParams::default()
@@ -144,33 +144,36 @@ impl Kubernetes {
         };
         drop(permit);
         if let Err(Failure::Outdated) = reply {
-            self.read_again(object).await?;
-            self.store.revisit(object);
+            self.read_again(cached).await?;
+            self.store.revisit(cached);
         }
-        Ok(self.store.put(CachedObject::new(reply?), Source::Reply))
+        Ok(self.store.put(CachedResource::new(reply?), Source::Reply))
     }
 
-    /// Checks that the live object still asks for the same as a cached one, and holds the same.
-    pub async fn confirm(&self, object: &CachedObject) -> Result<(), Failure> {
-        let live = self.read_again(object).await?;
-        let holds_the_same = live.resource.claims == object.resource.claims;
+    /// Checks that the live resource still asks for the same as a cached one, and holds the same.
+    pub async fn confirm(&self, cached: &CachedResource) -> Result<(), Failure> {
+        let live = self.read_again(cached).await?;
+        let holds_the_same = live.resource.claims == cached.resource.claims;
         // A successor may have no finalizer yet. It gets one with its claim, before its first step.
-        let was_let_go = object.has_finalizer() && !live.has_finalizer();
-        if live.asks_the_same(object) && holds_the_same && !was_let_go {
+        let was_let_go = cached.has_finalizer() && !live.has_finalizer();
+        if live.asks_the_same(cached) && holds_the_same && !was_let_go {
             return Ok(());
         }
-        self.store.revisit(object);
+        self.store.revisit(cached);
         Err(Failure::Outdated)
     }
 
-    /// By uid, the live version of each object that has the kind and the namespace of `like`.
-    pub async fn versions(&self, like: &CachedObject) -> Result<HashMap<String, String>, Failure> {
+    /// By uid, the live version of each resource that has the kind and the namespace of `like`.
+    pub async fn versions(
+        &self,
+        like: &CachedResource,
+    ) -> Result<HashMap<String, String>, Failure> {
         let api = self.api(like);
         let mut page = ListParams::default().limit(PAGE);
         let mut versions = HashMap::new();
         loop {
             let list = in_time(api.list(&page)).await?;
-            for Object { metadata, .. } in list.items {
+            for RawResource { metadata, .. } in list.items {
                 versions.extend(metadata.uid.zip(metadata.resource_version));
             }
             page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
@@ -181,24 +184,24 @@ impl Kubernetes {
     }
 
     /// Reads past the watch, which may be late or may have missed an event.
-    async fn read_again(&self, object: &CachedObject) -> Result<Arc<CachedObject>, Failure> {
-        let reply = in_time(self.api(object).get(&object.id().name)).await;
+    async fn read_again(&self, cached: &CachedResource) -> Result<Arc<CachedResource>, Failure> {
+        let reply = in_time(self.api(cached).get(&cached.id().name)).await;
         if let Err(Failure::Outdated) = reply {
-            self.store.remove(&object.cluster, object.id(), &object.uid);
+            self.store.remove(&cached.cluster, cached.id(), &cached.uid);
         }
-        let live = CachedObject::new(reply?);
+        let live = CachedResource::new(reply?);
         // Only the watch is sure to tell of a renamed resource's successor before its deletion.
         if self.store.lacks_deletion(&live) {
             let message = "it is being deleted, and the watch is late";
             return Err(Failure::Api(message.into()));
         }
-        Ok(self.store.put(live, Source::Reread(&object.version)))
+        Ok(self.store.put(live, Source::Reread(&cached.version)))
     }
 
     /// Posts a new Event each time, since a merged one would show an old note. A failure is only
     /// logged.
-    pub async fn post_event(&self, object: &CachedObject, type_: &str, reason: &str, note: &str) {
-        let id = object.id();
+    pub async fn post_event(&self, cached: &CachedResource, type_: &str, reason: &str, note: &str) {
+        let id = cached.id();
         let event = Event {
             metadata: ObjectMeta {
                 generate_name: Some(format!("{}-", id.name)),
@@ -209,7 +212,7 @@ impl Kubernetes {
                 kind: Some(id.kind.to_string()),
                 namespace: Some(id.namespace.to_string()),
                 name: Some(id.name.to_string()),
-                uid: Some(object.uid.to_string()),
+                uid: Some(cached.uid.to_string()),
                 ..ObjectReference::default()
             }),
             type_: Some(type_.into()),
@@ -228,9 +231,9 @@ impl Kubernetes {
     }
 }
 
-/// An object's finalizers, with or without Sluice's.
-fn finalizers(object: &CachedObject, with_ours: bool) -> Vec<&str> {
-    let mut finalizers: Vec<&str> = object.finalizers.iter().map(String::as_str).collect();
+/// A resource's finalizers, with or without Sluice's.
+fn finalizers(cached: &CachedResource, with_ours: bool) -> Vec<&str> {
+    let mut finalizers: Vec<&str> = cached.finalizers.iter().map(String::as_str).collect();
     finalizers.retain(|finalizer| *finalizer != api::FINALIZER);
     if with_ours {
         finalizers.push(api::FINALIZER);

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    cached::CachedObject,
+    cached::CachedResource,
     claim_parts::{self, Unreadable},
     context::Context,
 };
@@ -24,31 +24,31 @@ pub struct PartReader {
 }
 
 impl PartReader {
-    pub async fn read(&mut self, context: &Context, objects: &mut [Arc<CachedObject>]) {
+    pub async fn read(&mut self, context: &Context, resources: &mut [Arc<CachedResource>]) {
         if self.failed_at.is_some_and(|time| time.elapsed() < RETRY) {
             return;
         }
         *self = Self::default();
-        for object in objects {
-            if object.resource.claims.is_unread() {
-                self.read_one(context, Arc::make_mut(object)).await;
+        for cached in resources {
+            if cached.resource.claims.is_unread() {
+                self.read_one(context, Arc::make_mut(cached)).await;
             }
         }
     }
 
-    async fn read_one(&mut self, context: &Context, object: &mut CachedObject) {
-        let resource = object.id().clone();
-        let reading = claim_parts::read(&context.kubernetes.client, &mut object.resource);
+    async fn read_one(&mut self, context: &Context, cached: &mut CachedResource) {
+        let resource = cached.id().clone();
+        let reading = claim_parts::read(&context.kubernetes.client, &mut cached.resource);
         let error = match timeout(DEADLINE, reading).await {
             Ok(Ok(())) => {
                 return context
                     .store
-                    .fill_in_claims(object, &object.resource.claims);
+                    .fill_in_claims(cached, &cached.resource.claims);
             }
             // Deleting a namespace takes the parts too, and the resource must not wait for ever.
-            Ok(Err(Unreadable::Lost(why))) if object.is_terminating() => {
+            Ok(Err(Unreadable::Lost(why))) if cached.is_terminating() => {
                 tracing::warn!(%resource, "leaving the engine as it is, because {why}");
-                object.resource.claims = object.resource.claims.cleared();
+                cached.resource.claims = cached.resource.claims.cleared();
                 return;
             }
             Ok(Err(Unreadable::Lost(why))) => why,

@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    cached::CachedObject, claim_store::KubernetesClaims, context::Context,
+    cached::CachedResource, claim_store::KubernetesClaims, context::Context,
     fenced_engine::FencedEngine, repeats::Repeats, rule_tests::RuleTests, status::StatusWriter,
 };
 use crate::{
@@ -39,7 +39,7 @@ pub struct Passes {
 /// What one piece of work needs in addition to [`Passes`].
 pub struct Inputs<'a> {
     pub context: &'a Arc<Context>,
-    pub objects: &'a [Arc<CachedObject>],
+    pub resources: &'a [Arc<CachedResource>],
     pub engine: &'a Result<Arc<dyn Engine>, Problem>,
     pub writer: StatusWriter<'a>,
     pub turn: &'a Turn,
@@ -75,10 +75,10 @@ impl Passes {
     }
 
     pub async fn run(&mut self, work: &Work, inputs: Inputs<'_>) -> Aftermath {
-        let resources = inputs.objects.iter().map(|object| &object.resource);
+        let resources = inputs.resources.iter().map(|cached| &cached.resource);
         let gates = inputs.writer.gates.gates().engaged();
         let mut resolution = resolve(resources, &gates, Timestamp::now());
-        let claims = KubernetesClaims::new(inputs.context, inputs.objects);
+        let claims = KubernetesClaims::new(inputs.context, inputs.resources);
         let waits = self.draining_since.iter();
         let waits = waits.map(|(group, since)| (group.clone(), since.elapsed()));
         self.plan_context.draining_for = waits.collect();
@@ -110,10 +110,10 @@ impl Passes {
         // These users may have been the last ones to block a deletion. Only a pass that reads every
         // account can tell, and a resync leads to one.
         let is_waiting =
-            |it: &Arc<CachedObject>| it.is_terminating() && it.resource.identity.user().is_none();
+            |it: &Arc<CachedResource>| it.is_terminating() && it.resource.identity.user().is_none();
         aftermath.needs_resync |= work.scope.depth < Depth::Everything
             && !work.scope.has_no_users()
-            && inputs.objects.iter().any(is_waiting);
+            && inputs.resources.iter().any(is_waiting);
         aftermath
     }
 
@@ -128,7 +128,7 @@ impl Passes {
         let engine = inputs.engine.as_ref().map(|engine| FencedEngine {
             engine,
             context: inputs.context,
-            objects: inputs.objects,
+            resources: inputs.resources,
             rule_tests: &self.rule_tests,
         });
         let engine = match &engine {
@@ -162,9 +162,9 @@ impl Passes {
         self.plan_context.attempts.begin_pass();
         self.plan_context.unwritable.clear();
         let is_published = |position: usize, outcome: &Outcome| {
-            let object = &inputs.objects[position];
-            if !object.resource.is_cluster() {
-                return inputs.writer.is_written(object, outcome);
+            let cached = &inputs.resources[position];
+            if !cached.resource.is_cluster() {
+                return inputs.writer.is_written(cached, outcome);
             }
             self.cluster_outcome.as_ref().is_some_and(|known| {
                 known.problem == outcome.problem
@@ -199,8 +199,8 @@ impl Passes {
         let met_outdated = claims.writes().met_outdated;
         let mut due = Vec::new();
         for (position, outcome) in outcomes {
-            let object = claims.latest(position);
-            let (id, is_whole) = (object.id(), outcome.coverage == Coverage::Whole);
+            let cached = claims.latest(position);
+            let (id, is_whole) = (cached.id(), outcome.coverage == Coverage::Whole);
             for left in &outcome.abandoned {
                 tracing::warn!(namespace = %id.namespace, resource = %id, "let go, leaving in the engine: {left}");
             }
@@ -208,27 +208,27 @@ impl Passes {
             if met_outdated && (is_unwritable || (is_whole && outcome.problem.is_some())) {
                 // Some resource changed during the pass, and that may be the only cause of this
                 // problem. So look again instead of writing a status that may not last.
-                inputs.context.store.revisit(&object);
-            } else if object.resource.is_cluster() {
+                inputs.context.store.revisit(&cached);
+            } else if cached.resource.is_cluster() {
                 if is_whole {
                     self.cluster_outcome = Some(outcome);
                 }
-            } else if !inputs.writer.is_written(&object, &outcome) {
-                due.push((position, object, outcome));
+            } else if !inputs.writer.is_written(&cached, &outcome) {
+                due.push((position, cached, outcome));
             }
         }
         // The routings of single users go last. There may be thousands, and if the pass has to stop
         // for more urgent work, they are the ones that can wait.
-        due.sort_by_key(|(_, object, _)| object.resource.identity.user().is_some());
+        due.sort_by_key(|(_, cached, _)| cached.resource.identity.user().is_some());
 
         inputs.turn.extend();
         let due = &due;
         let written = run_concurrently(due.len(), API_CONCURRENCY, |index| async move {
-            let (position, object, outcome) = &due[index];
+            let (position, cached, outcome) = &due[index];
             if inputs.turn.is_over() {
-                return Some(object);
+                return Some(cached);
             }
-            if let Err(failure) = inputs.writer.write(object, outcome).await {
+            if let Err(failure) = inputs.writer.write(cached, outcome).await {
                 claims.note_failure(*position, &failure);
             }
             None
@@ -251,11 +251,11 @@ impl Passes {
         }
         let mut events = Vec::new();
         for (position, repairs) in by_resource {
-            let (object, found) = (inputs.objects[position].clone(), list(&repairs));
-            tracing::info!(resource = %object.id(), "repaired drift: {found}");
-            self.counters.add_repairs(object.id().kind, repairs.len());
+            let (cached, found) = (inputs.resources[position].clone(), list(&repairs));
+            tracing::info!(resource = %cached.id(), "repaired drift: {found}");
+            self.counters.add_repairs(cached.id().kind, repairs.len());
             let note = format!("Sluice undid a change that was made in the engine: {found}");
-            events.push((object, note));
+            events.push((cached, note));
         }
         if events.is_empty() {
             return;
@@ -263,9 +263,9 @@ impl Passes {
         let context = inputs.context.clone();
         tokio::spawn(async move {
             let post = |index: usize| {
-                let (object, note) = &events[index];
+                let (cached, note) = &events[index];
                 let kubernetes = &context.kubernetes;
-                kubernetes.post_event(object, "Warning", "DriftRepaired", note)
+                kubernetes.post_event(cached, "Warning", "DriftRepaired", note)
             };
             run_concurrently(events.len(), API_CONCURRENCY, post).await;
         });

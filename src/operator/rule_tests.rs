@@ -13,7 +13,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{cached::CachedObject, store::Store};
+use super::{cached::CachedResource, store::Store};
 use crate::model::{Desired, Id, Snapshot};
 
 /// Nearly every rule is tested within this time, and then needs no second pass.
@@ -40,20 +40,20 @@ impl RuleTests {
     /// for another pass when it ends.
     pub async fn run(
         &self,
-        objects: &[Arc<CachedObject>],
+        resources: &[Arc<CachedResource>],
         snapshot: &Snapshot,
         store: &Arc<Store>,
     ) {
         let mut shared_snapshot = None;
         let mut endings = Vec::new();
-        for object in objects {
-            let Ok(Desired::Rule(rule)) = &object.resource.desired else {
+        for cached in resources {
+            let Ok(Desired::Rule(rule)) = &cached.resource.desired else {
                 continue;
             };
             if rule.is_tested(&*snapshot.dialect) {
                 continue;
             }
-            let key = (object.id().clone(), object.resource.generation);
+            let key = (cached.id().clone(), cached.resource.generation);
             if !self
                 .running
                 .lock()
@@ -63,7 +63,7 @@ impl RuleTests {
                 continue;
             }
             let snapshot = shared_snapshot.get_or_insert_with(|| Arc::new(snapshot.clone()));
-            let (rule, snapshot, object) = (rule.clone(), snapshot.clone(), object.clone());
+            let (rule, snapshot, cached) = (rule.clone(), snapshot.clone(), cached.clone());
             let (running, store) = (self.running.clone(), store.clone());
             let (ended, ending) = oneshot::channel();
             let threads = self.threads.clone();
@@ -74,7 +74,7 @@ impl RuleTests {
                 running.lock().expect("no holder panics").remove(&key);
                 let was_awaited = ended.send(()).is_ok();
                 if !was_awaited {
-                    store.revisit(&object);
+                    store.revisit(&cached);
                 }
             });
             endings.push(ending);

@@ -5,13 +5,13 @@ use serde_json::json;
 
 use super::{
     backends::push_cpu_condition,
-    cached::CachedObject,
+    cached::CachedResource,
     gate_keeper::GateKeeper,
     kubernetes::{Failure, Kubernetes},
 };
 use crate::{
     api::{ENGAGED, READY, Reason, Status},
-    backend::monitor::Verdict,
+    backend::monitor::CpuCondition,
     model::Problem,
     plan::{Coverage, Outcome},
 };
@@ -24,29 +24,29 @@ const PENDING_SHOWN: usize = 50;
 #[derive(Clone, Copy)]
 pub struct StatusWriter<'a> {
     pub kubernetes: &'a Kubernetes,
-    pub cpu: Option<&'a Verdict>,
+    pub cpu: Option<&'a CpuCondition>,
     pub gates: &'a GateKeeper,
 }
 
 /// Whether a terminating resource holds nothing, and so only needs its finalizer removed.
-fn is_finished(object: &CachedObject) -> bool {
-    object.is_terminating() && object.resource.claims.is_empty()
+fn is_finished(cached: &CachedResource) -> bool {
+    cached.is_terminating() && cached.resource.claims.is_empty()
 }
 
 impl StatusWriter<'_> {
     /// Whether [`Self::write`] would have nothing to do.
-    pub fn is_written(&self, object: &CachedObject, outcome: &Outcome) -> bool {
-        object.is_gone() || (!is_finished(object) && self.status(object, outcome) == object.status)
+    pub fn is_written(&self, cached: &CachedResource, outcome: &Outcome) -> bool {
+        cached.is_gone() || (!is_finished(cached) && self.status(cached, outcome) == cached.status)
     }
 
-    pub async fn write(&self, object: &CachedObject, outcome: &Outcome) -> Result<(), Failure> {
+    pub async fn write(&self, cached: &CachedResource, outcome: &Outcome) -> Result<(), Failure> {
         let kubernetes = self.kubernetes;
-        if is_finished(object) {
-            return kubernetes.set_finalizer(object, false).await.map(drop);
+        if is_finished(cached) {
+            return kubernetes.set_finalizer(cached, false).await.map(drop);
         }
-        let (old, new) = (&object.status, self.status(object, outcome));
+        let (old, new) = (&cached.status, self.status(cached, outcome));
         kubernetes
-            .set_status(object, json!(old), json!(new))
+            .set_status(cached, json!(old), json!(new))
             .await?;
 
         let is_engaged = |status: &Status| status.gates.iter().any(|gate| gate.engaged);
@@ -59,64 +59,64 @@ impl StatusWriter<'_> {
                 ("Normal", "Released")
             };
             kubernetes
-                .post_event(object, type_, reason, &gate.message)
+                .post_event(cached, type_, reason, &gate.message)
                 .await;
         }
         // Routine waiting needs no Event, but Argo CD shows nothing else of a blocked deletion.
         if let (Coverage::Whole, Some(problem)) = (&outcome.coverage, &outcome.problem)
             && (problem.reason.stalls() || problem.reason == Reason::InUse)
         {
-            self.warn_once(object, problem).await;
+            self.warn_once(cached, problem).await;
         }
         Ok(())
     }
 
-    /// Posts a problem, unless the object's status had that reason already.
-    pub async fn warn_once(&self, object: &CachedObject, problem: &Problem) {
+    /// Posts a problem, unless the resource's status had that reason already.
+    pub async fn warn_once(&self, cached: &CachedResource, problem: &Problem) {
         let reason = problem.reason.as_str();
-        let ready = object.status.condition(READY);
+        let ready = cached.status.condition(READY);
         if ready.is_none_or(|ready| ready.reason != reason) {
             let kubernetes = self.kubernetes;
             kubernetes
-                .post_event(object, "Warning", reason, &problem.message)
+                .post_event(cached, "Warning", reason, &problem.message)
                 .await;
         }
     }
 
-    pub fn status(&self, object: &CachedObject, outcome: &Outcome) -> Status {
+    pub fn status(&self, cached: &CachedResource, outcome: &Outcome) -> Status {
         let now = Timestamp::now();
         let mut status = if outcome.coverage == Coverage::Whole {
-            let mut status = verdict(object, outcome, now);
-            push_cpu_condition(&mut status, object, self.cpu, now);
+            let mut status = verdict(cached, outcome, now);
+            push_cpu_condition(&mut status, cached, self.cpu, now);
             status
-        } else if object.status.condition(READY).is_some() && object.resource.has_gate() {
+        } else if cached.status.condition(READY).is_some() && cached.resource.has_gate() {
             // The verdict has to wait for other passes, but the state of a gate does not.
-            let mut status = object.status.clone();
+            let mut status = cached.status.clone();
             status.conditions.retain(|it| it.type_ != ENGAGED);
             status.gates.clear();
             status
         } else {
-            return object.status.clone();
+            return cached.status.clone();
         };
         let gates = self.gates.gates();
-        gates.describe(object, outcome.engaged, &mut status, now);
-        let claims = &object.resource.claims;
+        gates.describe(cached, outcome.engaged, &mut status, now);
+        let claims = &cached.resource.claims;
         status.claim = None;
         if !claims.is_empty() {
-            status.claim = Some(claims.encode(object.id()));
+            status.claim = Some(claims.encode(cached.id()));
         }
         status
     }
 }
 
 /// The status with its Ready condition and its pending statements.
-fn verdict(object: &CachedObject, outcome: &Outcome, now: Timestamp) -> Status {
+fn verdict(cached: &CachedResource, outcome: &Outcome, now: Timestamp) -> Status {
     let (reason, message) = match &outcome.problem {
         Some(problem) => (problem.reason, problem.message.clone()),
         None => (Reason::Applied, outcome.notes.join(". ")),
     };
-    let generation = object.resource.generation;
-    let mut status = object.status.next(generation, reason, &message, now);
+    let generation = cached.resource.generation;
+    let mut status = cached.status.next(generation, reason, &message, now);
     let shown = outcome.pending.iter().take(PENDING_SHOWN);
     status.pending = shown.cloned().collect();
     let more = outcome.pending.len() - status.pending.len() + outcome.more_pending;

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::cached::CachedObject;
+use super::cached::CachedResource;
 use crate::{
     api::Kind,
     converge::{News, Urgency},
@@ -26,7 +26,7 @@ pub(super) type Clusters = BTreeMap<Id, Members>;
 /// An EngineCluster, which may be missing, and the resources that name it.
 #[derive(Default)]
 pub(super) struct Members {
-    pub objects: BTreeMap<Id, Arc<CachedObject>>,
+    pub resources: BTreeMap<Id, Arc<CachedResource>>,
     pub engine_lock: EngineLock,
     news: News,
     signals: Signals,
@@ -53,13 +53,13 @@ pub enum EngineLock {
     NotHeld,
 }
 
-/// Where a version of an object comes from.
+/// Where a version of a resource comes from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source<'a> {
     /// A list is believed even if it looks older, as it does after etcd was restored.
     List,
     Watch,
-    /// The reply to a request may outrun the watch, or arrive after the object's deletion.
+    /// The reply to a request may outrun the watch, or arrive after the resource's deletion.
     Reply,
     /// A fresh read, made while the store had the given version. It cannot be older than that
     /// version, so it replaces it even if its resource version is lower.
@@ -67,12 +67,12 @@ pub enum Source<'a> {
 }
 
 impl Source<'_> {
-    fn replaces(self, new: &CachedObject, old: Option<&CachedObject>) -> bool {
+    fn replaces(self, new: &CachedResource, old: Option<&CachedResource>) -> bool {
         match (self, old) {
             (Self::List, _) | (Self::Watch, None) => true,
             (Self::Reply | Self::Reread(_), None) => false,
             (Self::Reread(version), Some(old)) if *old.version == *version => true,
-            // Removing the last finalizer deletes the object without raising its version.
+            // Removing the last finalizer deletes the resource without raising its version.
             (Self::Reply, Some(old)) if old.uid == new.uid && new.is_gone() => true,
             (_, Some(old)) => new.is_newer_than(old),
         }
@@ -87,7 +87,7 @@ impl Members {
     }
 
     fn remove(&mut self, id: &Id) {
-        let Some(old) = self.objects.remove(id) else {
+        let Some(old) = self.resources.remove(id) else {
             return;
         };
         if old.resource.is_cluster() {
@@ -105,10 +105,10 @@ impl Members {
     }
 }
 
-/// Whether a version of an object calls for a pass.
-fn is_news(new: &CachedObject, old: Option<&CachedObject>) -> bool {
+/// Whether a version of a resource calls for a pass.
+fn is_news(new: &CachedResource, old: Option<&CachedResource>) -> bool {
     let resource = &new.resource;
-    if new.is_gone() && !resource.is_cluster() && old.is_some_and(CachedObject::is_terminating) {
+    if new.is_gone() && !resource.is_cluster() && old.is_some_and(CachedResource::is_terminating) {
         return false;
     }
     let Some(old) = old else {
@@ -137,46 +137,46 @@ impl Store {
         self.clusters.lock().expect("no holder panics")
     }
 
-    /// Stores a version of an object, unless a newer one is there. Returns it either way.
-    pub fn put(&self, object: CachedObject, source: Source) -> Arc<CachedObject> {
-        self.put_into(&mut self.lock(), object, source)
+    /// Stores a version of a resource, unless a newer one is there. Returns it either way.
+    pub fn put(&self, cached: CachedResource, source: Source) -> Arc<CachedResource> {
+        self.put_into(&mut self.lock(), cached, source)
     }
 
-    /// Replaces all objects that `is_listed` covers in one step. Otherwise a pass could see the
+    /// Replaces all resources that `is_listed` covers in one step. Otherwise a pass could see the
     /// deletion of a renamed resource without its successor.
-    pub fn replace(&self, listed: Vec<CachedObject>, is_listed: impl Fn(&Id) -> bool) {
+    pub fn replace(&self, listed: Vec<CachedResource>, is_listed: impl Fn(&Id) -> bool) {
         let mut clusters = self.lock();
-        let present: HashSet<&Id> = listed.iter().map(CachedObject::id).collect();
+        let present: HashSet<&Id> = listed.iter().map(CachedResource::id).collect();
         for members in clusters.values_mut() {
-            let ids = members.objects.keys();
+            let ids = members.resources.keys();
             let missing = ids.filter(|id| is_listed(id) && !present.contains(id));
             for id in missing.cloned().collect::<Vec<_>>() {
                 members.remove(&id);
             }
         }
-        for object in listed {
-            self.put_into(&mut clusters, object, Source::List);
+        for cached in listed {
+            self.put_into(&mut clusters, cached, Source::List);
         }
     }
 
     fn put_into(
         &self,
         clusters: &mut Clusters,
-        mut object: CachedObject,
+        mut cached: CachedResource,
         source: Source,
-    ) -> Arc<CachedObject> {
-        let id = object.id().clone();
-        let members = clusters.get(&object.cluster);
-        let old = members.and_then(|it| it.objects.get(&id)).cloned();
-        let replaces = source.replaces(&object, old.as_deref());
+    ) -> Arc<CachedResource> {
+        let id = cached.id().clone();
+        let members = clusters.get(&cached.cluster);
+        let old = members.and_then(|it| it.resources.get(&id)).cloned();
+        let replaces = source.replaces(&cached, old.as_deref());
         if let Some(old) = &old
-            && (replaces || object.resource.claims.is_unread())
+            && (replaces || cached.resource.claims.is_unread())
         {
-            object.carry_over(old);
+            cached.carry_over(old);
         }
-        let object = Arc::new(object);
+        let cached = Arc::new(cached);
         if !replaces {
-            return object;
+            return cached;
         }
         if old.is_none() {
             // It may have been deleted, and made again for another cluster, while the watch was
@@ -187,44 +187,44 @@ impl Store {
                 }
             }
         }
-        let members = clusters.entry(object.cluster.clone()).or_insert_with(|| {
+        let members = clusters.entry(cached.cluster.clone()).or_insert_with(|| {
             let members = Members::default();
-            let announcement = (object.cluster.clone(), members.signals.clone());
+            let announcement = (cached.cluster.clone(), members.signals.clone());
             // The receiver outlives every writer of the store.
             self.new_clusters.send(announcement).ok();
             members
         });
-        if is_news(&object, old.as_deref()) {
+        if is_news(&cached, old.as_deref()) {
             let before = old.as_ref().map(|old| &old.resource);
-            members.tell(|news| news.note(&object.resource, before));
+            members.tell(|news| news.note(&cached.resource, before));
         } else if old.is_none() {
             members.tell(|news| news.needs_resync = true);
         }
-        members.objects.insert(id, object.clone());
-        object
+        members.resources.insert(id, cached.clone());
+        cached
     }
 
-    /// Puts claims that were too large for the annotation into the stored object, unless it names
+    /// Puts claims that were too large for the annotation into the stored resource, unless it names
     /// other ClaimParts by now.
-    pub fn fill_in_claims(&self, object: &CachedObject, claims: &Claims) {
-        if let Some(members) = self.lock().get_mut(&object.cluster)
-            && let Some(stored) = members.objects.get_mut(object.id())
+    pub fn fill_in_claims(&self, cached: &CachedResource, claims: &Claims) {
+        if let Some(members) = self.lock().get_mut(&cached.cluster)
+            && let Some(stored) = members.resources.get_mut(cached.id())
             && stored.resource.claims.parts == claims.parts
         {
             Arc::make_mut(stored).resource.claims.clone_from(claims);
         }
     }
 
-    /// Whether an object is terminating, and the stored version is not.
-    pub fn lacks_deletion(&self, live: &CachedObject) -> bool {
+    /// Whether a resource is terminating, and the stored version is not.
+    pub fn lacks_deletion(&self, live: &CachedResource) -> bool {
         let stored = self.get(&live.cluster, live.id());
         live.is_terminating() && stored.is_some_and(|stored| !stored.is_terminating())
     }
 
-    /// Forgets an object, unless a new object of the same name has already replaced it.
+    /// Forgets a resource, unless a new resource of the same name has already replaced it.
     pub fn remove(&self, cluster: &Id, id: &Id, uid: &str) {
         if let Some(members) = self.lock().get_mut(cluster)
-            && members.objects.get(id).is_some_and(|it| *it.uid == *uid)
+            && members.resources.get(id).is_some_and(|it| *it.uid == *uid)
         {
             members.remove(id);
         }
@@ -237,9 +237,9 @@ impl Store {
         }
     }
 
-    /// Asks for another pass over an object.
-    pub fn revisit(&self, object: &CachedObject) {
-        self.tell(&object.cluster, |news| news.note(&object.resource, None));
+    /// Asks for another pass over a resource.
+    pub fn revisit(&self, cached: &CachedResource) {
+        self.tell(&cached.cluster, |news| news.note(&cached.resource, None));
     }
 
     /// Takes a cluster's news. It returns `None` once no resource names the cluster any more, which
@@ -247,7 +247,7 @@ impl Store {
     pub fn take_news(&self, cluster: &Id) -> Option<News> {
         let mut clusters = self.lock();
         let members = clusters.get_mut(cluster)?;
-        if members.objects.is_empty() {
+        if members.resources.is_empty() {
             clusters.remove(cluster);
             return None;
         }
@@ -256,20 +256,20 @@ impl Store {
     }
 
     /// A cluster and its resources, all as of one moment.
-    pub fn objects(&self, cluster: &Id) -> Vec<Arc<CachedObject>> {
+    pub fn resources(&self, cluster: &Id) -> Vec<Arc<CachedResource>> {
         let clusters = self.lock();
-        let objects = clusters
+        let resources = clusters
             .get(cluster)
             .into_iter()
-            .flat_map(|it| it.objects.values());
-        objects.filter(|it| !it.is_gone()).cloned().collect()
+            .flat_map(|it| it.resources.values());
+        resources.filter(|it| !it.is_gone()).cloned().collect()
     }
 
-    /// The objects of every cluster.
-    pub fn all_objects(&self) -> Vec<Arc<CachedObject>> {
+    /// The resources of every cluster.
+    pub fn all_resources(&self) -> Vec<Arc<CachedResource>> {
         let clusters = self.lock();
-        let objects = clusters.values().flat_map(|it| it.objects.values());
-        objects.filter(|it| !it.is_gone()).cloned().collect()
+        let resources = clusters.values().flat_map(|it| it.resources.values());
+        resources.filter(|it| !it.is_gone()).cloned().collect()
     }
 
     /// How many resources the clusters of a namespace have.
@@ -278,24 +278,24 @@ impl Store {
         let of_namespace = clusters
             .iter()
             .filter(|(id, _)| *id.namespace == *namespace);
-        of_namespace.map(|(_, it)| it.objects.len()).sum()
+        of_namespace.map(|(_, it)| it.resources.len()).sum()
     }
 
     /// The live policies of a cluster that have an overload gate.
-    pub fn gated(&self, cluster: &Id) -> Vec<Arc<CachedObject>> {
+    pub fn gated(&self, cluster: &Id) -> Vec<Arc<CachedResource>> {
         let clusters = self.lock();
         let Some(members) = clusters.get(cluster) else {
             return Vec::new();
         };
         // Policies sort after every other kind.
         let first_policy = cluster.sibling(Kind::WorkloadPolicy, "");
-        let policies = members.objects.range(first_policy..).map(|(_, it)| it);
+        let policies = members.resources.range(first_policy..).map(|(_, it)| it);
         let gated = policies.filter(|it| it.overload().is_some() && !it.is_terminating());
         gated.cloned().collect()
     }
 
-    fn get(&self, cluster: &Id, id: &Id) -> Option<Arc<CachedObject>> {
-        self.lock().get(cluster)?.objects.get(id).cloned()
+    fn get(&self, cluster: &Id, id: &Id) -> Option<Arc<CachedResource>> {
+        self.lock().get(cluster)?.resources.get(id).cloned()
     }
 
     /// The name that a WorkloadGroup has in the engine.
@@ -307,14 +307,14 @@ impl Store {
     }
 
     /// The latest version of an EngineCluster.
-    pub fn cluster(&self, cluster: &Id) -> Option<Arc<CachedObject>> {
+    pub fn cluster(&self, cluster: &Id) -> Option<Arc<CachedResource>> {
         self.get(cluster, cluster).filter(|it| !it.is_gone())
     }
 
     /// The kinds of which some resource still names a cluster.
     pub fn dependent_kinds(&self, cluster: &Id) -> BTreeSet<Kind> {
-        let objects = self.objects(cluster);
-        let dependents = objects.iter().filter(|it| !it.resource.is_cluster());
+        let resources = self.resources(cluster);
+        let dependents = resources.iter().filter(|it| !it.resource.is_cluster());
         dependents.map(|it| it.id().kind).collect()
     }
 }

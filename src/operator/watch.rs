@@ -10,11 +10,11 @@ use kube::{
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 
 use super::{
-    cached::CachedObject,
+    cached::CachedResource,
     store::{Source, Store},
 };
 use crate::{
-    api::{Kind, Object},
+    api::{Kind, RawResource},
     kubernetes_error::describe,
     model::Id,
 };
@@ -26,7 +26,7 @@ pub const RETRY: Duration = Duration::from_secs(1);
 /// Small pages keep the peak memory of a list down.
 pub const PAGE: u32 = 100;
 
-/// The objects of one kind, in one namespace or in all.
+/// The resources of one kind, in one namespace or in all.
 struct Watch {
     kind: Kind,
     namespace: Option<String>,
@@ -64,7 +64,7 @@ impl Watch {
     /// Drops `still_listing` after the first list.
     async fn follow(self, client: kube::Client, still_listing: mpsc::Sender<()>) {
         let (kind, store) = (self.kind, &self.store);
-        let api: Api<Object> = match &self.namespace {
+        let api: Api<RawResource> = match &self.namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &kind.resource()),
             None => Api::all_with(client, &kind.resource()),
         };
@@ -73,16 +73,16 @@ impl Watch {
         let mut listed = Vec::new();
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Apply(object)) => {
-                    store.put(CachedObject::new(object), Source::Watch);
+                Ok(Event::Apply(raw)) => {
+                    store.put(CachedResource::new(raw), Source::Watch);
                 }
-                Ok(Event::Delete(object)) => {
-                    let id = Id::of(&object);
-                    let cluster = id.sibling(Kind::EngineCluster, object.cluster());
-                    store.remove(&cluster, &id, &object.metadata.uid.unwrap_or_default());
+                Ok(Event::Delete(raw)) => {
+                    let id = Id::of(&raw);
+                    let cluster = id.sibling(Kind::EngineCluster, raw.cluster());
+                    store.remove(&cluster, &id, &raw.metadata.uid.unwrap_or_default());
                 }
                 Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => listed.push(CachedObject::new(object)),
+                Ok(Event::InitApply(raw)) => listed.push(CachedResource::new(raw)),
                 Ok(Event::InitDone) => {
                     store.replace(std::mem::take(&mut listed), |id| self.covers(id));
                     still_listing.take();

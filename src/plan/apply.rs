@@ -3,7 +3,7 @@
 use super::{Purpose, arbitration::Goal, budget::decreases, planner::Planner};
 use crate::{
     api::Reason,
-    model::{Change, Found, Hold, ManagedItem, Problem, Settings, Want},
+    model::{Change, Found, Holding, ManagedItem, Problem, Settings, Want},
 };
 
 /// The form in which a claim remembers what the engine does not show.
@@ -28,16 +28,16 @@ impl Planner<'_> {
     pub fn withdraw_if_unmade(&mut self, owner: usize, item: &ManagedItem) {
         let is_absent = self.world.unknown(item).is_none() && !self.world.items.contains_key(item);
         let plan = &self.ownership.plans[owner];
-        let hold = plan.claim.get(item);
-        let was_absent = hold.is_some_and(|hold| hold.found == Found::Absent);
+        let holding = plan.claim.get(item);
+        let was_absent = holding.is_some_and(|holding| holding.found == Found::Absent);
         if !is_absent || !was_absent || self.ownership.is_paused(owner) {
             return;
         }
         if plan.verdict.was_refused {
-            // The hold is only marked. Removing it and adding it again would cost two writes to the
+            // The holding is only marked. Removing it and adding it again would cost two writes to the
             // API server at each retry.
             let claim = &mut self.ownership.plans[owner].claim;
-            claim.amend(item, |hold| hold.refused = true);
+            claim.amend(item, |holding| holding.refused = true);
         } else {
             self.ownership.let_go(owner, item);
         }
@@ -110,7 +110,7 @@ impl Planner<'_> {
         if context.attempts.times_accepted(change) == 0 {
             return true;
         }
-        claim.amend(&want.item, |hold| hold.unseen = wanted);
+        claim.amend(&want.item, |holding| holding.unseen = wanted);
         false
     }
 
@@ -136,10 +136,10 @@ impl Planner<'_> {
                 Some(actual) if adopts && want.declared.as_ref() == Some(actual) => Found::Adopted,
                 Some(actual) => Found::Was(actual.to_fields()),
             };
-            Hold {
+            Holding {
                 found,
                 unseen: unseen_text(want),
-                ..Hold::default()
+                ..Holding::default()
             }
         })
     }
@@ -186,7 +186,7 @@ impl Planner<'_> {
 
     fn makes_room(&self, change: &Change, goals: &[Goal]) -> bool {
         let dialect = &*self.snapshot.dialect;
-        let mut after = self.pools.clone();
+        let mut after = self.budgets.clone();
         after.update(
             dialect,
             &change.item,
@@ -197,7 +197,7 @@ impl Planner<'_> {
             let (item, Some(target)) = (&goal.want.item, goal.want.target()) else {
                 return false;
             };
-            self.pools.check_fits(dialect, item, &target).is_err()
+            self.budgets.check_fits(dialect, item, &target).is_err()
                 && after.check_fits(dialect, item, &target).is_ok()
         })
     }

@@ -149,7 +149,7 @@ impl<'a> Ownership<'a> {
         let attempts = &self.context.attempts;
         let plan = &self.plans[at];
         let was_refused = |item: &&ManagedItem| {
-            let is_marked = plan.claim.get(item).is_some_and(|hold| hold.refused);
+            let is_marked = plan.claim.get(item).is_some_and(|holding| holding.refused);
             is_marked || attempts.creation_was_refused(item)
         };
         let refused: Vec<ManagedItem> = plan.claim.items().filter(was_refused).cloned().collect();
@@ -163,7 +163,7 @@ impl<'a> Ownership<'a> {
             if attempts.was_written(&item) || (is_as_wanted && !attempts.was_left_empty(&item)) {
                 self.plans[at]
                     .claim
-                    .amend(&item, |hold| hold.refused = false);
+                    .amend(&item, |holding| holding.refused = false);
             } else {
                 self.let_go(at, &item);
             }
@@ -313,7 +313,7 @@ impl<'a> Ownership<'a> {
         if plan.resource().adopt || !snapshot.dialect.is_built_in(item) {
             return want;
         }
-        let found = match plan.claim.get(item).map(|hold| &hold.found) {
+        let found = match plan.claim.get(item).map(|holding| &holding.found) {
             Some(Found::Was(fields)) => snapshot.dialect.restored(item, Some(fields), snapshot),
             _ => snapshot.items.get(item).cloned(),
         };

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 
 use crate::{
     api::Reason,
-    model::{Charge, Dialect, ManagedItem, PoolId, Problem, Settings, Snapshot, Value, list},
+    model::{BudgetId, Charge, Dialect, ManagedItem, Problem, Settings, Snapshot, Value, list},
 };
 
-/// What each object takes from each pool. A pool is one limit that objects share, such as the
+/// What each object takes from each budget. A budget is one limit that objects share, such as the
 /// number of groups or the sum of their CPU shares.
 #[derive(Clone)]
-pub(super) struct Pools(BTreeMap<PoolId, BTreeMap<ManagedItem, i64>>);
+pub(super) struct Budgets(BTreeMap<BudgetId, BTreeMap<ManagedItem, i64>>);
 
-/// How much an object takes from a pool: the value of the charged field, or 1 if the pool counts
+/// How much an object takes from a budget: the value of the charged field, or 1 if the budget counts
 /// objects.
 fn amount(charge: &Charge, settings: &Settings) -> i64 {
     charge
@@ -21,17 +21,17 @@ fn amount(charge: &Charge, settings: &Settings) -> i64 {
         .map_or(1, |field| settings.number(field).unwrap_or(0).max(0))
 }
 
-impl Pools {
+impl Budgets {
     pub fn new(snapshot: &Snapshot) -> Self {
-        let mut pools = Self(BTreeMap::new());
+        let mut budgets = Self(BTreeMap::new());
         for (item, settings) in &snapshot.items {
             // Only objects are charged, and they sort before all other items.
             if item.object().is_none() {
                 break;
             }
-            pools.update(&*snapshot.dialect, item, None, Some(settings));
+            budgets.update(&*snapshot.dialect, item, None, Some(settings));
         }
-        pools
+        budgets
     }
 
     pub fn update(
@@ -43,23 +43,23 @@ impl Pools {
     ) {
         if let Some(from) = from {
             for charge in dialect.charges(item, from) {
-                self.0.entry(charge.pool).or_default().remove(item);
+                self.0.entry(charge.budget).or_default().remove(item);
             }
         }
         let Some(to) = to else { return };
         for charge in dialect.charges(item, to) {
             let amount = amount(&charge, to);
-            // Leaving out the objects that take nothing keeps a pool small.
+            // Leaving out the objects that take nothing keeps a budget small.
             if amount > 0 {
                 self.0
-                    .entry(charge.pool)
+                    .entry(charge.budget)
                     .or_default()
                     .insert(item.clone(), amount);
             }
         }
     }
 
-    /// Refuses settings that take more than before from a pool that has no room for it.
+    /// Refuses settings that take more than before from a budget that has no room for it.
     pub fn check_fits(
         &self,
         dialect: &dyn Dialect,
@@ -68,12 +68,12 @@ impl Pools {
     ) -> Result<(), Problem> {
         let empty = BTreeMap::new();
         for charge in dialect.charges(item, to) {
-            let pool = self.0.get(&charge.pool).unwrap_or(&empty);
+            let budget = self.0.get(&charge.budget).unwrap_or(&empty);
             let wanted = amount(&charge, to);
-            let held = pool.get(item).copied().unwrap_or(0);
-            let total = pool.values().sum::<i64>() - held + wanted;
+            let held = budget.get(item).copied().unwrap_or(0);
+            let total = budget.values().sum::<i64>() - held + wanted;
             if wanted > held && total > charge.limit {
-                let others = pool.iter().filter(|(other, _)| *other != item);
+                let others = budget.iter().filter(|(other, _)| *other != item);
                 return Err(exceeded(&charge, to, total, others));
             }
         }
@@ -106,13 +106,13 @@ fn exceeded<'a>(
     };
     Reason::BudgetExceeded.because(format!(
         "{} would be {}, above the limit of {}; {remedy}",
-        charge.pool,
+        charge.budget,
         as_value(total),
         as_value(charge.limit)
     ))
 }
 
-/// The settings in `to` that take less from a pool than they did in `from`.
+/// The settings in `to` that take less from a budget than they did in `from`.
 pub(super) fn decreases(
     dialect: &dyn Dialect,
     item: &ManagedItem,

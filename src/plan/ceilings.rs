@@ -58,7 +58,7 @@ impl Ownership<'_> {
     }
 
     /// A holder that is paused, or whose edit cannot be followed, keeps the protection that it has.
-    /// A gate is the exception, since it opens.
+    /// A gate is the exception, since it releases.
     fn is_frozen(&self, at: usize) -> bool {
         let plan = &self.plans[at];
         let is_stuck = plan.wants.is_none() || plan.resolved.paused_until.is_some();
@@ -68,39 +68,39 @@ impl Ownership<'_> {
     /// What an item would hold if no resource had changed it.
     fn found(&self, item: &ManagedItem, world: &Snapshot) -> Option<Settings> {
         let mut holders = self.holders(item).iter();
-        let hold = holders.find_map(|at| self.plans[*at].claim.get(item));
-        match hold.map(|hold| &hold.found) {
+        let holding = holders.find_map(|at| self.plans[*at].claim.get(item));
+        match holding.map(|holding| &holding.found) {
             None | Some(Found::Adopted) => world.items.get(item).cloned(),
             Some(found) => world.dialect.restored(item, found.values(), world),
         }
     }
 
     /// A gate that has just joined the holders of a limit notes the value that it is about to
-    /// lower. If their specs are paused or broken when it opens, nothing else would tell that
+    /// lower. If their specs are paused or broken when it releases, nothing else would tell that
     /// value.
     pub fn remember_displaced_limit(&mut self, at: usize, item: &ManagedItem, snapshot: &Snapshot) {
         let plan = &mut self.plans[at];
         if !item.is_ceiling() || !plan.resource().has_gate() {
             return;
         }
-        // A hold that comes from another gate has the value from before that one engaged.
-        if let Some(mut hold) = plan.claim.get(item).cloned()
-            && hold.displaced.is_none()
+        // A holding that comes from another gate has the value from before that one engaged.
+        if let Some(mut holding) = plan.claim.get(item).cloned()
+            && holding.displaced.is_none()
         {
-            hold.displaced = snapshot.items.get(item).map(|it| it.to_fields().into());
-            plan.claim.add(item, hold);
+            holding.displaced = snapshot.items.get(item).map(|it| it.to_fields().into());
+            plan.claim.add(item, holding);
         }
     }
 
-    /// The lowest value that the other live holders ask for, which is what a gate opens to.
+    /// The lowest value that the other live holders ask for, which is what a gate releases to.
     pub fn limit_without(
         &self,
         gate: usize,
         item: &ManagedItem,
         world: &Snapshot,
     ) -> Option<Settings> {
-        let hold = self.plans[gate].claim.get(item)?;
-        let displaced = hold.displaced.as_deref().or(hold.found.values());
+        let holding = self.plans[gate].claim.get(item)?;
+        let displaced = holding.displaced.as_deref().or(holding.found.values());
         let mut limits = Vec::new();
         for holder in self.other_holders(item, gate) {
             let plan = &self.plans[holder];

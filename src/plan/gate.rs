@@ -1,13 +1,13 @@
 //! Overload gates. Their state is part of the effective spec, and a gate that should not be engaged
-//! is opened whatever else is wrong.
+//! is released whatever else is wrong.
 
 use super::{Purpose, planner::Planner};
 use crate::model::{Change, ManagedItem, Problem};
 
 impl Planner<'_> {
-    /// Opens the gates that their own goals will not open: those that share a limit with another
+    /// Releases the gates that their own goals will not release: those that share a limit with another
     /// resource, and those of a resource that is paused, terminating or refused.
-    pub fn open_gates(&mut self) {
+    pub fn release_gates(&mut self) {
         for at in 0..self.ownership.plans.len() {
             let plan = &self.ownership.plans[at];
             let is_followed = plan.is_live() && plan.verdict.refusal.is_none();
@@ -16,24 +16,24 @@ impl Planner<'_> {
                 continue;
             }
             for item in self.ownership.held(at) {
-                let Some(change) = self.opening(at, &item) else {
+                let Some(change) = self.release_of(at, &item) else {
                     continue;
                 };
-                if let Err(problem) = self.open(at, change) {
+                if let Err(problem) = self.release(at, change) {
                     self.ownership.plans[at].verdict.stuck_gate = Some(problem);
                 }
             }
         }
     }
 
-    /// The change that opens one item of a gate, unless that is left to the ordinary goals.
-    fn opening(&self, at: usize, item: &ManagedItem) -> Option<Change> {
+    /// The change that releases one item of a gate, unless that is left to the ordinary goals.
+    fn release_of(&self, at: usize, item: &ManagedItem) -> Option<Change> {
         let ownership = &self.ownership;
         let plan = &ownership.plans[at];
         let mut others = ownership.other_holders(item, at);
         let is_shared = others.any(|other| ownership.plans[other].is_live());
-        let needs_opening = if item.is_ceiling() {
-            // A gate holds a limit only while it is engaged, so the hold proves whose doing that
+        let needs_release = if item.is_ceiling() {
+            // A gate holds a limit only while it is engaged, so the holding proves whose doing that
             // is.
             is_shared
                 || ownership.is_paused(at)
@@ -48,10 +48,10 @@ impl Planner<'_> {
         } else {
             !plan.is_live() || plan.verdict.refusal.is_some()
         };
-        if !needs_opening {
+        if !needs_release {
             return None;
         }
-        let mut change = self.opened(at, item)?;
+        let mut change = self.released(at, item)?;
         if item.is_ceiling()
             && let Some(limit) = ownership.limit_without(at, item, &self.world)
         {
@@ -60,19 +60,19 @@ impl Planner<'_> {
         Some(change).filter(|change| !change.is_moot())
     }
 
-    /// The change to what a gate's item holds while the gate is open and nobody else sets it.
-    fn opened(&self, at: usize, item: &ManagedItem) -> Option<Change> {
+    /// The change to what a gate's item holds while the gate is released and nobody else sets it.
+    fn released(&self, at: usize, item: &ManagedItem) -> Option<Change> {
         let found = self.ownership.plans[at].claim.get(item)?.found.values();
         Some(Change {
-            to: self.snapshot.dialect.opened(item, found, &self.world),
+            to: self.snapshot.dialect.released(item, found, &self.world),
             ..self.removal(item)
         })
     }
 
-    fn open(&mut self, owner: usize, change: Change) -> Result<(), Problem> {
+    fn release(&mut self, owner: usize, change: Change) -> Result<(), Problem> {
         self.admit(owner, &change)?;
         self.ownership.check_writable(owner)?;
-        let step = self.step(owner, change, Purpose::Open);
+        let step = self.step(owner, change, Purpose::ReleaseGate);
         self.play(&step.change);
         self.steps.push(step);
         Ok(())
@@ -88,9 +88,12 @@ impl Planner<'_> {
             let verdict = &plan.verdict;
             let is_wanted = verdict.refusal.is_none() && !plan.resolved.revision.engaged.is_empty();
             let may_be_stuck = verdict.stuck_gate.is_some() || !verdict.obstacles.is_empty();
-            let mut openings = plan.claim.items().filter_map(|item| self.opened(at, item));
-            let is_shut = openings.any(|change| !change.is_moot());
-            drop(openings);
+            let mut releases = plan
+                .claim
+                .items()
+                .filter_map(|item| self.released(at, item));
+            let is_shut = releases.any(|change| !change.is_moot());
+            drop(releases);
             self.ownership.plans[at].verdict.engaged = Some(is_shut && (is_wanted || may_be_stuck));
         }
     }

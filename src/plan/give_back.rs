@@ -38,7 +38,7 @@ impl Ownership<'_> {
                 .is_some_and(|it| it.found == Found::Adopted)
             && plan.resource().deletion_policy != Some(DeletionPolicy::Delete);
         let has_other_holder = self.other_holders(item, at).next().is_some();
-        // A gate that is still engaged is never left behind, since nobody would open it later.
+        // A gate that is still engaged is never left behind, since nobody would release it later.
         let stays = (retains || keeps_adopted_object || has_other_holder)
             && plan.verdict.stuck_gate.is_none();
         let is_abandoned = !stays && !plan.is_live() && self.context.abandon;
@@ -194,14 +194,14 @@ impl Planner<'_> {
     /// The change that puts back what was found in an item.
     fn restoration(&self, owner: usize, item: &ManagedItem) -> Change {
         let dialect = &self.snapshot.dialect;
-        let hold = self.ownership.plans[owner].claim.get(item);
-        let found = hold.and_then(|hold| hold.found.values());
+        let holding = self.ownership.plans[owner].claim.get(item);
+        let found = holding.and_then(|holding| holding.found.values());
         let mut change = Change {
             to: dialect.restored(item, found, &self.world),
             ..self.removal(item)
         };
         let was_removed = self.ownership.context.attempts.was_removed(item);
-        let was_never_made = hold.is_some_and(|hold| hold.refused);
+        let was_never_made = holding.is_some_and(|holding| holding.refused);
         if self.world.unknown(item).is_some() && !was_removed && !was_never_made {
             // The item cannot be read, so Sluice cannot see whether it exists. It is claimed, so it
             // is dropped anyway.

@@ -39,7 +39,7 @@ pub use self::{
     attempts::Attempts,
     context::PlanContext,
     outcome::{Coverage, Outcome, Plan},
-    steps::{Purpose, Stage, Step},
+    steps::{Batch, Purpose, Step},
 };
 use self::{ownership::Ownership, planner::Planner};
 use crate::{

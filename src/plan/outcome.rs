@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Stage, Step};
+use super::{Batch, Step};
 use crate::model::{Change, Claims, ManagedItem, Problem, Statement, User};
 
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// Each stage may begin once the one before it has succeeded.
-    pub stages: Vec<Stage>,
+    /// Each batch may begin once the one before it has succeeded.
+    pub batches: Vec<Batch>,
     /// For each resource in the scope, by its position in the resolution.
     pub outcomes: BTreeMap<usize, Outcome>,
     /// The groups that wait only for their queries to end.
@@ -24,7 +24,10 @@ pub struct Plan {
 impl Plan {
     /// In an order in which they could be sent one at a time.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.stages.iter().flat_map(|stage| &stage.chains).flatten()
+        self.batches
+            .iter()
+            .flat_map(|batch| &batch.chains)
+            .flatten()
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{DeletionPolicy, Kind, Reason},
-    model::{Hold, Id, ManagedItem, Problem, Scope, Snapshot, User},
+    model::{Holding, Id, ManagedItem, Problem, Scope, Snapshot, User},
     resolve::{self, Resolution, Resolved},
 };
 
@@ -130,13 +130,13 @@ impl<'a> Ownership<'a> {
         }
     }
 
-    /// Adds an item to a claim. If another resource holds it, that hold is copied, so that the
+    /// Adds an item to a claim. If another resource holds it, that holding is copied, so that the
     /// record of the original value is not lost. Otherwise `first` says what the item holds now.
     pub fn take(
         &mut self,
         at: usize,
         item: &ManagedItem,
-        first: impl FnOnce() -> Hold,
+        first: impl FnOnce() -> Holding,
     ) -> Result<(), Problem> {
         if self.plans[at].claim.holds(item) || self.inherit(at, item)? {
             return Ok(());
@@ -162,12 +162,12 @@ impl<'a> Ownership<'a> {
         };
         self.check_writable(at)?;
         let theirs = &self.plans[from].claim;
-        let (engine, Some(mut hold)) = (theirs.engine.clone(), theirs.get(item).cloned()) else {
+        let (engine, Some(mut holding)) = (theirs.engine.clone(), theirs.get(item).cloned()) else {
             return Ok(false);
         };
         // A gate that joins other holders of a limit has to know what to go back to.
         if item.is_ceiling() && !self.plans[at].resource().has_gate() {
-            hold.displaced = None;
+            holding.displaced = None;
         }
         let ours = &mut self.plans[at].claim;
         // While no engine answers, two resources may know of different ones.
@@ -175,7 +175,7 @@ impl<'a> Ownership<'a> {
             return Ok(false);
         }
         ours.engine = engine;
-        ours.add(item, hold);
+        ours.add(item, holding);
         self.holders.entry(item.clone()).or_default().push(at);
         Ok(true)
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Plan, Purpose, Step, arbitration::Goal, budget::Pools, ownership::Ownership, steps::arrange,
+    Plan, Purpose, Step, arbitration::Goal, budget::Budgets, ownership::Ownership, steps::arrange,
 };
 use crate::{
     api::{Kind, Reason},
@@ -24,7 +24,7 @@ pub(super) struct Planner<'a> {
     pub snapshot: &'a Snapshot,
     /// The engine as it will be after the steps so far.
     pub world: Cow<'a, Snapshot>,
-    pub pools: Pools,
+    pub budgets: Budgets,
     /// The users that each rule is bound to, worked out at most once in a round. A round removes
     /// bindings before it removes rules, so this is still current when a rule's removal asks for
     /// it.
@@ -44,7 +44,7 @@ impl<'a> Planner<'a> {
             ownership,
             snapshot,
             world: Cow::Borrowed(snapshot),
-            pools: Pools::new(snapshot),
+            budgets: Budgets::new(snapshot),
             users_by_rule: OnceCell::new(),
             steps: Vec::new(),
             withheld: Vec::new(),
@@ -53,7 +53,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn run(mut self, mut goals: Vec<Goal>) -> Plan {
-        self.open_gates();
+        self.release_gates();
         self.ownership.settle_ceilings(&mut goals, &self.world);
         goals.sort_by_cached_key(|goal| {
             // Shares shrink before others grow, and a policy is added before one is moved.
@@ -110,8 +110,8 @@ impl<'a> Planner<'a> {
     }
 
     fn finish(mut self) -> Plan {
-        for stage in arrange(self.withheld, self.snapshot) {
-            for step in stage.chains.iter().flatten() {
+        for batch in arrange(self.withheld, self.snapshot) {
+            for step in batch.chains.iter().flatten() {
                 let owners: BTreeSet<usize> = step.parts().map(|part| part.owner).collect();
                 for owner in owners {
                     let plans = &mut self.ownership.plans;
@@ -122,7 +122,7 @@ impl<'a> Planner<'a> {
             }
         }
         Plan {
-            stages: arrange(self.steps, self.snapshot),
+            batches: arrange(self.steps, self.snapshot),
             outcomes: self.ownership.into_outcomes(),
             ..self.plan
         }
@@ -141,7 +141,7 @@ impl<'a> Planner<'a> {
     pub fn admit(&mut self, owner: usize, change: &Change) -> Result<(), Problem> {
         if let Some(to) = &change.to {
             let dialect = &*self.snapshot.dialect;
-            self.pools.check_fits(dialect, &change.item, to)?;
+            self.budgets.check_fits(dialect, &change.item, to)?;
         }
         let attempts = &self.ownership.context.attempts;
         let plan = &mut self.ownership.plans[owner];
@@ -186,7 +186,7 @@ impl<'a> Planner<'a> {
         let (plan, item) = (&self.ownership.plans[owner], &change.item);
         let dialect = &self.snapshot.dialect;
         let is_unsent = self.ownership.context.attempts.is_unsent(item);
-        let was_refused = plan.claim.get(item).is_some_and(|hold| hold.refused);
+        let was_refused = plan.claim.get(item).is_some_and(|holding| holding.refused);
         let newly_claimed = !plan.claim.was_recorded(item) || is_unsent || was_refused;
         let user = item.user().or(plan.resource().identity.user());
         Step {
@@ -210,7 +210,7 @@ impl<'a> Planner<'a> {
     pub fn is_drift(&self, owner: usize, change: &Change) -> bool {
         let (ownership, item) = (&self.ownership, &change.item);
         let plan = &ownership.plans[owner];
-        let was_refused = plan.claim.get(item).is_some_and(|hold| hold.refused);
+        let was_refused = plan.claim.get(item).is_some_and(|holding| holding.refused);
         let was_filled = plan.claim.was_recorded(item)
             && !was_refused
             && !ownership.context.attempts.is_unsent(item);
@@ -237,6 +237,6 @@ impl<'a> Planner<'a> {
         let world = self.world.to_mut();
         world.apply(change);
         let after = world.items.get(item);
-        self.pools.update(&*world.dialect, item, before, after);
+        self.budgets.update(&*world.dialect, item, before, after);
     }
 }

@@ -66,7 +66,7 @@ impl Planner<'_> {
         let item = &stand_in.item;
         if let Some(target) = stand_in.target()
             && self
-                .pools
+                .budgets
                 .check_fits(&*self.snapshot.dialect, item, &target)
                 .is_err()
         {

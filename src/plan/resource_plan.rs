@@ -8,7 +8,8 @@ use std::{
 use super::{Coverage, Outcome};
 use crate::{
     model::{
-        Claim, Claims, Found, Hold, Holds, ManagedItem, Problem, Resource, Scope, User, Want, list,
+        Claim, Claims, Found, Holding, Holdings, ManagedItem, Problem, Resource, Scope, User, Want,
+        list,
     },
     resolve::Resolved,
 };
@@ -30,15 +31,15 @@ pub(super) struct DraftClaim<'a> {
     /// `None` while no engine answers and the resource has no claim.
     pub engine: Option<Arc<str>>,
     pub recorded: Option<&'a Claim>,
-    holds: BTreeMap<ManagedItem, DraftHold>,
+    holds: BTreeMap<ManagedItem, DraftHolding>,
 }
 
-struct DraftHold {
-    hold: Hold,
+struct DraftHolding {
+    holding: Holding,
     origin: Origin,
-    fate: Fate,
-    /// What the hold is to say once the steps have been sent, if that differs.
-    amended: Option<Box<Hold>>,
+    disposition: Disposition,
+    /// What the holding is to say once the steps have been sent, if that differs.
+    amended: Option<Box<Holding>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +51,7 @@ enum Origin {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Disposition {
     Kept,
     LetGo,
     /// It would go after a step that a pause holds back, and so stays in the record.
@@ -60,7 +61,7 @@ enum Fate {
 /// What the planner has to report in a resource's status.
 #[derive(Default)]
 pub(super) struct Verdict {
-    /// Why a gate that must open cannot.
+    /// Why a gate that must release cannot.
     pub stuck_gate: Option<Problem>,
     /// Why the spec cannot be followed. The resource then gives nothing up.
     pub refusal: Option<Problem>,
@@ -139,8 +140,8 @@ impl<'a> DraftClaim<'a> {
             None => claims.latest(),
         };
         let mut holds = BTreeMap::new();
-        for (item, hold) in recorded.map(|it| it.holds(scope)).unwrap_or_default() {
-            holds.insert(item, DraftHold::new(hold, Origin::Recorded));
+        for (item, holding) in recorded.map(|it| it.holds(scope)).unwrap_or_default() {
+            holds.insert(item, DraftHolding::new(holding, Origin::Recorded));
         }
         Self {
             engine: engine.or(recorded.map(|claim| &claim.engine)).cloned(),
@@ -154,13 +155,13 @@ impl<'a> DraftClaim<'a> {
         self.recorded.is_none() && self.holds.is_empty()
     }
 
-    /// The hold on an item, unless this plan has let it go.
-    pub fn get(&self, item: &ManagedItem) -> Option<&Hold> {
+    /// The holding on an item, unless this plan has let it go.
+    pub fn get(&self, item: &ManagedItem) -> Option<&Holding> {
         let draft = self.holds.get(item)?;
-        if draft.fate != Fate::Kept {
+        if draft.disposition != Disposition::Kept {
             return None;
         }
-        Some(draft.amended.as_deref().unwrap_or(&draft.hold))
+        Some(draft.amended.as_deref().unwrap_or(&draft.holding))
     }
 
     pub fn holds(&self, item: &ManagedItem) -> bool {
@@ -169,7 +170,7 @@ impl<'a> DraftClaim<'a> {
 
     pub fn items(&self) -> impl Iterator<Item = &ManagedItem> {
         let holds = self.holds.iter();
-        let kept = holds.filter(|(_, draft)| draft.fate == Fate::Kept);
+        let kept = holds.filter(|(_, draft)| draft.disposition == Disposition::Kept);
         kept.map(|(item, _)| item)
     }
 
@@ -178,33 +179,33 @@ impl<'a> DraftClaim<'a> {
         draft.is_some_and(|draft| draft.origin == Origin::Recorded)
     }
 
-    pub fn add(&mut self, item: &ManagedItem, hold: Hold) {
-        let draft = DraftHold::new(hold, Origin::Added);
+    pub fn add(&mut self, item: &ManagedItem, holding: Holding) {
+        let draft = DraftHolding::new(holding, Origin::Added);
         self.holds.insert(item.clone(), draft);
     }
 
-    pub fn suppose(&mut self, item: &ManagedItem, hold: Hold) {
-        let draft = DraftHold::new(hold, Origin::Supposed);
+    pub fn suppose(&mut self, item: &ManagedItem, holding: Holding) {
+        let draft = DraftHolding::new(holding, Origin::Supposed);
         self.holds.insert(item.clone(), draft);
     }
 
-    /// Changes what a hold says once the steps have been sent.
-    pub fn amend(&mut self, item: &ManagedItem, change: impl FnOnce(&mut Hold)) {
+    /// Changes what a holding says once the steps have been sent.
+    pub fn amend(&mut self, item: &ManagedItem, change: impl FnOnce(&mut Holding)) {
         if let Some(draft) = self.holds.get_mut(item) {
-            let mut hold = draft.amended.take().map_or(draft.hold.clone(), |it| *it);
-            change(&mut hold);
-            if hold != draft.hold {
-                draft.amended = Some(Box::new(hold));
+            let mut holding = draft.amended.take().map_or(draft.holding.clone(), |it| *it);
+            change(&mut holding);
+            if holding != draft.holding {
+                draft.amended = Some(Box::new(holding));
             }
         }
     }
 
     pub fn let_go(&mut self, item: &ManagedItem, only_supposed: bool) {
         if let Some(draft) = self.holds.get_mut(item) {
-            draft.fate = if only_supposed {
-                Fate::SupposedGone
+            draft.disposition = if only_supposed {
+                Disposition::SupposedGone
             } else {
-                Fate::LetGo
+                Disposition::LetGo
             };
         }
     }
@@ -217,25 +218,28 @@ impl<'a> DraftClaim<'a> {
         };
         let mut grown = None;
         if real().any(|(_, draft)| draft.origin == Origin::Added) {
-            let holds = real().map(|(item, draft)| (item.clone(), draft.hold.clone()));
+            let holds = real().map(|(item, draft)| (item.clone(), draft.holding.clone()));
             grown = Some(self.with_holds(resolved, scope, holds.collect()));
         } else if resolved.claims_unrecorded && !resolved.claims.is_unread() {
             grown = Some(Claims::clone(&resolved.claims));
         }
 
         let mut settled = None;
-        if real().any(|(_, draft)| draft.fate == Fate::LetGo || draft.amended.is_some()) {
-            let mut holds = Holds::new();
-            for (item, draft) in real().filter(|(_, draft)| draft.fate != Fate::LetGo) {
-                let hold = draft.amended.as_deref().unwrap_or(&draft.hold);
-                holds.insert(item.clone(), hold.clone());
+        if real()
+            .any(|(_, draft)| draft.disposition == Disposition::LetGo || draft.amended.is_some())
+        {
+            let mut holds = Holdings::new();
+            for (item, draft) in real().filter(|(_, draft)| draft.disposition != Disposition::LetGo)
+            {
+                let holding = draft.amended.as_deref().unwrap_or(&draft.holding);
+                holds.insert(item.clone(), holding.clone());
             }
             settled = Some(self.with_holds(resolved, scope, holds));
         }
         (grown, settled)
     }
 
-    fn with_holds(&self, resolved: &Resolved, scope: &Scope, holds: Holds) -> Claims {
+    fn with_holds(&self, resolved: &Resolved, scope: &Scope, holds: Holdings) -> Claims {
         let empty = Claim::new(self.engine.clone().unwrap_or_default());
         let mut claim = self.recorded.unwrap_or(&empty).replacing(scope, holds);
         if resolved.resource.is_terminating() {
@@ -249,7 +253,7 @@ impl<'a> DraftClaim<'a> {
         let Some(claim) = self.recorded else {
             return false;
         };
-        let was_adopted = |(item, hold): (ManagedItem, &Hold)| match hold.found {
+        let was_adopted = |(item, holding): (ManagedItem, &Holding)| match holding.found {
             Found::Adopted => true,
             Found::Was(_) => resource.adopt && item.object().is_some(),
             Found::Absent => false,
@@ -258,12 +262,12 @@ impl<'a> DraftClaim<'a> {
     }
 }
 
-impl DraftHold {
-    fn new(hold: Hold, origin: Origin) -> Self {
+impl DraftHolding {
+    fn new(holding: Holding, origin: Origin) -> Self {
         Self {
-            hold,
+            holding,
             origin,
-            fate: Fate::Kept,
+            disposition: Disposition::Kept,
             amended: None,
         }
     }

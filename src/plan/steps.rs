@@ -27,8 +27,8 @@ pub struct Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
-    /// Opens an overload gate, even during a pause.
-    Open,
+    /// Releases an overload gate, even during a pause.
+    ReleaseGate,
     /// Corrects an item that was claimed already, after an edit or after drift.
     Correct,
     /// Creates or sets an item that is newly claimed.
@@ -42,7 +42,7 @@ pub enum Purpose {
 /// Steps that are sent in one go. Each chain is a list of steps that must be sent in order.
 /// Different chains do not need each other, and may be sent at the same time.
 #[derive(Debug)]
-pub struct Stage {
+pub struct Batch {
     pub chains: Vec<Vec<Step>>,
 }
 
@@ -57,10 +57,11 @@ impl Step {
         self.purpose == Purpose::GiveBack || self.change.to.is_none()
     }
 
-    /// Whether the step needs a stage to itself. Groups do because they share budgets, and the
-    /// steps of a replacement do because their order matters. So does the opening of a gate.
+    /// Whether the step needs a batch to itself. Groups do because they share budgets, and the
+    /// steps of a replacement do because their order matters. So does the release of a gate.
     fn goes_alone(&self) -> bool {
-        matches!(self.purpose, Purpose::Replace | Purpose::Open) || self.change.item.is_group()
+        matches!(self.purpose, Purpose::Replace | Purpose::ReleaseGate)
+            || self.change.item.is_group()
     }
 
     fn may_go_beside(&self, other: &Step) -> bool {
@@ -82,19 +83,19 @@ impl Step {
 }
 
 /// Turns a sequence of steps into as few round trips as the engine allows.
-pub(super) fn arrange(steps: Vec<Step>, snapshot: &Snapshot) -> Vec<Stage> {
-    let mut stages = Vec::new();
-    let mut stage: Vec<Step> = Vec::new();
+pub(super) fn arrange(steps: Vec<Step>, snapshot: &Snapshot) -> Vec<Batch> {
+    let mut batches = Vec::new();
+    let mut batch: Vec<Step> = Vec::new();
     for step in merge_into_groups(steps, snapshot) {
-        if stage.last().is_some_and(|last| !last.may_go_beside(&step)) {
-            stages.push(split_into_chains(std::mem::take(&mut stage), snapshot));
+        if batch.last().is_some_and(|last| !last.may_go_beside(&step)) {
+            batches.push(split_into_chains(std::mem::take(&mut batch), snapshot));
         }
-        stage.push(step);
+        batch.push(step);
     }
-    if !stage.is_empty() {
-        stages.push(split_into_chains(stage, snapshot));
+    if !batch.is_empty() {
+        batches.push(split_into_chains(batch, snapshot));
     }
-    stages
+    batches
 }
 
 /// Where an engine keeps a ceiling as a property of its group, one statement can set both.
@@ -124,7 +125,7 @@ fn merge_into_groups(steps: Vec<Step>, snapshot: &Snapshot) -> Vec<Step> {
 }
 
 /// Makes a chain for each user, or else for each resource.
-fn split_into_chains(steps: Vec<Step>, snapshot: &Snapshot) -> Stage {
+fn split_into_chains(steps: Vec<Step>, snapshot: &Snapshot) -> Batch {
     let mut chains: Vec<Vec<Step>> = Vec::new();
     let mut positions = BTreeMap::new();
     for step in steps {
@@ -137,7 +138,7 @@ fn split_into_chains(steps: Vec<Step>, snapshot: &Snapshot) -> Stage {
     }
     // A gate or an edit should not wait behind a thousand new rules.
     chains.sort_by_key(|chain| chain[0].purpose);
-    Stage { chains }
+    Batch { chains }
 }
 
 fn append(chain: &mut Vec<Step>, step: Step, dialect: &dyn Dialect) {

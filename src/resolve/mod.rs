@@ -103,7 +103,7 @@ impl<'a> Resolved<'a> {
         now: Timestamp,
     ) -> Self {
         let paused_until = resource.paused_until.filter(|until| *until > now);
-        // A pause or a deletion opens the gates, since nobody would open them afterwards.
+        // A pause or a deletion releases the gates, since nobody would release them afterwards.
         let may_engage = !resource.is_terminating() && !cluster_is_paused && paused_until.is_none();
         let mut engaged = BTreeSet::new();
         if may_engage && resource.has_gate() {

@@ -1,4 +1,4 @@
-//! Overload gates: they follow their input, and open whatever else is wrong.
+//! Overload gates: they follow their input, and release whatever else is wrong.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::rig::{Rig, assert_sent, id, item};
 const GATE: &str = "groupRef: {name: g}, action: RejectBigQueries, overload: {bigQueryRows: 100}";
 const SWITCH: &str = "allQueries: true, action: RejectBigQueries, overload: {}";
 const ENGAGE: &str = "'enable'='true'";
-const OPEN: &str = "'enable'='false'";
+const RELEASE: &str = "'enable'='false'";
 
 #[track_caller]
 fn assert_flipped(sent: Vec<String>, to: &str) {
@@ -57,7 +57,7 @@ fn a_gate_stays_as_its_status_says_until_it_is_told_otherwise() {
         (Some(true), None)
     );
     rig.gates.insert(id("wp/shed"), BTreeSet::new());
-    assert_flipped(rig.settle(), OPEN);
+    assert_flipped(rig.settle(), RELEASE);
     assert_eq!(
         (rig.sent[0].purpose, rig.outcome("wp/shed").engaged),
         (Purpose::Correct, Some(false))
@@ -68,7 +68,7 @@ fn a_gate_stays_as_its_status_says_until_it_is_told_otherwise() {
 fn a_gate_that_moves_twice_before_its_status_is_written_is_not_drift() {
     let mut rig = engaged();
     rig.gates.insert(id("wp/shed"), BTreeSet::new());
-    assert_flipped(rig.settle(), OPEN);
+    assert_flipped(rig.settle(), RELEASE);
     rig.gates.insert(id("wp/shed"), ["node".into()].into());
     assert_flipped(rig.settle(), ENGAGE);
     assert!(!rig.sent[0].repairs_drift);
@@ -76,7 +76,7 @@ fn a_gate_that_moves_twice_before_its_status_is_written_is_not_drift() {
 }
 
 #[test]
-fn a_pause_observing_a_bad_edit_or_a_deletion_opens_it() {
+fn a_pause_observing_a_bad_edit_or_a_deletion_releases_it() {
     let causes: [fn(&mut Rig); 4] = [
         |rig| rig.pause("wp/shed"),
         |rig| rig.cluster.observes = true,
@@ -89,10 +89,10 @@ fn a_pause_observing_a_bad_edit_or_a_deletion_opens_it() {
     for cause in causes {
         let mut rig = engaged();
         cause(&mut rig);
-        assert_flipped(rig.settle(), OPEN);
+        assert_flipped(rig.settle(), RELEASE);
         assert_eq!(
             (rig.sent[0].purpose, rig.outcome("wp/shed").engaged),
-            (Purpose::Open, Some(false))
+            (Purpose::ReleaseGate, Some(false))
         );
         assert_eq!(rig.outcome("wp/shed").pending, [""; 0]);
     }
@@ -109,15 +109,15 @@ fn during_a_pause_what_a_person_switched_on_stays_on_and_is_not_called_engaged()
 }
 
 #[test]
-fn a_gate_that_will_not_open_is_still_engaged_and_is_not_retained() {
+fn a_gate_that_will_not_release_is_still_engaged_and_is_not_retained() {
     let mut rig = engaged();
-    rig.refuse = Some(OPEN);
+    rig.refuse = Some(RELEASE);
     let mut live = rig.clone();
     live.gates.insert(id("wp/shed"), BTreeSet::new());
     rig.apply("wp/shed", &format!("{GATE}, deletionPolicy: Retain"));
     rig.delete("wp/shed");
     for mut rig in [rig, live] {
-        assert_flipped(rig.settle(), OPEN);
+        assert_flipped(rig.settle(), RELEASE);
         rig.assert_problem("wp/shed", EngineRejected, &[]);
         assert_eq!(
             (rig.outcome("wp/shed").engaged, rig.claimed("wp/shed").len()),
@@ -158,7 +158,7 @@ fn a_renamed_gate_stays_engaged() {
 }
 
 #[test]
-fn a_gate_that_shares_its_limit_with_a_policy_opens_to_that_policys_limit() {
+fn a_gate_that_shares_its_limit_with_a_policy_releases_to_that_policys_limit() {
     let limit = "groupRef: {name: g}, action: CancelQuery, conditions: [{metric: BeScanRows, operator: '>', value: 900}]";
     for paused in [true, false] {
         let mut rig = Rig::on("starrocks-3.5");
@@ -245,15 +245,15 @@ fn two_gates_cannot_share_a_switch_even_while_they_agree() {
 }
 
 #[test]
-fn a_pause_opens_a_gate_whose_status_does_not_say_yet_that_it_is_engaged() {
+fn a_pause_releases_a_gate_whose_status_does_not_say_yet_that_it_is_engaged() {
     let mut rig = engaged();
     rig.resource("wp/shed").engaged.clear();
     rig.pause("wp/shed");
-    assert_flipped(rig.settle(), OPEN);
+    assert_flipped(rig.settle(), RELEASE);
 }
 
 #[test]
-fn a_gate_opens_to_the_limit_of_a_policy_that_is_paused_or_broken() {
+fn a_gate_releases_to_the_limit_of_a_policy_that_is_paused_or_broken() {
     let limit = "groupRef: {name: g}, action: CancelQuery, conditions: [{metric: BeScanRows, operator: '>', value: 900}]";
     for is_paused in [true, false] {
         let mut rig = Rig::on("starrocks-3.5");

@@ -117,11 +117,11 @@ proptest! {
     }
 
     #[test]
-    fn a_pause_sends_nothing_but_opens_every_gate((setting, events) in history(true)) {
+    fn a_pause_sends_nothing_but_releases_every_gate((setting, events) in history(true)) {
         let mut rig = after(setting, &events);
         rig.play(&[Event::Overload(true), Event::Wait, Event::Pass(1000), Event::PauseCluster]);
         rig.settle();
-        prop_assert!(rig.sent.iter().all(|step| step.purpose == Purpose::Open), "{:?}", rig.sent);
+        prop_assert!(rig.sent.iter().all(|step| step.purpose == Purpose::ReleaseGate), "{:?}", rig.sent);
         prop_assert!(rig.resources.values().all(|it| it.engaged.is_empty()));
         let lowered = rig.engine.items.iter().filter(|(item, settings)| {
             item.is_ceiling() && settings.number("BeScanRows") == Some(100)

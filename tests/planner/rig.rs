@@ -11,7 +11,7 @@ use futures::FutureExt;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value as Json, json};
 use sluice_operator::{
-    api::{Kind, Object, Reason},
+    api::{Kind, RawResource, Reason},
     converge::{Audit, Backlog, EngineAccess, News, Pass, Sent, Task, Turn},
     engine::{
         doris::{Doris, Release},
@@ -97,7 +97,7 @@ pub fn manifest(name: &str, spec: &str) -> Json {
 }
 
 pub fn resource(manifest: Json) -> Resource {
-    Resource::new(&serde_json::from_value::<Object>(manifest).unwrap())
+    Resource::new(&serde_json::from_value::<RawResource>(manifest).unwrap())
 }
 
 fn login(user: &str) -> Login {

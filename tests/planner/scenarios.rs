@@ -48,7 +48,7 @@ pub enum Event {
     /// A resync that crashes after so many writes.
     Pass(usize),
     Membership(&'static str, &'static str, bool),
-    /// Engages or opens every gate.
+    /// Engages or releases every gate.
     Overload(bool),
     Pause(Index),
     PauseCluster,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::{prelude::*, test_runner::TestCaseResult};
 use serde_json::{Value as Json, json};
 use sluice_operator::{
-    api::{Kind, Object, Reason},
+    api::{Kind, RawResource, Reason},
     engine::{self, Engine, Target, connection::Connection},
     model::{
         Change, Desired, Id, ManagedItem, Problem, Referents, Resource, Settings, Snapshot, Want,
@@ -35,7 +35,7 @@ pub struct Harness {
 
 fn desired(kind: Kind, name: &str, mut spec: Json) -> (Id, Result<Desired, Problem>) {
     spec["clusterRef"] = json!({"name": "c"});
-    let object: Object =
+    let object: RawResource =
         serde_json::from_value(json!({"kind": kind, "metadata": {"name": name}, "spec": spec}))
             .unwrap();
     let resource = Resource::new(&object);

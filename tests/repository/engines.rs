@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use sluice_operator::{
-    api::{Kind, Object, Reason},
+    api::{Kind, RawResource, Reason},
     engine::offline::{Premises, dialects},
     model::{Problem, Referents, Resource},
 };
@@ -152,7 +152,7 @@ fn resource(kind: Kind, layers: &[&str]) -> Resource {
         "metadata": {"name": "a", "namespace": "a"},
         "spec": spec,
     });
-    Resource::new(&serde_json::from_value::<Object>(manifest).unwrap())
+    Resource::new(&serde_json::from_value::<RawResource>(manifest).unwrap())
 }
 
 /// Why a dialect refuses a spec, or `None` if the engine accepts it in at least one of its modes.

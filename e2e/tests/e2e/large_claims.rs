@@ -176,7 +176,7 @@ fn a_gate_stays_engaged_while_its_group_grows_past_the_annotation() {
             world.engine.add_member("analysts", member);
         }
         // The edit makes the operator read everything. Rare samples keep a busy test machine from
-        // opening the gate.
+        // releasing the gate.
         world.connect("resyncInterval: 1h, sampleInterval: 1m");
         eventually(|| {
             let bound = world

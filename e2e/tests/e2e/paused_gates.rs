@@ -1,4 +1,4 @@
-//! A gate opens whenever Sluice may no longer keep it up to date, and whatever else is held back.
+//! A gate releases whenever Sluice may no longer keep it up to date, and whatever else is held back.
 
 use sluice_e2e::{Id, WAREHOUSE, World, group, policy};
 
@@ -88,7 +88,7 @@ fn limit(world: &World) -> String {
 }
 
 #[test]
-fn starrocks_opens_a_gate_although_the_policy_that_shares_its_limit_is_paused_or_broken() {
+fn starrocks_releases_a_gate_although_the_policy_that_shares_its_limit_is_paused_or_broken() {
     let Some(world) = starrocks_with_a_shared_limit("1s") else {
         return;
     };
@@ -109,7 +109,7 @@ fn starrocks_opens_a_gate_although_the_policy_that_shares_its_limit_is_paused_or
 }
 
 #[test]
-fn starrocks_opens_a_gate_with_a_shared_limit_for_a_pause_observe_mode_and_release() {
+fn starrocks_releases_a_gate_with_a_shared_limit_for_a_pause_observe_mode_and_release() {
     let Some(mut world) = starrocks_with_a_shared_limit("1h") else {
         return;
     };

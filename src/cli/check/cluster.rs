@@ -37,7 +37,7 @@ impl<'a> Cluster<'a> {
                 created: Timestamp::from_second(position as i64).unwrap_or(Timestamp::MAX),
                 paused_until: None,
                 observes: false,
-                ..Resource::new(&declared.object)
+                ..Resource::new(&declared.raw)
             })
             .collect();
         let placeholders = references::check(&declared, &all, index, findings);
@@ -93,7 +93,7 @@ impl<'a> Cluster<'a> {
             ..Premises::default()
         };
         if let Some(cluster) = self.first_of_kind(Kind::EngineCluster)
-            && let Ok(Spec::Cluster(spec)) = cluster.object.decode()
+            && let Ok(Spec::Cluster(spec)) = cluster.raw.decode()
         {
             premises.product = spec.engine;
             premises.grants = spec.grants;

@@ -59,8 +59,8 @@ impl DryRun {
         for (index, outcome) in indices.into_iter().zip(plan.outcomes.into_values()) {
             problems[index] = outcome.problem;
             if let Some(claim) = outcome.grown.as_ref().and_then(Claims::latest) {
-                let objects = claim.items().filter(|item| item.user().is_none());
-                owners.extend(objects.map(|item| (item, index)));
+                let resources = claim.items().filter(|item| item.user().is_none());
+                owners.extend(resources.map(|item| (item, index)));
             }
         }
         Self {

@@ -43,7 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut findings = std::mem::take(&mut loaded.findings);
     let mut clusters = BTreeMap::<_, Vec<&Declared>>::new();
     for declared in &loaded.declared {
-        let cluster = (&*declared.id.namespace, declared.object.cluster());
+        let cluster = (&*declared.id.namespace, declared.raw.cluster());
         clusters.entry(cluster).or_default().push(declared);
     }
 

@@ -46,7 +46,7 @@ pub fn check(
         if let Some(foreign) = index.valid.get(&target) {
             let message = format!(
                 "{target} belongs to EngineCluster {}; refer to a resource of the same cluster",
-                foreign.object.cluster()
+                foreign.raw.cluster()
             );
             for referrer in &referrers {
                 findings.push(locate(Finding::error(&message), referrer, &target));
@@ -109,7 +109,7 @@ fn similar_name<'a>(target: &Id, declared: &[&'a Declared]) -> Option<&'a str> {
 }
 
 fn locate(finding: Finding, referrer: &Declared, target: &Id) -> Finding {
-    match referring_field(&referrer.object.spec, target) {
+    match referring_field(&referrer.raw.spec, target) {
         Some(field) => referrer.locate_at(finding, &field),
         None => referrer.locate(finding),
     }

@@ -33,7 +33,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let engine = engine::connect(&target).await?;
     let snapshot = engine::read_everything(&*engine).await?;
     let namespace = client.default_namespace();
-    let mut live = live::objects(&client, Some(namespace)).await?;
+    let mut live = live::resources(&client, Some(namespace)).await?;
 
     let cluster = Id {
         kind: Kind::EngineCluster,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use md5::{Digest, Md5};
 
 use crate::{
-    api::{Kind, Object},
+    api::{Kind, RawResource},
     model::{Desired, Id, Resource},
 };
 
@@ -17,7 +17,7 @@ const MAX_SLUG_LENGTH: usize = 56;
 pub fn assign(
     specs: Vec<(Id, Desired)>,
     cluster: &Id,
-    live: &BTreeMap<Id, Object>,
+    live: &BTreeMap<Id, RawResource>,
 ) -> BTreeMap<Id, Desired> {
     let mut namer = Namer::new(&specs, cluster, live);
     let mut ids = HashMap::new();
@@ -55,7 +55,7 @@ struct Namer<'a> {
 }
 
 impl<'a> Namer<'a> {
-    fn new(specs: &[(Id, Desired)], cluster: &'a Id, live: &BTreeMap<Id, Object>) -> Self {
+    fn new(specs: &[(Id, Desired)], cluster: &'a Id, live: &BTreeMap<Id, RawResource>) -> Self {
         let mut unmatched = HashMap::<_, Vec<_>>::new();
         for object in live.values() {
             if *object.cluster() != *cluster.name {

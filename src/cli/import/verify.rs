@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::document;
 use crate::{
-    api::Object,
+    api::RawResource,
     cli::{
         live,
         manifests::yaml,
@@ -31,7 +31,7 @@ pub struct Import {
 struct Written {
     id: Id,
     text: String,
-    object: Object,
+    raw: RawResource,
     first_fault: Option<Fault>,
 }
 
@@ -46,7 +46,7 @@ impl Import {
         client: &kube::Client,
         engine: &dyn Engine,
         snapshot: &Snapshot,
-        live: &BTreeMap<Id, Object>,
+        live: &BTreeMap<Id, RawResource>,
     ) -> anyhow::Result<Vec<String>> {
         loop {
             let written = self.write_all()?;
@@ -79,7 +79,7 @@ impl Import {
             Ok(Written {
                 id: id.clone(),
                 text,
-                object: validation::as_created(value, id)?,
+                raw: validation::as_created(value, id)?,
                 first_fault,
             })
         };
@@ -87,14 +87,14 @@ impl Import {
     }
 
     /// The cluster's resources once the import is applied. The imported ones come first, in order.
-    fn resources(&self, written: &[Written], live: &BTreeMap<Id, Object>) -> Vec<Resource> {
+    fn resources(&self, written: &[Written], live: &BTreeMap<Id, RawResource>) -> Vec<Resource> {
         let mut resources = Vec::new();
         for spec in written {
-            resources.push(live::applied(&spec.object, live.get(&spec.id)));
+            resources.push(live::applied(&spec.raw, live.get(&spec.id)));
         }
-        for (id, object) in live {
+        for (id, raw) in live {
             if !self.specs.contains_key(id) {
-                resources.push(Resource::new(object));
+                resources.push(Resource::new(raw));
             }
         }
         resources

@@ -97,7 +97,7 @@ async fn plan(args: &Args, report: &mut Report) -> anyhow::Result<()> {
     let namespaces: BTreeSet<&str> = clusters.keys().map(|id| &*id.namespace).collect();
     let mut live = BTreeMap::new();
     for namespace in namespaces {
-        live.extend(live::objects(&client, Some(namespace)).await?);
+        live.extend(live::resources(&client, Some(namespace)).await?);
     }
     for declared in clusters.values().flat_map(BTreeMap::values) {
         if let Some(live) = live.get(&declared.id) {

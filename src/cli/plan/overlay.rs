@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
-    api::{EngineCluster, EngineClusterSpec, Object, READY, Spec},
+    api::{EngineCluster, EngineClusterSpec, READY, RawResource, Spec},
     cli::{
         finding::Finding,
         live,
@@ -20,7 +20,7 @@ use crate::{
 pub struct Overlay<'a> {
     pub id: &'a Id,
     pub declared: Option<&'a Declared>,
-    pub live: Option<&'a Object>,
+    pub live: Option<&'a RawResource>,
     pub is_pruned: bool,
 }
 
@@ -28,12 +28,12 @@ pub struct Overlay<'a> {
 pub fn overlay<'a>(
     cluster: &Id,
     declared: &BTreeMap<&'a Id, &'a Declared>,
-    live: &'a BTreeMap<Id, Object>,
+    live: &'a BTreeMap<Id, RawResource>,
     prune: bool,
 ) -> Vec<Overlay<'a>> {
     let mut ids: BTreeSet<&Id> = declared.keys().copied().collect();
-    for (id, object) in live {
-        if id.namespace == cluster.namespace && *object.cluster() == *cluster.name {
+    for (id, raw) in live {
+        if id.namespace == cluster.namespace && *raw.cluster() == *cluster.name {
             ids.insert(id);
         }
     }
@@ -48,15 +48,14 @@ pub fn overlay<'a>(
 }
 
 /// Returns an error for each immutable field that the files change.
-pub fn check_immutable_fields(declared: &Declared, live: &Object) -> Vec<Finding> {
-    if live.spec == declared.object.spec {
+pub fn check_immutable_fields(declared: &Declared, live: &RawResource) -> Vec<Finding> {
+    if live.spec == declared.raw.spec {
         return Vec::new();
     }
     let as_json =
-        |object: &Object| json!({"metadata": {"name": declared.id.name}, "spec": object.spec});
+        |raw: &RawResource| json!({"metadata": {"name": declared.id.name}, "spec": raw.spec});
     let mut errors = Vec::new();
-    for fault in schema::admit_change(declared.id.kind, &as_json(live), &as_json(&declared.object))
-    {
+    for fault in schema::admit_change(declared.id.kind, &as_json(live), &as_json(&declared.raw)) {
         let message = format!(
             "{}; give the new resource another metadata.name",
             fault.message
@@ -68,8 +67,8 @@ pub fn check_immutable_fields(declared: &Declared, live: &Object) -> Vec<Finding
 
 impl Overlay<'_> {
     /// The object whose spec counts once the files are applied.
-    pub fn object(&self) -> &Object {
-        let declared = self.declared.map(|declared| &declared.object);
+    pub fn object(&self) -> &RawResource {
+        let declared = self.declared.map(|declared| &declared.raw);
         declared
             .or(self.live)
             .expect("it is in the files or in Kubernetes")
@@ -78,7 +77,7 @@ impl Overlay<'_> {
     /// The resource as the operator would see it once the files are applied at `now`.
     pub fn resource(&self, now: Timestamp) -> Resource {
         let mut resource = match self.declared {
-            Some(declared) => live::applied(&declared.object, self.live),
+            Some(declared) => live::applied(&declared.raw, self.live),
             None => Resource::new(self.object()),
         };
         if self.is_pruned && resource.deleted.is_none() {
@@ -128,8 +127,8 @@ impl Overlay<'_> {
     }
 }
 
-fn cluster_spec(object: &Object) -> Result<EngineClusterSpec> {
-    let Spec::Cluster(spec) = object.decode()? else {
+fn cluster_spec(raw: &RawResource) -> Result<EngineClusterSpec> {
+    let Spec::Cluster(spec) = raw.decode()? else {
         bail!("it is not an EngineCluster");
     };
     Ok(spec)

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 
-use super::report::{Action, ClusterPlan, FieldChange, Report, ResourceChange, Statement};
+use super::report::{ClusterPlan, FieldChange, Operation, Report, ResourceChange, Statement};
 use crate::cli::{
     finding::Finding,
     terminal::{BOLD, GREEN, RED, YELLOW, count, escape, paint},
@@ -12,16 +12,16 @@ use crate::cli::{
 struct DiffLine {
     indent: usize,
     /// What happens to the resource or object that the line names. `None` for the line of a field.
-    action: Option<Action>,
+    action: Option<Operation>,
     text: String,
 }
 
 impl DiffLine {
     fn for_terminal(&self) -> String {
         let (style, sign) = match self.action {
-            Some(Action::Create) => (GREEN, "+ "),
-            Some(Action::Delete) => (RED, "- "),
-            Some(Action::Update | Action::Reconcile) => (YELLOW, "~ "),
+            Some(Operation::Create) => (GREEN, "+ "),
+            Some(Operation::Delete) => (RED, "- "),
+            Some(Operation::Update | Operation::Reconcile) => (YELLOW, "~ "),
             None => (Style::new(), ""),
         };
         let indent = " ".repeat(self.indent);
@@ -31,9 +31,9 @@ impl DiffLine {
     /// GitHub colours a line of a `diff` block by its first character.
     fn for_markdown(&self) -> String {
         let sign = match self.action {
-            Some(Action::Create) => "+ ",
-            Some(Action::Delete) => "- ",
-            Some(Action::Update | Action::Reconcile) => "! ",
+            Some(Operation::Create) => "+ ",
+            Some(Operation::Delete) => "- ",
+            Some(Operation::Update | Operation::Reconcile) => "! ",
             None => "",
         };
         format!("{sign}{}{}", " ".repeat(self.indent), escape(&self.text))
@@ -123,7 +123,7 @@ fn resource_diff(resource: &ResourceChange) -> Vec<DiffLine> {
     };
 
     let note = match resource.action {
-        Action::Reconcile => " (unchanged, but the engine differs)",
+        Operation::Reconcile => " (unchanged, but the engine differs)",
         _ if resource.engine.is_empty() => " (no statement)",
         _ => "",
     };
@@ -142,7 +142,7 @@ fn resource_diff(resource: &ResourceChange) -> Vec<DiffLine> {
         push(4, Some(object.action), object.object.clone());
         for change in &object.fields {
             let text = match (object.action, &change.to) {
-                (Action::Create, Some(value)) => format!("{}: {value}", change.field),
+                (Operation::Create, Some(value)) => format!("{}: {value}", change.field),
                 _ => field_change(change, "default"),
             };
             push(8, None, text);

@@ -36,7 +36,7 @@ pub struct ClusterPlan {
 pub struct ResourceChange {
     pub kind: Kind,
     pub name: String,
-    pub action: Action,
+    pub action: Operation,
     /// How the spec differs from the live one.
     pub spec: Vec<FieldChange>,
     pub engine: Vec<ObjectChange>,
@@ -45,7 +45,7 @@ pub struct ResourceChange {
 #[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Action {
+pub enum Operation {
     Create,
     Update,
     Delete,
@@ -56,7 +56,7 @@ pub enum Action {
 #[derive(Serialize)]
 pub struct ObjectChange {
     pub object: String,
-    pub action: Action,
+    pub action: Operation,
     pub fields: Vec<FieldChange>,
 }
 
@@ -150,12 +150,12 @@ impl ResourceChange {
             None => Vec::new(),
         };
         let action = match overlay.live {
-            None => Action::Create,
+            None => Operation::Create,
             Some(live) if overlay.is_pruned || live.metadata.deletion_timestamp.is_some() => {
-                Action::Delete
+                Operation::Delete
             }
-            Some(_) if !spec.is_empty() => Action::Update,
-            Some(_) if !in_engine.is_empty() => Action::Reconcile,
+            Some(_) if !spec.is_empty() => Operation::Update,
+            Some(_) if !in_engine.is_empty() => Operation::Reconcile,
             Some(_) => return None,
         };
         Some(Self {
@@ -172,16 +172,16 @@ impl ObjectChange {
     fn new(change: &Change, spec: &Value) -> Self {
         let Change { item, from, to, .. } = change;
         let action = match (from, to) {
-            (None, _) if !item.is_value() => Action::Create,
-            (_, None) if !item.is_value() => Action::Delete,
-            _ => Action::Update,
+            (None, _) if !item.is_value() => Operation::Create,
+            (_, None) if !item.is_value() => Operation::Delete,
+            _ => Operation::Update,
         };
         // A new object has every field, and those at their default are not worth showing.
         let is_in_spec =
             |field: &str| spec.get(field).is_some() || POLICY_SETTINGS.contains(&field);
         let shown = match action {
-            Action::Create => change.differences().filter(|field, _| is_in_spec(field)),
-            Action::Delete => Settings::default(),
+            Operation::Create => change.differences().filter(|field, _| is_in_spec(field)),
+            Operation::Delete => Settings::default(),
             _ if to.is_none() => from.clone().unwrap_or_default(),
             _ => change.differences(),
         };

@@ -8,7 +8,7 @@ use kube::{Api, Client, ResourceExt, api::Patch};
 use serde_json::json;
 
 use crate::{
-    api::{FINALIZER, Object},
+    api::{FINALIZER, RawResource},
     cli::live,
     kubernetes_error::describe,
     model::{Id, list},
@@ -19,11 +19,11 @@ const CONCURRENT_REQUESTS: usize = 16;
 const ATTEMPTS: usize = 5;
 
 /// A failure for one resource does not stop the others.
-pub async fn remove_all(client: &Client, objects: BTreeMap<Id, Object>) -> Result<()> {
-    let mut removals = stream::iter(objects)
-        .map(async |(id, object)| {
+pub async fn remove_all(client: &Client, resources: BTreeMap<Id, RawResource>) -> Result<()> {
+    let mut removals = stream::iter(resources)
+        .map(async |(id, raw)| {
             let api = live::api(client, Some(&id.namespace), id.kind);
-            let outcome = remove(&api, &id.name, object).await;
+            let outcome = remove(&api, &id.name, raw).await;
             (id, outcome)
         })
         .buffer_unordered(CONCURRENT_REQUESTS);
@@ -37,13 +37,12 @@ pub async fn remove_all(client: &Client, objects: BTreeMap<Id, Object>) -> Resul
     Ok(())
 }
 
-async fn remove(api: &Api<Object>, name: &str, mut object: Object) -> Result<()> {
+async fn remove(api: &Api<RawResource>, name: &str, mut raw: RawResource) -> Result<()> {
     for _ in 0..ATTEMPTS {
-        let mut finalizers = object.finalizers().to_vec();
+        let mut finalizers = raw.finalizers().to_vec();
         finalizers.retain(|finalizer| finalizer != FINALIZER);
         // The resourceVersion keeps this from dropping a finalizer that was added in the meantime.
-        let metadata =
-            json!({"finalizers": finalizers, "resourceVersion": object.resource_version()});
+        let metadata = json!({"finalizers": finalizers, "resourceVersion": raw.resource_version()});
         let patch = Patch::Merge(json!({"metadata": metadata}));
         match api.patch(name, &Default::default(), &patch).await {
             Ok(_) => return Ok(()),
@@ -51,7 +50,7 @@ async fn remove(api: &Api<Object>, name: &str, mut object: Object) -> Result<()>
             Err(error) => return Err(error.into()),
         }
         match api.get_opt(name).await? {
-            Some(newer) => object = newer,
+            Some(newer) => raw = newer,
             None => return Ok(()),
         }
     }

@@ -9,7 +9,7 @@ use kube::{Api, Client, api::Patch};
 use serde_json::json;
 
 use crate::{
-    api::{ENGAGED, EngineCluster, Kind, Object},
+    api::{ENGAGED, EngineCluster, Kind, RawResource},
     cli::{connection::ConnectionArgs, live},
     converge::{Pass, Sent, Turn, Unrecorded},
     engine,
@@ -24,16 +24,16 @@ use crate::{
 pub async fn open_all(
     connection: &ConnectionArgs,
     client: &Client,
-    objects: &BTreeMap<Id, Object>,
+    raw_resources: &BTreeMap<Id, RawResource>,
     leave_engaged: bool,
 ) -> anyhow::Result<Vec<String>> {
     let mut clusters = BTreeMap::<Id, Vec<Resource>>::new();
-    for (id, object) in objects {
-        let cluster = id.sibling(Kind::EngineCluster, object.cluster());
+    for (id, raw) in raw_resources {
+        let cluster = id.sibling(Kind::EngineCluster, raw.cluster());
         clusters
             .entry(cluster)
             .or_default()
-            .push(Resource::new(object));
+            .push(Resource::new(raw));
     }
     clusters.retain(|_, resources| resources.iter().any(Resource::has_gate));
 
@@ -59,7 +59,7 @@ pub async fn open_all(
             continue;
         }
         for id in engaged {
-            remove_gate_status(client, &id, &objects[&id])
+            remove_gate_status(client, &id, &raw_resources[&id])
                 .await
                 .with_context(|| format!("cannot write the status of {id}"))?;
         }
@@ -102,8 +102,8 @@ async fn open_in_cluster(
     Ok(())
 }
 
-async fn remove_gate_status(client: &Client, id: &Id, object: &Object) -> kube::Result<()> {
-    let conditions: Vec<_> = object
+async fn remove_gate_status(client: &Client, id: &Id, raw: &RawResource) -> kube::Result<()> {
+    let conditions: Vec<_> = raw
         .status
         .status
         .conditions

@@ -19,7 +19,7 @@ use super::{
     terminal::{self, count, escape},
 };
 use crate::{
-    api::{FINALIZER, Object},
+    api::{FINALIZER, RawResource},
     model::{Id, Resource, list},
     operator::LEASE_LABEL,
 };
@@ -69,12 +69,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         Some(client.default_namespace())
     };
-    let mut objects = live::objects(&client, namespace).await?;
-    objects.retain(|_, object| object.has_finalizer());
+    let mut resources = live::resources(&client, namespace).await?;
+    resources.retain(|_, raw| raw.has_finalizer());
     if let Some(cluster) = &connection.cluster {
-        objects.retain(|_, object| object.cluster() == cluster);
+        resources.retain(|_, raw| raw.cluster() == cluster);
     }
-    if objects.is_empty() {
+    if resources.is_empty() {
         let message = match namespace {
             Some(namespace) => format!("Nothing to release in namespace {namespace}"),
             None => "Nothing to release in any namespace".into(),
@@ -83,7 +83,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    terminal::print(&listing(&objects))?;
+    terminal::print(&listing(&resources))?;
     finding::print_warnings(running_operators(&client).await)?;
     if args.dry_run {
         return Ok(ExitCode::SUCCESS);
@@ -95,10 +95,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         );
     }
 
-    let warnings = gates::open_all(&connection, &client, &objects, args.leave_engaged).await?;
+    let warnings = gates::open_all(&connection, &client, &resources, args.leave_engaged).await?;
     finding::print_warnings(warnings)?;
-    let released = count(objects.len(), "resource");
-    finalizers::remove_all(&client, objects).await?;
+    let released = count(resources.len(), "resource");
+    finalizers::remove_all(&client, resources).await?;
     terminal::print(&[format!("Released {released}")])?;
     Ok(ExitCode::SUCCESS)
 }
@@ -110,13 +110,13 @@ fn ask_to_continue() -> io::Result<bool> {
     Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
-fn listing(objects: &BTreeMap<Id, Object>) -> Vec<String> {
+fn listing(resources: &BTreeMap<Id, RawResource>) -> Vec<String> {
     let mut lines = vec![format!(
         "This removes the finalizer {FINALIZER} from {}, and leaves the engines as they are:",
-        count(objects.len(), "resource")
+        count(resources.len(), "resource")
     )];
-    for object in objects.values() {
-        lines.push(escape(listing_line(&Resource::new(object))));
+    for raw in resources.values() {
+        lines.push(escape(listing_line(&Resource::new(raw))));
     }
     lines
 }

@@ -7,7 +7,7 @@ use kube::{Api, api::ListParams};
 use serde::Serialize;
 
 use crate::{
-    api::{ENGAGED, Kind, Object},
+    api::{ENGAGED, Kind, RawResource},
     kubernetes_error::describe,
     model::Sample,
 };
@@ -24,7 +24,7 @@ pub struct Gate {
 }
 
 pub struct GateReader {
-    api: Api<Object>,
+    api: Api<RawResource>,
     cluster: String,
 }
 

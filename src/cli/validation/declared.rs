@@ -1,20 +1,20 @@
 //! A valid resource from a file, and how a finding points at it.
 
 use crate::{
-    api::{Kind, Object},
+    api::{Kind, RawResource},
     cli::{finding::Finding, manifests::Origin},
     model::Id,
 };
 
 pub struct Declared {
     pub id: Id,
-    pub object: Object,
+    pub raw: RawResource,
     pub origin: Origin,
 }
 
 impl Declared {
     pub fn cluster_id(&self) -> Id {
-        self.id.sibling(Kind::EngineCluster, self.object.cluster())
+        self.id.sibling(Kind::EngineCluster, self.raw.cluster())
     }
 
     /// Names this resource in a finding, and points at a field of its spec, such as `groupRefs[1]`.
@@ -39,7 +39,7 @@ impl Declared {
                 return Some(field.into());
             }
             // A field in lower case, such as `user`, is more likely to be an ordinary word.
-            if word.contains(char::is_uppercase) && self.object.spec.get(word).is_some() {
+            if word.contains(char::is_uppercase) && self.raw.spec.get(word).is_some() {
                 return Some(word.into());
             }
         }

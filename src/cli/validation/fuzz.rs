@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::{
-    api::Object,
+    api::RawResource,
     cli::manifests::Reader,
     engine::offline::Premises,
     fuzz::{check, examples, near, reshaped},
@@ -35,7 +35,7 @@ fn fuzz_manifests() {
                 assert!((1..=lines).contains(&manifest.origin.line("spec.conditions[0].value")));
                 // What the schema lets through, the operator can decode.
                 if let Admission::Accepted { declared, .. } = resource::admit(manifest, "default") {
-                    declared.object.decode().unwrap();
+                    declared.raw.decode().unwrap();
                 }
             }
         }
@@ -44,28 +44,23 @@ fn fuzz_manifests() {
 
 #[test]
 fn fuzz_specs() {
-    let objects = |text: String| {
+    let resources = |text: String| {
         let manifests = Reader::default().read_text("f", &text);
         manifests
             .into_iter()
             .map(|manifest| manifest.unwrap().value)
     };
     let ours = |text| {
-        objects(text)
-            .filter(|object| object["apiVersion"] == API_VERSION)
+        resources(text)
+            .filter(|raw| raw["apiVersion"] == API_VERSION)
             .collect()
     };
     let files: Vec<Vec<Value>> = examples().into_iter().map(ours).collect();
-    let specs = |objects: &Vec<Value>| {
-        objects
-            .iter()
-            .map(|object| object["spec"].clone())
-            .collect()
-    };
-    let inputs = proptest::strategy::Union::new(files.iter().enumerate().map(|(at, objects)| {
+    let specs = |resources: &Vec<Value>| resources.iter().map(|raw| raw["spec"].clone()).collect();
+    let inputs = proptest::strategy::Union::new(files.iter().enumerate().map(|(at, resources)| {
         (
             proptest::strategy::Just(at),
-            reshaped(vec![specs(objects)]),
+            reshaped(vec![specs(resources)]),
             proptest::arbitrary::any::<Index>(),
         )
     }));
@@ -75,13 +70,13 @@ fn fuzz_specs() {
             ..Premises::default()
         };
         let mut resources = Vec::new();
-        for (position, mut object) in files[at].iter().cloned().enumerate() {
-            object["spec"] = specs[position].clone();
-            let parsed: Object = serde_json::from_value(object.clone()).unwrap();
+        for (position, mut raw) in files[at].iter().cloned().enumerate() {
+            raw["spec"] = specs[position].clone();
+            let parsed: RawResource = serde_json::from_value(raw.clone()).unwrap();
             if parsed.spec != files[at][position]["spec"]
-                && schema::admit(parsed.kind, &mut object).is_empty()
+                && schema::admit(parsed.kind, &mut raw).is_empty()
             {
-                serde_json::from_value::<Object>(object)
+                serde_json::from_value::<RawResource>(raw)
                     .unwrap()
                     .decode()
                     .unwrap();

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{declared::Declared, schema, suggestion::closest};
 use crate::{
-    api::{API_VERSION, Kind, Object},
+    api::{API_VERSION, Kind, RawResource},
     cli::{
         finding::Finding,
         manifests::{API_GROUP, Manifest, Origin},
@@ -69,8 +69,8 @@ pub fn admit(manifest: Manifest, default_namespace: &str) -> Admission {
     }
     if errors.is_empty() {
         match as_created(value, &id) {
-            Ok(object) => {
-                let declared = Box::new(Declared { id, object, origin });
+            Ok(raw) => {
+                let declared = Box::new(Declared { id, raw, origin });
                 return Admission::Accepted { declared, warnings };
             }
             Err(error) => {
@@ -87,15 +87,15 @@ pub fn admit(manifest: Manifest, default_namespace: &str) -> Admission {
 }
 
 /// The object as the API server would create it.
-pub fn as_created(mut value: Value, id: &Id) -> serde_json::Result<Object> {
+pub fn as_created(mut value: Value, id: &Id) -> serde_json::Result<RawResource> {
     if let Some(fields) = value.as_object_mut() {
         fields.remove("status");
     }
-    let mut object: Object = serde_json::from_value(value)?;
-    object.metadata.creation_timestamp = None;
-    object.metadata.deletion_timestamp = None;
-    object.metadata.namespace = Some(id.namespace.to_string());
-    Ok(object)
+    let mut raw: RawResource = serde_json::from_value(value)?;
+    raw.metadata.creation_timestamp = None;
+    raw.metadata.deletion_timestamp = None;
+    raw.metadata.namespace = Some(id.namespace.to_string());
+    Ok(raw)
 }
 
 /// A patch leaves out the fields that say which engine is meant, or holds a `$patch` directive.

@@ -10,8 +10,8 @@ use crate::{
     api::Grants,
     engine::java,
     model::{
-        Action, Analyzer, Change, Charge, Desired, Dialect, Fields, ManagedItem, NoAnswer,
-        OwnMatches, PoolId, Problem, Referents, Rule, Settings, Snapshot, Statement, Value, Want,
+        Analyzer, BudgetId, Change, Charge, Desired, Dialect, Effect, Fields, ManagedItem,
+        NoAnswer, OwnMatches, Problem, Referents, Rule, Settings, Snapshot, Statement, Value, Want,
         Wants,
     },
 };
@@ -127,7 +127,7 @@ impl Dialect for Doris {
             }
             ManagedItem::Policy(_) => {
                 vec![Charge {
-                    pool: PoolId::Policies,
+                    budget: BudgetId::Policies,
                     field: None,
                     limit: self.config.max_policies,
                 }]
@@ -146,7 +146,7 @@ impl Dialect for Doris {
     }
 
     fn render(&self, change: &Change, snapshot: &Snapshot) -> Vec<Statement> {
-        let statements = |texts: Vec<String>, action: Action| {
+        let statements = |texts: Vec<String>, action: Effect| {
             let statement = |text| Statement::new(text, action.clone());
             texts.into_iter().map(statement).collect()
         };
@@ -157,10 +157,10 @@ impl Dialect for Doris {
                 compute_group,
             } => statements(
                 self.render_group(name, compute_group.as_deref(), change),
-                Action::Other,
+                Effect::Other,
             ),
             ManagedItem::Rule(name) => {
-                statements(self.render_rule(name, change), Action::ChangeRule)
+                statements(self.render_rule(name, change), Effect::ChangeRule)
             }
             ManagedItem::Policy(name) => vec![self.render_policy(name, change).into()],
             ManagedItem::Grant { grantee, group } => {
@@ -177,7 +177,7 @@ impl Dialect for Doris {
             }
             ManagedItem::Setting(_) => vec![Statement::new(
                 switches::render_cpu_mode(to),
-                Action::ChangeSetting,
+                Effect::ChangeSetting,
             )],
             _ => Vec::new(),
         }

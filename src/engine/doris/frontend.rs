@@ -30,7 +30,7 @@ use crate::{
         sql,
     },
     model::{
-        Action, Delivery, Depth, Detail, Dialect, EngineState, Grantee, Login, ManagedItem, Name,
+        Delivery, Depth, Detail, Dialect, Effect, EngineState, Grantee, Login, ManagedItem, Name,
         Problem, Settings, Snapshot, Statement, Usage, User,
     },
 };
@@ -234,11 +234,11 @@ impl Frontend {
 
     /// Forgets what a statement makes untrue. Reads run beside writes, so this is done before and
     /// after sending it.
-    fn forget_what_changes(&self, action: &Action) {
+    fn forget_what_changes(&self, action: &Effect) {
         match action {
-            Action::Grant(Grantee::Role(role)) => self.directory.note_grant_to(role),
-            Action::ChangeSetting => self.pool.note_changed_setting(),
-            Action::ChangeRule => self.memory().has_no_rules = false,
+            Effect::Grant(Grantee::Role(role)) => self.directory.note_grant_to(role),
+            Effect::ChangeSetting => self.pool.note_changed_setting(),
+            Effect::ChangeRule => self.memory().has_no_rules = false,
             _ => {}
         }
     }
@@ -256,7 +256,7 @@ impl Frontend {
             return Ok(Delivery::Sent);
         };
         // The grant was inherited, which not every release shows.
-        if statement.action == Action::Revoke && failure.cause == Cause::NotGranted {
+        if statement.effect == Effect::Revoke && failure.cause == Cause::NotGranted {
             return Ok(Delivery::Sent);
         }
         // A statement that a rule has blocked has had no effect, so another spelling of it may be
@@ -356,9 +356,9 @@ impl Engine for Frontend {
         let Some(mut lease) = lease else {
             return Ok(Delivery::Skipped);
         };
-        self.forget_what_changes(&statement.action);
+        self.forget_what_changes(&statement.effect);
         let delivery = self.send(&mut lease, statement, may_send).await;
-        self.forget_what_changes(&statement.action);
+        self.forget_what_changes(&statement.effect);
         delivery
     }
 

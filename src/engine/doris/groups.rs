@@ -14,7 +14,7 @@ use crate::{
     api::Reason,
     engine::{connection::Table, sql},
     model::{
-        Among, Change, Charge, Dialect, Group, ManagedItem, Name, PoolId, Problem, Settings,
+        Among, BudgetId, Change, Charge, Dialect, Group, ManagedItem, Name, Problem, Settings,
         Snapshot, Value, Want, Wants, list,
     },
 };
@@ -227,7 +227,7 @@ impl Doris {
         let mut charges = Vec::new();
         let mut count = |among, limit| {
             charges.push(Charge {
-                pool: PoolId::Groups(among),
+                budget: BudgetId::Groups(among),
                 field: None,
                 limit,
             })
@@ -249,7 +249,7 @@ impl Doris {
             }
             for field in self.release.rows(SUMMED) {
                 charges.push(Charge {
-                    pool: PoolId::Sum(field, among.clone()),
+                    budget: BudgetId::Sum(field, among.clone()),
                     field: Some(field),
                     limit,
                 });

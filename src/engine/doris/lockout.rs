@@ -14,7 +14,7 @@ use crate::{
         java::{Budget, Search},
     },
     model::{
-        Clause, ManagedItem, Name, NoAnswer, OwnMatches, Problem, Progress, Rule, Settings,
+        Clause, Completeness, ManagedItem, Name, NoAnswer, OwnMatches, Problem, Rule, Settings,
         Snapshot, Value,
     },
 };
@@ -83,7 +83,7 @@ impl<'a> Matcher<'a> {
         if let Some(matches) = self.known.get(statement) {
             return Ok(matches);
         }
-        if self.known.progress == Progress::TooCostly {
+        if self.known.progress == Completeness::TooCostly {
             return Err(OutOfTime);
         }
         let matches = match search.finds(statement) {
@@ -112,7 +112,7 @@ impl Doris {
             .first_blocked(&rule.name, &settings, matcher, snapshot)
             .is_err()
         {
-            known.progress = Progress::TooCostly;
+            known.progress = Completeness::TooCostly;
         }
         known
     }
@@ -132,9 +132,9 @@ impl Doris {
         let mut known = rule.own_matches(snapshot);
         let matcher = Matcher::new(&settings, Budget::QUICK, &mut known);
         let blocked = self.first_blocked(name, &settings, matcher, snapshot);
-        let is_too_costly = known.progress == Progress::TooCostly;
+        let is_too_costly = known.progress == Completeness::TooCostly;
         if blocked.is_err() && !is_too_costly {
-            known.progress = Progress::Unfinished;
+            known.progress = Completeness::Unfinished;
         }
         rule.remember_own_matches(self, known);
 

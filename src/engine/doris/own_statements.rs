@@ -9,7 +9,7 @@ use crate::{
     api::{Metric, Operator},
     engine::{identity, java, sql},
     model::{
-        Action, Change, Clause, Dialect, Grantee, Login, ManagedItem, Name, Settings, Snapshot,
+        Change, Clause, Dialect, Effect, Grantee, Login, ManagedItem, Name, Settings, Snapshot,
         Statement, Value,
     },
 };
@@ -165,7 +165,7 @@ impl Doris {
     /// Another spelling of a statement, if this release has one. Its main use is to alter a rule
     /// whose pattern matches the ALTER itself, without disabling the rule first.
     pub(super) fn disguised(&self, statement: &Statement) -> Option<String> {
-        if statement.action != Action::ChangeRule {
+        if statement.effect != Effect::ChangeRule {
             return self.disguised_with_names(&statement.text);
         }
         // A rule's name cannot be a literal.

@@ -13,7 +13,7 @@ use crate::{
     api::{Grants, Reason},
     engine::sql,
     model::{
-        Account, Action, DEFAULT_GROUP, Dialect, Fields, Grantee, Group, Login, ManagedItem, Name,
+        Account, DEFAULT_GROUP, Dialect, Effect, Fields, Grantee, Group, Login, ManagedItem, Name,
         Precondition, Problem, Referents, Routing, Settings, Snapshot, Statement, User, Value,
         Want, Wants,
     },
@@ -332,7 +332,7 @@ pub(super) fn set_properties(user: &User, values: Vec<(&'static str, String)>) -
         sql::assignments(values.clone())
     );
     let user = user.clone();
-    Statement::new(text, Action::SetProperties { user, values })
+    Statement::new(text, Effect::SetProperties { user, values })
 }
 
 pub(super) fn render_grant(
@@ -347,13 +347,13 @@ pub(super) fn render_grant(
         Grantee::Role(role) => format!("ROLE {}", sql::literal(role)),
     };
     if !granted {
-        return Statement::new(format!("REVOKE {privilege} FROM {account}"), Action::Revoke);
+        return Statement::new(format!("REVOKE {privilege} FROM {account}"), Effect::Revoke);
     }
     Statement {
         text: format!("GRANT {privilege} TO {account}"),
         // GRANT would create a dropped role again, or leave the right to a later user of the same
         // name.
         only_if: Some(Precondition::Exists(grantee.clone())),
-        action: Action::Grant(grantee.clone()),
+        effect: Effect::Grant(grantee.clone()),
     }
 }

@@ -22,7 +22,7 @@ use crate::{
     api::{ClusterFacts, Reason},
     engine::{Engine, Sampler, Target},
     model::{
-        Action, Delivery, Depth, Detail, EngineState, Login, ManagedItem, Node, Problem, Settings,
+        Delivery, Depth, Detail, Effect, EngineState, Login, ManagedItem, Node, Problem, Settings,
         Snapshot, Statement, Usage, User,
     },
 };
@@ -147,13 +147,13 @@ impl Session {
     }
 
     async fn run(&mut self, statement: &Statement) -> Result<(), Problem> {
-        let (Action::Call(call) | Action::SetSwitch { call, .. }) = &statement.action else {
+        let (Effect::Call(call) | Effect::SetSwitch { call, .. }) = &statement.effect else {
             unreachable!("Kylin's dialect renders only calls");
         };
         self.endpoint
             .call(call.method, &call.path, &call.body)
             .await?;
-        if let Action::SetSwitch { set, cleared, .. } = &statement.action {
+        if let Effect::SetSwitch { set, cleared, .. } = &statement.effect {
             self.switch = switch::after(set, cleared, self.switch.as_ref())?;
         }
         Ok(())

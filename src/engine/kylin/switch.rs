@@ -12,7 +12,7 @@ use super::{Kylin, settings::SWITCH, unsupported};
 use crate::{
     api::Reason,
     model::{
-        Action, Call, Change, ManagedItem, Node, Policy, Problem, Settings, Snapshot, Statement,
+        Call, Change, Effect, ManagedItem, Node, Policy, Problem, Settings, Snapshot, Statement,
         Value, Want, Wants, list,
     },
 };
@@ -157,7 +157,7 @@ impl Kylin {
             body: json!({"alerts": alerts}).to_string(),
         };
         let text = call.text();
-        let action = Action::SetSwitch {
+        let action = Effect::SetSwitch {
             call,
             set: set.iter().map(ToString::to_string).collect(),
             cleared: all.difference(&set).map(ToString::to_string).collect(),

@@ -14,7 +14,7 @@ use crate::{
         sql,
     },
     model::{
-        Accounts, Action, DEFAULT_GROUP, Dependent, Grantee, PARTITION_LIMIT, Problem, Settings,
+        Accounts, DEFAULT_GROUP, Dependent, Effect, Grantee, PARTITION_LIMIT, Problem, Settings,
         Snapshot, Statement, Unit::*, User,
     },
 };
@@ -76,7 +76,7 @@ pub(super) fn set_properties(user: &User, values: Vec<(&'static str, String)>) -
         sql::assignments(values.clone())
     );
     let user = user.clone();
-    Statement::new(text, Action::SetProperties { user, values })
+    Statement::new(text, Effect::SetProperties { user, values })
 }
 
 /// The accounts that one read has found.

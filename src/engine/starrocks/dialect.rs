@@ -7,7 +7,7 @@ use crate::{
         property::{Properties, unless_default},
     },
     model::{
-        Action, Analyzer, Change, Charge, Desired, Dialect, Fields, ManagedItem, NoAnswer, Problem,
+        Analyzer, Change, Charge, Desired, Dialect, Effect, Fields, ManagedItem, NoAnswer, Problem,
         Referents, Settings, Snapshot, Statement, Want, Wants,
     },
 };
@@ -121,15 +121,15 @@ impl Dialect for StarRocks {
             ),
             ManagedItem::Classifier { criteria, group } => self
                 .render_classifier(group, criteria, wanted)
-                .map(|text| Statement::new(text, Action::ChangeClassifier)),
+                .map(|text| Statement::new(text, Effect::ChangeClassifier)),
             ManagedItem::Pattern(pattern) => self
                 .render_pattern(pattern, wanted)
-                .map(|text| Statement::new(text, Action::ChangeRule)),
+                .map(|text| Statement::new(text, Effect::ChangeRule)),
             ManagedItem::Property { user, field } => {
                 Some(accounts::render(user, field, change.to.as_ref()))
             }
             ManagedItem::Setting(field) => settings::render(field, change.to.as_ref())
-                .map(|text| Statement::new(text, Action::ChangeSetting)),
+                .map(|text| Statement::new(text, Effect::ChangeSetting)),
             // A claim that was made on another family is void, so these are never held here.
             _ => None,
         };

@@ -31,7 +31,7 @@ use crate::{
         property::unless_default,
     },
     model::{
-        Account, Action, Delivery, Depth, Detail, Dialect, EngineState, Login, ManagedItem,
+        Account, Delivery, Depth, Detail, Dialect, Effect, EngineState, Login, ManagedItem,
         Problem, Settings, Snapshot, Statement, Usage, User,
     },
 };
@@ -291,7 +291,7 @@ impl Engine for Frontend {
             return Ok(Delivery::Withheld);
         }
         let reply = lease.try_query(&statement.text).await;
-        if statement.action == Action::ChangeSetting {
+        if statement.effect == Effect::ChangeSetting {
             self.pool.note_changed_setting();
         }
         let Err(Failure { cause, problem }) = reply else {
@@ -301,7 +301,7 @@ impl Engine for Frontend {
         if problem.reason == Reason::PrivilegeMissing {
             return Err(Reason::EngineRejected.because(problem.message));
         }
-        if statement.action == Action::ChangeClassifier && cause == Cause::UnknownDatabase {
+        if statement.effect == Effect::ChangeClassifier && cause == Cause::UnknownDatabase {
             return Err(Reason::DependencyNotReady.because(problem.message));
         }
         Err(problem)

@@ -14,7 +14,7 @@ use crate::{
     api::Reason,
     engine::{connection::Table, property::unless_default, sql},
     model::{
-        Change, Charge, Dialect, Group, ManagedItem, Name, PoolId, Problem, Settings, Snapshot,
+        BudgetId, Change, Charge, Dialect, Group, ManagedItem, Name, Problem, Settings, Snapshot,
         Value, Want, Wants,
     },
 };
@@ -185,7 +185,7 @@ impl StarRocks {
     pub(super) fn group_charges(&self, group: &Settings) -> Vec<Charge> {
         let limit = self.config.cores.map_or(0, |cores| cores.least - 1);
         let cores = |field| Charge {
-            pool: PoolId::ExclusiveCores,
+            budget: BudgetId::ExclusiveCores,
             field: Some(field),
             limit,
         };
@@ -194,7 +194,7 @@ impl StarRocks {
                 vec![
                     cores(WEIGHT),
                     Charge {
-                        pool: PoolId::ShortQueryGroups,
+                        budget: BudgetId::ShortQueryGroups,
                         field: None,
                         limit: 1,
                     },

@@ -31,29 +31,29 @@ pub struct Claim {
     /// passes, and the last must still know this after the first has let the adopted item go.
     pub had_adopted: bool,
     /// The items that belong to no user, in order.
-    shared: Vec<(ManagedItem, Hold)>,
+    shared: Vec<(ManagedItem, Holding)>,
     /// In the order of the users' names.
     users: Vec<(User, UserHolds)>,
 }
 
 /// One user's holds, with a placeholder for the name. Thousands of members of a role usually have
 /// the same ones, and then they share one list.
-type UserHolds = Arc<[Arc<(ManagedItem, Hold)>]>;
+type UserHolds = Arc<[Arc<(ManagedItem, Holding)>]>;
 
 /// Some of a claim's holds, spelled out for the planner.
-pub type Holds = BTreeMap<ManagedItem, Hold>;
+pub type Holdings = BTreeMap<ManagedItem, Holding>;
 
 /// What a claim records about one item.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Hold {
+pub struct Holding {
     pub found: Found,
     /// What was last written that the engine does not show; see [`super::Want::unseen`].
     pub unseen: Option<Box<str>>,
-    /// The engine refused the statement that would have created or set the item. The hold stays, so
+    /// The engine refused the statement that would have created or set the item. The holding stays, so
     /// that a retry does not have to record the claim again. But if the item appears later, this
     /// hold does not prove that Sluice made it.
     pub refused: bool,
-    /// The limit that an overload gate lowered, to which it goes back when the gate opens.
+    /// The limit that an overload gate lowered, to which it goes back when the gate releases.
     pub displaced: Option<Box<Fields>>,
 }
 
@@ -154,7 +154,7 @@ impl Claim {
         counts.max().unwrap_or(0)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (ManagedItem, &Hold)> {
+    pub fn iter(&self) -> impl Iterator<Item = (ManagedItem, &Holding)> {
         let of_users = self.users.iter().flat_map(spell_out);
         self.shared_holds().chain(of_users)
     }
@@ -164,39 +164,46 @@ impl Claim {
     }
 
     /// Like [`Self::iter`], but with only one of the users who have the same holds.
-    pub fn distinct(&self) -> impl Iterator<Item = (ManagedItem, &Hold)> {
+    pub fn distinct(&self) -> impl Iterator<Item = (ManagedItem, &Holding)> {
         let mut seen = HashSet::new();
         let is_new = move |(_, holds): &&(User, UserHolds)| seen.insert(address(holds));
         let of_users = self.users.iter().filter(is_new).flat_map(spell_out);
         self.shared_holds().chain(of_users)
     }
 
-    fn shared_holds(&self) -> impl Iterator<Item = (ManagedItem, &Hold)> {
-        self.shared.iter().map(|(item, hold)| (item.clone(), hold))
+    fn shared_holds(&self) -> impl Iterator<Item = (ManagedItem, &Holding)> {
+        self.shared
+            .iter()
+            .map(|(item, holding)| (item.clone(), holding))
     }
 
     /// The holds of the users in a scope, and all those that belong to no user.
-    pub fn holds(&self, scope: &Scope) -> Holds {
+    pub fn holds(&self, scope: &Scope) -> Holdings {
         let in_scope = self.users.iter().filter(|(user, _)| scope.has_user(user));
         let holds = self.shared_holds().chain(in_scope.flat_map(spell_out));
-        holds.map(|(item, hold)| (item, hold.clone())).collect()
+        holds
+            .map(|(item, holding)| (item, holding.clone()))
+            .collect()
     }
 
     /// This claim, with `holds` in place of what [`Self::holds`] gives for the scope.
-    pub fn replacing(&self, scope: &Scope, holds: Holds) -> Self {
+    pub fn replacing(&self, scope: &Scope, holds: Holdings) -> Self {
         let mut shared = Vec::new();
-        let mut by_user = BTreeMap::<User, Vec<(ManagedItem, Hold)>>::new();
-        for (item, hold) in holds {
+        let mut by_user = BTreeMap::<User, Vec<(ManagedItem, Holding)>>::new();
+        for (item, holding) in holds {
             match item.user() {
-                None => shared.push((item, hold)),
-                Some(user) => by_user.entry(user.clone()).or_default().push((item, hold)),
+                None => shared.push((item, holding)),
+                Some(user) => by_user
+                    .entry(user.clone())
+                    .or_default()
+                    .push((item, holding)),
             }
         }
         let outside = self.users.iter().filter(|(user, _)| !scope.has_user(user));
         let mut users: Vec<(User, UserHolds)> = outside.cloned().collect();
-        let mut pool = HoldPool::of(&users);
+        let mut interner = Interner::of(&users);
         for (user, holds) in by_user {
-            users.push((user, pool.share(holds)));
+            users.push((user, interner.share(holds)));
         }
         users.sort_by(|(a, _), (b, _)| a.cmp(b));
         users.shrink_to_fit();
@@ -210,7 +217,7 @@ impl Claim {
     }
 }
 
-fn spell_out((user, holds): &(User, UserHolds)) -> impl Iterator<Item = (ManagedItem, &Hold)> {
+fn spell_out((user, holds): &(User, UserHolds)) -> impl Iterator<Item = (ManagedItem, &Holding)> {
     holds.iter().map(|held| (held.0.for_user(user), &held.1))
 }
 
@@ -221,38 +228,38 @@ fn address<T: ?Sized>(shared: &Arc<T>) -> usize {
 
 /// Makes equal holds, and equal lists of them, share their memory.
 #[derive(Default)]
-struct HoldPool {
-    holds: BTreeMap<ManagedItem, HashMap<Hold, Arc<(ManagedItem, Hold)>>>,
+struct Interner {
+    holds: BTreeMap<ManagedItem, HashMap<Holding, Arc<(ManagedItem, Holding)>>>,
     lists: HashMap<Vec<usize>, UserHolds>,
 }
 
-impl HoldPool {
+impl Interner {
     /// Starts from what other users have, so that a role which grows does not repeat its holds.
     fn of(users: &[(User, UserHolds)]) -> Self {
-        let mut pool = Self::default();
+        let mut interner = Self::default();
         let mut seen = HashSet::new();
         for (_, list) in users {
             if !seen.insert(address(list)) {
                 continue;
             }
             for held in list.iter().filter(|held| seen.insert(address(held))) {
-                let variants = pool.holds.entry(held.0.clone()).or_default();
+                let variants = interner.holds.entry(held.0.clone()).or_default();
                 variants.insert(held.1.clone(), held.clone());
             }
             let key = list.iter().map(address).collect();
-            pool.lists.insert(key, list.clone());
+            interner.lists.insert(key, list.clone());
         }
-        pool
+        interner
     }
 
-    fn share(&mut self, holds: Vec<(ManagedItem, Hold)>) -> UserHolds {
+    fn share(&mut self, holds: Vec<(ManagedItem, Holding)>) -> UserHolds {
         let mut list = Vec::with_capacity(holds.len());
-        for (item, hold) in holds {
+        for (item, holding) in holds {
             let item = item.for_user(User::placeholder());
             let variants = self.holds.entry(item.clone()).or_default();
             let shared = variants
-                .entry(hold)
-                .or_insert_with_key(|hold| Arc::new((item, hold.clone())));
+                .entry(holding)
+                .or_insert_with_key(|holding| Arc::new((item, holding.clone())));
             list.push(shared.clone());
         }
         let key = list.iter().map(address).collect();

@@ -1,6 +1,6 @@
 //! The text in which claims are stored. It is a promise: every later release reads it.
 //!
-//! Format 1 spells out each hold, and is written whenever that fits the annotation. In format 2 the
+//! Format 1 spells out each holding, and is written whenever that fits the annotation. In format 2 the
 //! annotation only names its parts, whose joined text lists each distinct hold once.
 //! `docs/architecture.md` describes both.
 
@@ -13,7 +13,7 @@ use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::{Claim, Claims, Found, Hold, Holds, UserHolds, address};
+use super::{Claim, Claims, Found, Holding, Holdings, UserHolds, address};
 use crate::model::{Fields, Id, ManagedItem, Scope, User};
 
 const INLINE: u32 = 1;
@@ -186,8 +186,8 @@ impl Record {
 
     fn spell_out(&mut self, claim: &Claim) {
         self.adopted = claim.had_adopted;
-        for (item, hold) in claim.iter() {
-            let row = Row::of(&item, hold);
+        for (item, holding) in claim.iter() {
+            let row = Row::of(&item, holding);
             if let Some(unseen) = row.unseen {
                 self.unseen.insert(row.key.clone(), unseen);
             }
@@ -202,7 +202,7 @@ impl Record {
     }
 
     fn take_spelled_out(&mut self) -> Result<Claim, String> {
-        let mut holds = Holds::new();
+        let mut holds = Holdings::new();
         for (key, found) in std::mem::take(&mut self.holds) {
             let row = Row {
                 unseen: self.unseen.remove(&key),
@@ -211,8 +211,8 @@ impl Record {
                 key,
                 found,
             };
-            let (item, hold) = row.into_hold()?;
-            holds.insert(item, hold);
+            let (item, holding) = row.into_hold()?;
+            holds.insert(item, holding);
         }
         let empty = Claim {
             had_adopted: self.adopted,
@@ -224,7 +224,10 @@ impl Record {
 
 impl Table {
     fn of(claim: &Claim) -> Self {
-        let shared = claim.shared.iter().map(|(item, hold)| Row::of(item, hold));
+        let shared = claim
+            .shared
+            .iter()
+            .map(|(item, holding)| Row::of(item, holding));
         let mut rows: Vec<Row> = shared.collect();
         let mut users: Vec<(Vec<usize>, Vec<String>)> = Vec::new();
         let mut row_positions = HashMap::new();
@@ -253,15 +256,15 @@ impl Table {
     }
 
     fn into_claim(self) -> Result<Claim, String> {
-        let mut shared = Holds::new();
+        let mut shared = Holdings::new();
         let mut templates = HashMap::new();
         for (position, row) in self.holds.into_iter().enumerate() {
-            let (item, hold) = row.into_hold()?;
+            let (item, holding) = row.into_hold()?;
             if item.user().is_some() {
                 let template = item.for_user(User::placeholder());
-                templates.insert(position, Arc::new((template, hold)));
+                templates.insert(position, Arc::new((template, holding)));
             } else {
-                shared.insert(item, hold);
+                shared.insert(item, holding);
             }
         }
         let mut users = BTreeMap::<User, UserHolds>::new();
@@ -286,33 +289,33 @@ impl Table {
 }
 
 impl Row {
-    fn of(item: &ManagedItem, hold: &Hold) -> Self {
+    fn of(item: &ManagedItem, holding: &Holding) -> Self {
         Self {
             key: item.key(),
-            found: match &hold.found {
+            found: match &holding.found {
                 Found::Absent => Json::Null,
                 Found::Adopted => json!("adopted"),
                 Found::Was(fields) => json!(fields),
             },
-            unseen: hold.unseen.clone(),
-            refused: hold.refused,
-            displaced: hold.displaced.clone(),
+            unseen: holding.unseen.clone(),
+            refused: holding.refused,
+            displaced: holding.displaced.clone(),
         }
     }
 
-    fn into_hold(self) -> Result<(ManagedItem, Hold), String> {
+    fn into_hold(self) -> Result<(ManagedItem, Holding), String> {
         let found = match self.found {
             Json::Null => Found::Absent,
             Json::String(word) if word == "adopted" => Found::Adopted,
             Json::Object(fields) => Found::Was(fields.into_iter().collect()),
             other => return Err(format!("{other} is no value to restore")),
         };
-        let hold = Hold {
+        let holding = Holding {
             found,
             unseen: self.unseen,
             refused: self.refused,
             displaced: self.displaced,
         };
-        Ok((self.key.parse()?, hold))
+        Ok((self.key.parse()?, holding))
     }
 }

@@ -74,8 +74,8 @@ impl KylinWorld {
             "endpoint: {{host: 127.0.0.1, port: {}}}",
             self.kylin.address(0).port()
         );
-        // A gate opens after three intervals without a sample, so a shorter one would let a busy
-        // machine open it.
+        // A gate releases after three intervals without a sample, so a shorter one would let a busy
+        // machine release it.
         let rest = "credentialsSecretRef: {name: warehouse-credentials}, resyncInterval: 1s, \
             sampleInterval: 1s";
         self.apply(WAREHOUSE, &format!("{endpoint}, {rest}, {fields}"));

@@ -1,7 +1,7 @@
-//! An object of any of the five kinds. Decoding keeps only what Sluice needs, and never fails on
+//! A resource of any of the five kinds. Decoding keeps only what Sluice needs, and never fails on
 //! anything that the API server accepts.
 //!
-//! One object that cannot be decoded would stop the watch of its whole kind.
+//! One resource that cannot be decoded would stop the watch of its whole kind.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -18,9 +18,9 @@ use super::{
     WorkloadGroupSpec, WorkloadPolicySpec,
 };
 
-/// The spec stays undecoded here, so that one bad object stops no watch and can still be deleted.
+/// The spec stays undecoded here, so that one bad resource stops no watch and can still be deleted.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Object {
+pub struct RawResource {
     pub kind: Kind,
     #[serde(deserialize_with = "without_managed_fields")]
     pub metadata: ObjectMeta,
@@ -40,7 +40,7 @@ pub enum Spec {
     Policy(WorkloadPolicySpec),
 }
 
-impl Object {
+impl RawResource {
     pub fn decode(&self) -> serde_json::Result<Spec> {
         let spec = &self.spec;
         Ok(match self.kind {
@@ -66,9 +66,9 @@ impl Object {
         name.unwrap_or_default()
     }
 
-    /// Whether Argo CD would prune this object, which it may do just before it applies a successor.
+    /// Whether Argo CD would prune this resource, which it may do just before it applies a successor.
     pub fn is_tracked_by_argo_cd(&self) -> bool {
-        // This annotation is the default since Argo CD 3.0. A copy that names another object is
+        // This annotation is the default since Argo CD 3.0. A copy that names another resource is
         // never pruned.
         if let Some(tracking_id) = self.annotation("argocd.argoproj.io/tracking-id") {
             let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
@@ -146,7 +146,7 @@ fn usable_time(time: &Value) -> Time {
     }
 }
 
-/// Managed fields are most of an object's bytes, and Sluice reads none of them.
+/// Managed fields are most of a resource's bytes, and Sluice reads none of them.
 fn without_managed_fields<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<ObjectMeta, D::Error> {
@@ -180,7 +180,7 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(
     })
 }
 
-impl kube::Resource for Object {
+impl kube::Resource for RawResource {
     type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 
@@ -216,13 +216,13 @@ mod tests {
     use super::*;
 
     /// Decodes a rule as a watch does. The arguments are JSON text.
-    fn watched(metadata: &str, status: &str) -> Object {
+    fn watched(metadata: &str, status: &str) -> RawResource {
         let event = format!(
             r#"{{"type": "ADDED", "object": {{"kind": "SqlBlockRule", "status": {status},
                 "metadata": {{"name": "r", "namespace": "olap", {metadata}}}}}}}"#
         );
         match serde_json::from_str(&event).unwrap() {
-            WatchEvent::Added(object) => object,
+            WatchEvent::Added(raw) => raw,
             other => panic!("{other:?}"),
         }
     }
@@ -236,16 +236,16 @@ mod tests {
             "",
         ] {
             let status = json!({"gates": [{"engaged": true, "since": time, "hold": "1s"}]});
-            let object = watched(
+            let raw = watched(
                 &format!(r#""deletionTimestamp": "{time}""#),
                 &status.to_string(),
             );
-            let gate = &object.status.status.gates[0];
+            let gate = &raw.status.status.gates[0];
             assert!(
                 gate.engaged && gate.since.0 == Timestamp::UNIX_EPOCH,
                 "{time}"
             );
-            assert!(object.metadata.deletion_timestamp.is_some());
+            assert!(raw.metadata.deletion_timestamp.is_some());
         }
     }
 

@@ -21,7 +21,7 @@ pub const PRIVILEGED: (&str, &str) = ("pod-security.kubernetes.io/enforce", "pri
 
 /// The reason and the message of a `CpuEnforced` condition.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct CpuCondition {
     pub reason: CpuReason,
     pub message: String,
 }
@@ -34,7 +34,7 @@ pub struct RunningBackend<'a> {
     pub http: SocketAddr,
 }
 
-impl Verdict {
+impl CpuCondition {
     pub fn new(reason: CpuReason, message: impl Into<String>) -> Self {
         Self {
             reason,
@@ -75,7 +75,7 @@ impl Verdict {
         Self::new(NamespaceNotAllowed, message)
     }
 
-    /// The verdict for all pods together, which is that of the worst one. `None` if there are none.
+    /// The condition for all pods together, which is that of the worst one. `None` if there are none.
     pub(super) fn overall(backends: &[BackendStatus]) -> Option<Self> {
         let worst = backends.iter().min_by_key(|backend| backend.reason)?;
         let affected = backends
@@ -93,16 +93,16 @@ impl Verdict {
     }
 }
 
-/// Returns the container to probe, or a verdict if the pod's spec and status already give one.
+/// Returns the container to probe, or a condition if the pod's spec and status already give one.
 pub fn find_running_backend<'a>(
     pod: &'a Pod,
     selection: &Selection,
     is_namespace_privileged: bool,
-) -> Result<RunningBackend<'a>, Verdict> {
+) -> Result<RunningBackend<'a>, CpuCondition> {
     let no_container = || {
         let names = selection.containers.join(" or ");
         let message = format!("it has no container {names}: correct spec.backends");
-        Verdict::new(ContainerUnsuitable, message)
+        CpuCondition::new(ContainerUnsuitable, message)
     };
     let spec = pod.spec.as_ref().ok_or_else(no_container)?;
     let index = selection.container_index(spec).ok_or_else(no_container)?;
@@ -111,21 +111,21 @@ pub fn find_running_backend<'a>(
         return running_backend(pod, container).ok_or_else(not_started);
     }
     if let Err(refusal) = original_command(spec, container) {
-        return Err(Verdict::new(ContainerUnsuitable, refusal.to_string()));
+        return Err(CpuCondition::new(ContainerUnsuitable, refusal.to_string()));
     }
     if !is_namespace_privileged {
         let namespace = pod.namespace().unwrap_or_default();
-        return Err(Verdict::namespace_not_privileged(&namespace));
+        return Err(CpuCondition::namespace_not_privileged(&namespace));
     }
     let message = format!(
         "it was created without Sluice's webhook: {}",
         how_to_restart(pod)
     );
-    Err(Verdict::new(RestartNeeded, message))
+    Err(CpuCondition::new(RestartNeeded, message))
 }
 
 /// Returns `None` if the cgroup is ready, in which case the BE's cgroup path decides.
-pub fn from_startup(pod: &Pod, startup: anyhow::Result<Startup>) -> Option<Verdict> {
+pub fn from_startup(pod: &Pod, startup: anyhow::Result<Startup>) -> Option<CpuCondition> {
     let restart = how_to_restart(pod);
     let (reason, message) = match startup {
         Ok(Startup::Ready) => return None,
@@ -151,14 +151,14 @@ pub fn from_startup(pod: &Pod, startup: anyhow::Result<Startup>) -> Option<Verdi
             format!("cannot read its log: {}", describe(&*error)),
         ),
     };
-    Some(Verdict::new(reason, message))
+    Some(CpuCondition::new(reason, message))
 }
 
 pub fn from_cgroup_path(
     pod: &Pod,
     http: SocketAddr,
     path: anyhow::Result<Option<String>>,
-) -> Verdict {
+) -> CpuCondition {
     let (reason, message) = match path {
         Ok(Some(path)) if path.trim_end_matches('/') == CGROUP_PATH => (Enforcing, String::new()),
         Ok(Some(path)) => (
@@ -181,11 +181,11 @@ pub fn from_cgroup_path(
             ),
         ),
     };
-    Verdict::new(reason, message)
+    CpuCondition::new(reason, message)
 }
 
-fn not_started() -> Verdict {
-    Verdict::new(Starting, "its BE has not started")
+fn not_started() -> CpuCondition {
+    CpuCondition::new(Starting, "its BE has not started")
 }
 
 fn how_to_restart(pod: &Pod) -> String {
@@ -310,14 +310,15 @@ mod tests {
             backend("b", Starting),
             backend("c", RestartNeeded),
         ];
-        let statuses = [0, 1, 2, 3]
-            .map(|count| Verdict::overall(&backends[..count]).map(|verdict| verdict.status()));
+        let statuses = [0, 1, 2, 3].map(|count| {
+            CpuCondition::overall(&backends[..count]).map(|condition| condition.status())
+        });
         assert_eq!(
             statuses,
             [None, Some("True"), Some("Unknown"), Some("False")]
         );
         assert!(
-            Verdict::overall(&backends)
+            CpuCondition::overall(&backends)
                 .unwrap()
                 .message
                 .starts_with("pod c: why (and 1 more")

@@ -14,6 +14,9 @@ pub struct Finding {
     pub place: Option<Place>,
     pub severity: Severity,
     pub message: String,
+    /// The field of the spec that it is about, if that is known.
+    #[serde(skip)]
+    pub field: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -49,6 +52,7 @@ impl Finding {
             place: None,
             severity: Severity::Error,
             message: message.into(),
+            field: None,
         }
     }
 
@@ -65,6 +69,7 @@ impl Finding {
             place: None,
             severity,
             message: format!("{}: {problem}", problem.reason.as_str()),
+            field: problem.field.clone(),
         }
     }
 

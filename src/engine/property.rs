@@ -138,21 +138,22 @@ impl Properties {
         engine: &str,
         remedies: &[(&str, &str)],
     ) -> Result<Settings, Problem> {
+        let unknown = || fields.keys().filter(|field| self.get(field).is_none());
         let mut lacking = Vec::new();
-        for field in fields.keys().filter(|field| self.get(field).is_none()) {
+        for field in unknown() {
             let remedy = match remedies.iter().find(|(known, _)| known == field) {
                 Some((_, remedy)) => remedy.to_string(),
                 None => self.remedy(field),
             };
             lacking.push(format!("{engine} cannot honour spec.{field}; {remedy}"));
         }
-        if !lacking.is_empty() {
-            return Err(Reason::Unsupported.because(lacking.join(". ")));
+        if let Some(first) = unknown().next() {
+            return Err(Reason::Unsupported.because(lacking.join(". ")).at(first));
         }
         let mut settings = Settings::default();
         for (field, json) in fields {
             if let Some(property) = self.get(field) {
-                let invalid = |error| Reason::InvalidSpec.because(format!("spec.{field}: {error}"));
+                let invalid = |error| Problem::invalid(field, error);
                 settings =
                     settings.with(property.field, property.unit.parse(json).map_err(invalid)?);
             }

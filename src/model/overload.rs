@@ -29,7 +29,7 @@ pub struct Overload {
 }
 
 impl Overload {
-    pub(super) fn new(id: &Id, spec: &api::Overload, group: Option<&Id>) -> Result<Self, String> {
+    pub(super) fn new(id: &Id, spec: &api::Overload, group: Option<&Id>) -> Result<Self, Problem> {
         let watch = match &spec.watch_group_ref {
             Some(watched) => Some(id.sibling(Kind::WorkloadGroup, &watched.name)),
             None => group.cloned(),
@@ -39,13 +39,15 @@ impl Overload {
         let engage_at = spec.engage_at.unwrap_or(default_engage_at);
         let release_at = spec.release_at.unwrap_or(engage_at / 2.0);
         if release_at >= engage_at {
-            return Err(format!(
-                "spec.overload.releaseAt must be below engageAt, which is {engage_at}"
-            ));
+            let message =
+                format!("spec.overload.releaseAt must be below engageAt, which is {engage_at}");
+            return Err(Reason::InvalidSpec
+                .because(message)
+                .at("overload.releaseAt"));
         }
         let hold = match &spec.hold {
             Some(hold) => {
-                duration(&hold.0).map_err(|error| format!("spec.overload.hold: {error}"))?
+                duration(&hold.0).map_err(|error| Problem::invalid("overload.hold", error))?
             }
             None => DEFAULT_HOLD,
         };
@@ -78,11 +80,13 @@ impl Overload {
         if self.engage_at <= highest {
             return Ok(());
         }
-        Err(Reason::InvalidSpec.because(format!(
-            "spec.overload.engageAt is {}, but waiting / running cannot pass {highest:.2} \
+        Err(Reason::InvalidSpec
+            .because(format!(
+                "spec.overload.engageAt is {}, but waiting / running cannot pass {highest:.2} \
              in group {group}; lower it, or {remedy}",
-            self.engage_at
-        )))
+                self.engage_at
+            ))
+            .at("overload.engageAt"))
     }
 }
 

@@ -11,6 +11,23 @@ use crate::api::Reason;
 pub struct Problem {
     pub reason: Reason,
     pub message: String,
+    /// The field of the spec that is at fault, such as `overload.hold`. Commands point at its line.
+    pub field: Option<Box<str>>,
+}
+
+impl Problem {
+    /// A value that cannot be read.
+    pub fn invalid(field: &str, error: impl Display) -> Self {
+        let message = format!("spec.{field}: {error}");
+        Reason::InvalidSpec.because(message).at(field)
+    }
+
+    pub fn at(self, field: &str) -> Self {
+        Self {
+            field: Some(field.into()),
+            ..self
+        }
+    }
 }
 
 impl Reason {
@@ -18,6 +35,7 @@ impl Reason {
         Problem {
             reason: self,
             message: message.into(),
+            field: None,
         }
     }
 }

@@ -85,7 +85,7 @@ impl Resource {
         let pause = paused_until(raw);
         let claims = read_claims(raw, &id, &identity);
         let desired = match (&claims, &pause) {
-            (Err(fault), _) | (_, Err(fault)) => Err(fault.clone()),
+            (Err(fault), _) | (_, Err(fault)) => Err(Reason::InvalidSpec.because(fault)),
             _ => read_spec(raw, &id),
         };
         let (claims, is_annotated) = claims.unwrap_or_default();
@@ -107,7 +107,7 @@ impl Resource {
             observes: id.kind == Kind::EngineCluster && raw.spec["mode"] == "Observe",
             adopt: common.as_ref().is_some_and(|it| it.adopt == Some(true)),
             deletion_policy: common.and_then(|it| it.deletion_policy),
-            desired: desired.map_err(|message| Reason::InvalidSpec.because(message)),
+            desired,
             claims,
             claims_unrecorded: !is_recorded && deleted.is_none(),
             applied_generation: status.last_applied(),
@@ -167,8 +167,10 @@ impl Resource {
     }
 }
 
-fn read_spec(raw: &RawResource, id: &Id) -> Result<Desired, String> {
-    let spec = raw.decode().map_err(|error| format!("spec: {error}"))?;
+fn read_spec(raw: &RawResource, id: &Id) -> Result<Desired, Problem> {
+    let spec = raw
+        .decode()
+        .map_err(|error| Reason::InvalidSpec.because(format!("spec: {error}")))?;
     Desired::new(id, &spec)
 }
 

@@ -44,18 +44,22 @@ fn wrong_result(verb: &str, list: &str, at: usize, sample: &str) -> Problem {
     let beginning: String = sample.chars().take(QUOTED_CHARS).collect();
     Reason::InvalidSpec.because(format!(
         "the rule {verb} spec.samples.{list}[{at}], {beginning:?}; correct the rule or the sample"
-    ))
+    )).at(&format!("samples.{list}[{at}]"))
 }
 
 fn cannot_be_tried(why: NoAnswer) -> Problem {
     match why {
-        NoAnswer::TooCostly => Reason::TooCostly.because(
-            "spec.sql is too costly to try on spec.samples, and would be slow in the engine \
+        NoAnswer::TooCostly => Reason::TooCostly
+            .because(
+                "spec.sql is too costly to try on spec.samples, and would be slow in the engine \
              too; simplify it, for example by putting ^ in place of a leading .*, \
              or shorten the samples",
-        ),
-        NoAnswer::Unsupported(why) => Reason::Unsupported.because(format!(
-            "spec.samples cannot be tried: {why}; correct the rule, or remove the samples"
-        )),
+            )
+            .at("sql"),
+        NoAnswer::Unsupported(why) => Reason::Unsupported
+            .because(format!(
+                "spec.samples cannot be tried: {why}; correct the rule, or remove the samples"
+            ))
+            .at("samples"),
     }
 }

@@ -6,14 +6,14 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Clause, Criteria, Desired, Fields, Grantee, Group, Id, Login, Name, Overload, Policy, Routing,
-    Rule, Value,
+    Clause, Criteria, Desired, Fields, Grantee, Group, Id, Login, Name, Overload, Policy, Problem,
+    Routing, Rule, Value,
 };
-use crate::api::{self, Action, Kind, Reference, Spec};
+use crate::api::{self, Action, Kind, Reason, Reference, Spec};
 
 impl Desired {
     /// Validates the spec of the resource `id`. An error names the field that is wrong.
-    pub fn new(id: &Id, spec: &Spec) -> Result<Self, String> {
+    pub fn new(id: &Id, spec: &Spec) -> Result<Self, Problem> {
         Ok(match spec {
             Spec::Cluster(spec) => Self::Cluster(fields(&spec.settings)),
             Spec::Group(spec) => Self::Group(group(id, spec)?),
@@ -24,7 +24,7 @@ impl Desired {
     }
 }
 
-fn group(id: &Id, spec: &api::WorkloadGroupSpec) -> Result<Group, String> {
+fn group(id: &Id, spec: &api::WorkloadGroupSpec) -> Result<Group, Problem> {
     let mut compute_groups = Vec::new();
     for compute_group in spec.compute_groups.iter().flatten() {
         compute_groups.push(parse("computeGroups", &compute_group.0)?);
@@ -36,13 +36,13 @@ fn group(id: &Id, spec: &api::WorkloadGroupSpec) -> Result<Group, String> {
     })
 }
 
-fn rule(id: &Id, spec: &api::SqlBlockRuleSpec) -> Result<Rule, String> {
+fn rule(id: &Id, spec: &api::SqlBlockRuleSpec) -> Result<Rule, Problem> {
     let name = engine_name(id, spec.name.as_ref())?;
     let samples = spec.samples.clone().unwrap_or_default();
     Ok(Rule::new(name, fields(&spec.properties), samples))
 }
 
-fn routing(id: &Id, spec: &api::AccountRoutingSpec) -> Result<Routing, String> {
+fn routing(id: &Id, spec: &api::AccountRoutingSpec) -> Result<Routing, Problem> {
     let group_id = |group: &Reference| id.sibling(Kind::WorkloadGroup, &group.name);
     let rule_id = |rule: &Reference| id.sibling(Kind::SqlBlockRule, &rule.name);
     Ok(Routing {
@@ -56,11 +56,14 @@ fn routing(id: &Id, spec: &api::AccountRoutingSpec) -> Result<Routing, String> {
     })
 }
 
-fn policy(id: &Id, spec: &api::WorkloadPolicySpec) -> Result<Policy, String> {
+fn policy(id: &Id, spec: &api::WorkloadPolicySpec) -> Result<Policy, Problem> {
     let group = match (&spec.group_ref, spec.all_queries.unwrap_or(false)) {
         (Some(group), false) => Some(id.sibling(Kind::WorkloadGroup, &group.name)),
         (None, true) => None,
-        _ => return Err("set either spec.groupRef or spec.allQueries: true".into()),
+        _ => {
+            let message = "set either spec.groupRef or spec.allQueries: true";
+            return Err(Reason::InvalidSpec.because(message).at("groupRef"));
+        }
     };
     let name = engine_name(id, spec.name.as_ref())?;
     let clauses = clauses(spec)?.into();
@@ -79,14 +82,14 @@ fn policy(id: &Id, spec: &api::WorkloadPolicySpec) -> Result<Policy, String> {
 }
 
 /// The name in the engine is `spec.name`, or else the name of the resource.
-fn engine_name(id: &Id, name: Option<&api::EngineName>) -> Result<Name, String> {
+fn engine_name(id: &Id, name: Option<&api::EngineName>) -> Result<Name, Problem> {
     match name {
         Some(name) => parse("name", &name.0),
         None => parse("name", &id.name),
     }
 }
 
-fn account(spec: &api::AccountRoutingSpec) -> Result<Option<Grantee>, String> {
+fn account(spec: &api::AccountRoutingSpec) -> Result<Option<Grantee>, Problem> {
     match (&spec.user, &spec.role) {
         (Some(user), None) => {
             let host = parse("host", spec.host.as_deref().unwrap_or("%"))?;
@@ -95,31 +98,34 @@ fn account(spec: &api::AccountRoutingSpec) -> Result<Option<Grantee>, String> {
         }
         (None, Some(role)) => Ok(Some(Grantee::Role(parse("role", &role.0)?))),
         (None, None) if spec.properties.classifiers.is_some() => Ok(None),
-        _ => Err("set either spec.user or spec.role".into()),
+        _ => Err(Reason::InvalidSpec
+            .because("set either spec.user or spec.role")
+            .at("user")),
     }
 }
 
 /// Each classifier gets the routing's user or role as a further condition.
-fn classifiers(spec: &api::AccountRoutingSpec) -> Result<Vec<Criteria>, String> {
+fn classifiers(spec: &api::AccountRoutingSpec) -> Result<Vec<Criteria>, Problem> {
     let account = fields(&json!({"user": spec.user, "role": spec.role}));
     let mut classifiers = Vec::new();
     for (index, classifier) in spec.properties.classifiers.iter().flatten().enumerate() {
-        let path = format!("spec.classifiers[{index}]");
+        let path = format!("classifiers[{index}]");
         if spec.role.is_some() && classifier.role.is_some() {
-            return Err(format!(
-                "{path}.role: a classifier has one role, and spec.role is set"
+            return Err(Problem::invalid(
+                &format!("{path}.role"),
+                "a classifier has one role, and spec.role is set",
             ));
         }
         let mut criteria = Criteria::default();
         for (field, value) in fields(classifier).iter().chain(&account) {
             if let Err(error) = criteria.set(field, &comma_separated(value)) {
-                return Err(format!("{path}.{field}: {error}"));
+                return Err(Problem::invalid(&format!("{path}.{field}"), error));
             }
         }
         if criteria == Criteria::default() {
-            return Err(format!(
-                "{path} has no condition; add one, or set spec.user or spec.role"
-            ));
+            let message =
+                format!("spec.{path} has no condition; add one, or set spec.user or spec.role");
+            return Err(Reason::InvalidSpec.because(message).at(&path));
         }
         classifiers.push(criteria);
     }
@@ -134,14 +140,14 @@ fn comma_separated(value: &Json) -> String {
     texts.join(",")
 }
 
-fn clauses(spec: &api::WorkloadPolicySpec) -> Result<Vec<Clause>, String> {
+fn clauses(spec: &api::WorkloadPolicySpec) -> Result<Vec<Clause>, Problem> {
     let mut clauses = Vec::new();
     for (index, condition) in spec.conditions.iter().enumerate() {
         let field = format!("conditions[{index}].value");
         let clause = match condition.metric.unit().parse(&condition.value.0) {
             Ok(Value::Text(user)) => Clause::User(parse(&field, &user)?),
             Ok(threshold) => Clause::Threshold(condition.metric, condition.operator, threshold),
-            Err(error) => return Err(format!("spec.{field}: {error}")),
+            Err(error) => return Err(Problem::invalid(&field, error)),
         };
         clauses.push(clause);
     }
@@ -156,9 +162,8 @@ fn clauses(spec: &api::WorkloadPolicySpec) -> Result<Vec<Clause>, String> {
     Ok(sorted(clauses))
 }
 
-fn parse<T: FromStr<Err = String>>(field: &str, text: &str) -> Result<T, String> {
-    text.parse()
-        .map_err(|error| format!("spec.{field}: {error}"))
+fn parse<T: FromStr<Err = String>>(field: &str, text: &str) -> Result<T, Problem> {
+    text.parse().map_err(|error| Problem::invalid(field, error))
 }
 
 fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {

@@ -74,7 +74,10 @@ impl Budgets {
             let total = budget.values().sum::<i64>() - held + wanted;
             if wanted > held && total > charge.limit {
                 let others = budget.iter().filter(|(other, _)| *other != item);
-                return Err(exceeded(&charge, to, total, others));
+                return Err(Problem {
+                    field: charge.field.map(Into::into),
+                    ..exceeded(&charge, to, total, others)
+                });
             }
         }
         Ok(())

@@ -205,8 +205,9 @@ fn refusal(problem: &Problem, run: &DryRun, is_accepted_elsewhere: bool) -> Find
         return Finding::from_problem(Severity::Error, problem);
     }
     let dialect = run.engine.dialect.name();
-    Finding::warning(format!(
-        "on {dialect}, {}: {problem}",
-        problem.reason.as_str()
-    ))
+    let warning = Finding::from_problem(Severity::Warning, problem);
+    Finding {
+        message: format!("on {dialect}, {}", warning.message),
+        ..warning
+    }
 }

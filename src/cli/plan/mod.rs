@@ -166,7 +166,10 @@ async fn plan_cluster(
     let cluster = cluster_overlay.engine_cluster(args.connection.cluster.is_some())?;
     if cluster.spec.mode == Mode::Observe {
         let message = "spec.mode is Observe, so nothing is sent until you change it to Apply";
-        findings.push(cluster_overlay.locate(Finding::warning(message)));
+        findings.push(cluster_overlay.locate(Finding {
+            field: Some("mode".into()),
+            ..Finding::warning(message)
+        }));
     }
     let target = args.connection.target(client, &cluster).await?;
     let engine = engine::connect(&target).await?;

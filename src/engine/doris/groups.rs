@@ -203,7 +203,7 @@ impl Doris {
         {
             return Some(Reason::DependencyNotReady.because(format!(
                 "compute group {place} does not exist; add it, or correct spec.computeGroups"
-            )));
+            )).at("computeGroups"));
         }
         if !self.is_built_in(item) {
             return None;

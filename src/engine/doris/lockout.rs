@@ -248,7 +248,7 @@ pub(super) fn check_account(user: &str, properties: &Settings) -> Result<(), Pro
             return Err(Reason::SelfLockout.because(format!(
                 "spec.{field} could leave user {user}, which Sluice logs in as, without a backend; \
                  remove it, or give Sluice an account of its own"
-            )));
+            )).at(field));
         }
     }
     let floors = [
@@ -263,10 +263,12 @@ pub(super) fn check_account(user: &str, properties: &Settings) -> Result<(), Pro
             .number(field)
             .is_some_and(|limit| (0..floor).contains(&limit))
         {
-            return Err(Reason::SelfLockout.because(format!(
-                "spec.{field} is too low for user {user}, which Sluice logs in as; \
+            return Err(Reason::SelfLockout
+                .because(format!(
+                    "spec.{field} is too low for user {user}, which Sluice logs in as; \
                  raise it, or give Sluice an account of its own"
-            )));
+                ))
+                .at(field));
         }
     }
     Ok(())

@@ -26,12 +26,13 @@ impl Doris {
         if self.release.has(FirstGroups) {
             return Err(unsupported(
                 "spec.overload, since it shows no counts of queries; use a SqlBlockRule",
-            ));
+            )
+            .at("overload"));
         }
         let (Some(group), Some(watched)) = (&policy.group, &overload.watch) else {
-            return Err(unsupported(
-                "spec.overload with allQueries; set spec.groupRef",
-            ));
+            return Err(
+                unsupported("spec.overload with allQueries; set spec.groupRef").at("overload"),
+            );
         };
         let (group, watched) = (&referents.group(group).name, referents.group(watched));
         let (slots, places) = self.queue(watched, snapshot);

@@ -98,7 +98,7 @@ impl Doris {
             return Err(Reason::BudgetExceeded.because(format!(
                 "spec.conditions has {conditions} entries, and workload_max_condition_num_in_policy allows {}; remove some",
                 self.config.max_conditions
-            )));
+            )).at("conditions"));
         }
         Ok(())
     }

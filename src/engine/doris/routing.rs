@@ -32,10 +32,11 @@ impl Doris {
             self.name()
         };
         let mut declared = self.account_properties.declared(&routing.fields, engine)?;
-        let account = routing
-            .account
-            .as_ref()
-            .ok_or_else(|| Reason::InvalidSpec.because("set spec.user or spec.role"))?;
+        let account = routing.account.as_ref().ok_or_else(|| {
+            Reason::InvalidSpec
+                .because("set spec.user or spec.role")
+                .at("user")
+        })?;
         // GRANT would not refuse an unknown account. It would create the role, or a hidden role
         // that a later user of that name inherits.
         let logins = snapshot.accounts.logins(account).ok_or_else(|| {
@@ -78,7 +79,7 @@ impl Doris {
             return Err(Reason::Unsupported.because(format!(
                 "{engine} does not show a role's grants, so it cannot honour spec.defaultGroupRef or spec.groupRefs \
                  with spec.role; route each user instead, or set grants: External in the EngineCluster"
-            )));
+            )).at("defaultGroupRef"));
         }
         if let Some(group) = default {
             declared = declared.with(DEFAULT_GROUP, Value::text(&group.name));

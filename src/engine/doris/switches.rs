@@ -78,7 +78,7 @@ impl Doris {
         Some(Reason::SwitchedOff.because(format!(
             "the cluster's CPU mode is {now}, which ignores spec.{ignored}; remove it, or set {CPU_MODE}: {other} in \
              the EngineCluster"
-        )))
+        )).at(ignored))
     }
 
     pub(super) fn cluster_wants(

@@ -90,9 +90,9 @@ impl Kylin {
         let regex = regex_for(sql);
         // `a)|(?:` is no regex, yet wrapped it would refuse every query.
         if !java::is_well_formed(sql) && java::is_well_formed(&regex) {
-            return Err(
-                Reason::InvalidSpec.because("spec.sql is not a regex: its brackets do not pair up")
-            );
+            return Err(Reason::InvalidSpec
+                .because("spec.sql is not a regex: its brackets do not pair up")
+                .at("sql"));
         }
         if declared.get("enabled") == Some(&Value::Flag(false)) {
             return Ok(Wants::default());

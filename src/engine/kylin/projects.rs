@@ -117,13 +117,14 @@ impl Kylin {
             &[("maxQueueSize", no_queue), ("queueTimeout", no_queue)],
         )?;
         if !group.compute_groups.is_empty() {
-            return Err(unsupported("spec.computeGroups", "remove it"));
+            return Err(unsupported("spec.computeGroups", "remove it").at("computeGroups"));
         }
         if declared.number(LIMIT.field) == Some(0) {
             return Err(unsupported(
                 "spec.maxConcurrency 0, which it takes for no limit",
                 "use 1 or more",
-            ));
+            )
+            .at("maxConcurrency"));
         }
         if let Some(projects) = self
             .projects
@@ -134,7 +135,7 @@ impl Kylin {
                 "project {} does not exist; create it in Kylin, or have spec.name name one of: {}",
                 group.name,
                 list(projects)
-            )));
+            )).at("name"));
         }
         let item = ManagedItem::Group {
             name: group.name.clone(),

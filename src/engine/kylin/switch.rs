@@ -75,29 +75,34 @@ impl Kylin {
         snapshot: &Snapshot,
     ) -> Result<Wants, Problem> {
         let Some(overload) = &policy.overload else {
-            return Err(unsupported(
-                "spec.conditions",
-                "its only action is RejectBigQueries",
-            ));
+            return Err(
+                unsupported("spec.conditions", "its only action is RejectBigQueries")
+                    .at("conditions"),
+            );
         };
         let threshold = "set bigQuerySourceScanRowsThreshold in the EngineCluster instead";
         if policy.group.is_some() {
             return Err(unsupported(
                 "spec.groupRef",
                 "a node's switch covers every project, so set allQueries: true",
-            ));
+            )
+            .at("groupRef"));
         }
         if overload.watch.is_some() {
             return Err(unsupported(
                 "spec.overload.watchGroupRef",
                 "the load is each node's, so remove it",
-            ));
+            )
+            .at("overload.watchGroupRef"));
         }
         if overload.rows.is_some() {
-            return Err(unsupported("spec.overload.bigQueryRows", threshold));
+            return Err(
+                unsupported("spec.overload.bigQueryRows", threshold).at("overload.bigQueryRows")
+            );
         }
         if overload.partitions.is_some() {
-            return Err(unsupported("spec.overload.bigQueryPartitions", threshold));
+            return Err(unsupported("spec.overload.bigQueryPartitions", threshold)
+                .at("overload.bigQueryPartitions"));
         }
         // An unknown switch needs no step to be cleared, since what is wanted is sent again after
         // each sample.

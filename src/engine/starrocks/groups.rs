@@ -123,10 +123,12 @@ impl StarRocks {
             .group_properties
             .declared_or(&fields, self.name(), REMEDIES)?;
         if !group.compute_groups.is_empty() {
-            return Err(self.unsupported(
-                "spec.computeGroups",
-                "a group is on every backend, so remove it",
-            ));
+            return Err(self
+                .unsupported(
+                    "spec.computeGroups",
+                    "a group is on every backend, so remove it",
+                )
+                .at("computeGroups"));
         }
         if *group.name == *RESERVED {
             return Err(self.unsupported(
@@ -135,15 +137,19 @@ impl StarRocks {
             ));
         }
         if declared.number(CONCURRENCY) == Some(0) {
-            return Err(self.unsupported(
-                "spec.maxConcurrency: 0",
-                "0 means no limit there, so set 1 or more, or remove it",
-            ));
+            return Err(self
+                .unsupported(
+                    "spec.maxConcurrency: 0",
+                    "0 means no limit there, so set 1 or more, or remove it",
+                )
+                .at("maxConcurrency"));
         }
         if declared.text(TYPE) == Some(SHORT_QUERY) && declared.get(WEIGHT).is_none() {
             let remedy =
                 "set spec.cpuWeight, which for this type is the number of cores to reserve";
-            return Err(self.unsupported("spec.type: short_query without a weight", remedy));
+            return Err(self
+                .unsupported("spec.type: short_query without a weight", remedy)
+                .at("type"));
         }
         if !self.shows_built_ins()
             && declared

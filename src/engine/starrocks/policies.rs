@@ -28,7 +28,7 @@ impl StarRocks {
         let (field, value) = self.limit(&policy.clauses)?;
         let Some(group) = policy.group.as_ref().map(|id| &referents.group(id).name) else {
             let remedy = "a limit belongs to a group, so set spec.groupRef; unrouted queries run in default_wg";
-            return Err(self.unsupported("spec.allQueries", remedy));
+            return Err(self.unsupported("spec.allQueries", remedy).at("allQueries"));
         };
         let item = ManagedItem::Limit {
             group: group.clone(),
@@ -53,10 +53,14 @@ impl StarRocks {
         referents: &Referents,
     ) -> Result<Wants, Problem> {
         let (Some(group), Some(watched)) = (&policy.group, &overload.watch) else {
-            return Err(self.unsupported("spec.overload with allQueries", "set spec.groupRef"));
+            return Err(self
+                .unsupported("spec.overload with allQueries", "set spec.groupRef")
+                .at("overload"));
         };
         let (Some(rows), None) = (overload.rows, overload.partitions) else {
-            return Err(self.unsupported("spec.overload.bigQueryPartitions", "use bigQueryRows"));
+            return Err(self
+                .unsupported("spec.overload.bigQueryPartitions", "use bigQueryRows")
+                .at("overload.bigQueryPartitions"));
         };
         let (group, watched) = (&referents.group(group).name, referents.group(watched));
         let mut slots = None;
@@ -107,10 +111,12 @@ impl StarRocks {
             }
             [Clause::User(_), _] => return Err(self.unsupported("the metric Username", METRICS)),
             _ => {
-                return Err(self.unsupported(
-                    "several spec.conditions at once",
-                    "make one policy for each",
-                ));
+                return Err(self
+                    .unsupported(
+                        "several spec.conditions at once",
+                        "make one policy for each",
+                    )
+                    .at("conditions"));
             }
         };
         let Some((_, property)) = LIMITS.iter().find(|(known, _)| *known == metric) else {

@@ -60,7 +60,7 @@ impl StarRocks {
             .find(is_set)?;
         Some(Reason::SwitchedOff.because(format!(
             "spec.{field} does nothing while no kind of query is queued; set {SELECTS}: true"
-        )))
+        )).at(field))
     }
 
     /// Judges a group's settings by those of the queue. It returns why they have no effect, and
@@ -89,7 +89,7 @@ impl StarRocks {
             caveat = Some(Reason::SwitchedOff.because(format!(
                 "the frontend setting enable_query_queue_v2 is true, and that queue ignores spec.{CONCURRENCY}; set it to \
                  false, or {BY_GROUP}: false in the EngineCluster"
-            )));
+            )).at(CONCURRENCY));
         }
         (caveat, notes)
     }

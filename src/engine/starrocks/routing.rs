@@ -75,10 +75,12 @@ impl StarRocks {
         let mut wants = Wants::default();
         let user = match &routing.account {
             Some(Grantee::Login(login)) if *login.host != *"%" => {
-                return Err(self.unsupported(
-                    "spec.host",
-                    "remove it, and match addresses by spec.classifiers[].sourceIp",
-                ));
+                return Err(self
+                    .unsupported(
+                        "spec.host",
+                        "remove it, and match addresses by spec.classifiers[].sourceIp",
+                    )
+                    .at("host"));
             }
             Some(Grantee::Login(login)) => Some(&login.user),
             _ => None,
@@ -151,10 +153,12 @@ impl StarRocks {
             .get(accounts::TIMEOUT)
             .is_some_and(|timeout| *timeout > LONGEST_TIMEOUT)
         {
-            return Err(self.unsupported(
-                "so long a spec.queryTimeout",
-                &format!("use up to {LONGEST_TIMEOUT}"),
-            ));
+            return Err(self
+                .unsupported(
+                    "so long a spec.queryTimeout",
+                    &format!("use up to {LONGEST_TIMEOUT}"),
+                )
+                .at("queryTimeout"));
         }
         if **user == *self.own_user
             && declared
@@ -164,7 +168,7 @@ impl StarRocks {
             return Err(Reason::SelfLockout.because(format!(
                 "spec.maxUserConnections is too low for user {user}, which Sluice logs in as; raise it, or give Sluice \
                  an account of its own"
-            )));
+            )).at("maxUserConnections"));
         }
         Ok(())
     }
@@ -289,7 +293,7 @@ impl StarRocks {
                     "classifier ({ours}) has score {}, and on each of its queries {described}, {how}; drop that one, or \
                      add a condition to spec.classifiers",
                     score(ours)
-                )));
+                )).at("classifiers"));
             }
             if order == Ordering::Equal {
                 tied.insert(described);

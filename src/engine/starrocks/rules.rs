@@ -89,21 +89,29 @@ impl StarRocks {
         ) {
             (Some(pattern), _, true) => Ban::Text(self.pattern(pattern)?),
             (Some(_), _, false) => {
-                return Err(self.unsupported(
-                    "spec.sql for single accounts",
-                    "its blacklist binds everyone, so set global: true",
-                ));
+                return Err(self
+                    .unsupported(
+                        "spec.sql for single accounts",
+                        "its blacklist binds everyone, so set global: true",
+                    )
+                    .at("sql"));
             }
             (None, Some(_), false) if self.version < [3, 3, 8] => {
-                return Err(self.unsupported("spec.partitionNum", "upgrade to 3.3.8 or later"));
+                return Err(self
+                    .unsupported("spec.partitionNum", "upgrade to 3.3.8 or later")
+                    .at("partitionNum"));
             }
             (None, Some(most), false) if most <= i32::MAX.into() => Ban::Partitions(most),
             (None, _, false) => {
-                return Err(self.unsupported("this spec.partitionNum", "use one up to 2147483647"));
+                return Err(self
+                    .unsupported("this spec.partitionNum", "use one up to 2147483647")
+                    .at("partitionNum"));
             }
             (None, _, true) => {
                 let remedy = "a global limit would cancel every user's own, so list the rule in each user's AccountRouting";
-                return Err(self.unsupported("spec.partitionNum with global: true", remedy));
+                return Err(self
+                    .unsupported("spec.partitionNum with global: true", remedy)
+                    .at("partitionNum"));
             }
         };
         let is_enabled = rule.get("enabled").is_none() || rule.is("enabled");
@@ -113,16 +121,22 @@ impl StarRocks {
     fn pattern(&self, pattern: &str) -> Result<Arc<str>, Problem> {
         if let Some(construct) = needs_its_case(pattern) {
             let remedy = r"it turns patterns and statements to lower case, so write a class such as [^0-9] for \D";
-            return Err(self.unsupported(&format!("{construct} in spec.sql"), remedy));
+            return Err(self
+                .unsupported(&format!("{construct} in spec.sql"), remedy)
+                .at("sql"));
         }
         if self.version < [3, 5, 0] && self.config.frontends > 1 {
             let remedy =
                 "each keeps a blacklist of its own until it restarts, so upgrade to 3.5 or later";
-            return Err(self.unsupported("spec.sql on several frontends", remedy));
+            return Err(self
+                .unsupported("spec.sql on several frontends", remedy)
+                .at("sql"));
         }
         let stored = normalise(pattern);
         if stored.is_empty() {
-            return Err(self.unsupported("a blank spec.sql", r"it trims patterns, so write \s"));
+            return Err(self
+                .unsupported("a blank spec.sql", r"it trims patterns, so write \s")
+                .at("sql"));
         }
         Ok(stored.into())
     }

@@ -1,5 +1,7 @@
 //! One version of one Kubernetes resource, as the store keeps it.
 
+use k8s_openapi::jiff::Timestamp;
+
 use crate::{
     api::{
         self, BackendStatus, ClusterFacts, EngineClusterSpec, Kind, RawResource, Reason, Spec,
@@ -27,6 +29,9 @@ pub struct CachedResource {
     /// Whether it is a group with CPU settings.
     pub sets_cpu: bool,
     pub engine_cluster: Option<Box<EngineCluster>>,
+    /// Kubernetes no longer has it, but it still holds items in the engine. It counts as
+    /// terminating, and stays in the store until it has given them back.
+    pub is_orphan: bool,
 }
 
 /// What only an EngineCluster has.
@@ -38,49 +43,63 @@ pub struct EngineCluster {
 }
 
 impl EngineCluster {
-    fn of(cached: &RawResource) -> Option<Self> {
-        if cached.kind != Kind::EngineCluster {
+    fn of(raw: &RawResource) -> Option<Self> {
+        if raw.kind != Kind::EngineCluster {
             return None;
         }
-        let spec = match cached.decode() {
+        let spec = match raw.decode() {
             Ok(Spec::Cluster(spec)) => Ok(spec),
             Ok(_) => return None,
             Err(error) => Err(Reason::InvalidSpec.because(format!("spec: {error}"))),
         };
         Some(Self {
             spec,
-            facts: cached.status.facts.clone(),
-            backends: cached.status.backends.clone(),
+            facts: raw.status.facts.clone(),
+            backends: raw.status.backends.clone(),
         })
     }
 }
 
 impl CachedResource {
-    pub fn new(mut cached: RawResource) -> Self {
-        let resource = Resource::new(&cached);
-        cached.status.status.conditions.shrink_to_fit();
-        let annotations = cached.metadata.annotations.iter().flatten();
+    pub fn new(mut raw: RawResource) -> Self {
+        let resource = Resource::new(&raw);
+        raw.status.status.conditions.shrink_to_fit();
+        let annotations = raw.metadata.annotations.iter().flatten();
         let others = annotations.filter(|(key, _)| *key != api::CLAIM);
         let used: usize = others.map(|(key, value)| key.len() + value.len()).sum();
-        let sets = |field: &&str| cached.spec.get(field).is_some();
+        let sets = |field: &&str| raw.spec.get(field).is_some();
         Self {
-            cluster: resource.id.sibling(Kind::EngineCluster, cached.cluster()),
-            engine_cluster: EngineCluster::of(&cached).map(Box::new),
+            cluster: resource.id.sibling(Kind::EngineCluster, raw.cluster()),
+            engine_cluster: EngineCluster::of(&raw).map(Box::new),
             sets_cpu: api::CPU_FIELDS.iter().any(sets),
             claim_room: ANNOTATION_BYTES.saturating_sub(used).min(LONGEST_CLAIM),
-            uid: cached.metadata.uid.unwrap_or_default().into(),
-            version: cached.metadata.resource_version.unwrap_or_default().into(),
-            finalizers: cached.metadata.finalizers.unwrap_or_default().into(),
-            status: cached.status.status,
+            uid: raw.metadata.uid.unwrap_or_default().into(),
+            version: raw.metadata.resource_version.unwrap_or_default().into(),
+            finalizers: raw.metadata.finalizers.unwrap_or_default().into(),
+            status: raw.status.status,
             resource,
+            is_orphan: false,
         }
+    }
+
+    /// The orphan that a deleted resource leaves, if the API server has overlooked its finalizer.
+    /// That happens when the finalizer is added while a request to delete it is under way.
+    pub fn orphan_of(deleted: RawResource) -> Option<Self> {
+        let mut cached = Self::new(deleted);
+        let was_overlooked = cached.has_finalizer() && !cached.is_terminating();
+        if !was_overlooked || cached.resource.is_cluster() || cached.resource.claims.is_empty() {
+            return None;
+        }
+        cached.resource.deleted = Some(Timestamp::now());
+        cached.is_orphan = true;
+        Some(cached)
     }
 
     /// Takes over from an earlier version what is costly to get: the results of a rule's tests, and
     /// the claims that were read from parts.
     pub fn carry_over(&mut self, earlier: &Self) {
         if self.uid != earlier.uid {
-            return;
+            return self.succeed(earlier);
         }
         let (resource, earlier) = (&mut self.resource, &earlier.resource);
         if let (Ok(Desired::Rule(rule)), Ok(Desired::Rule(tested))) =
@@ -96,6 +115,18 @@ impl CachedResource {
         } else if resource.claims.revision < earlier.claims.revision {
             // `kubectl replace` has dropped the annotation, and its copy names parts that are gone.
             resource.claims.clone_from(&earlier.claims);
+            resource.claims_unrecorded = !resource.is_terminating();
+        }
+    }
+
+    /// Takes the claims of an orphan that had the same name, since it replaces that in the store.
+    fn succeed(&mut self, earlier: &Self) {
+        let resource = &mut self.resource;
+        if earlier.is_orphan
+            && resource.identity == earlier.resource.identity
+            && resource.claims.is_empty()
+        {
+            resource.claims.clone_from(&earlier.resource.claims);
             resource.claims_unrecorded = !resource.is_terminating();
         }
     }

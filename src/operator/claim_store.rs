@@ -114,7 +114,8 @@ impl<'a> KubernetesClaims<'a> {
 
         claims.revision = recorded.revision + 1;
         let texts = claims.split(id, cached.claim_room);
-        if cached.is_terminating() && claims.parts.is_some() && recorded.parts.is_some() {
+        let stays_in_parts = claims.parts.is_some() && recorded.parts.is_some();
+        if cached.is_orphan || (cached.is_terminating() && stays_in_parts) {
             return Ok(self.shrink_in_memory(cached, claims));
         }
         if claims.parts.is_some() {
@@ -130,7 +131,8 @@ impl<'a> KubernetesClaims<'a> {
         Ok(patched)
     }
 
-    /// Updates the claims of a terminating resource in the cache only. Kubernetes creates no
+    /// Updates the claims of a terminating resource in the cache only. An orphan has no other place
+    /// for them. And Kubernetes creates no
     /// ClaimPart in a namespace that is being deleted, so the progress of a large deletion is not
     /// written until the remaining claim fits the annotation. After a restart, that progress is
     /// worked out again.

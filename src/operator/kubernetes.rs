@@ -102,6 +102,13 @@ impl Kubernetes {
         cached: &CachedResource,
         present: bool,
     ) -> Result<Arc<CachedResource>, Failure> {
+        if cached.is_orphan {
+            self.store.forget(cached);
+            let mut gone = cached.clone();
+            gone.finalizers = Box::default();
+            gone.resource.claims = Claims::default();
+            return Ok(Arc::new(gone));
+        }
         let patch = json!({"metadata": {"finalizers": finalizers(cached, present)}});
         self.patch(cached, Part::Metadata, patch).await
     }
@@ -152,6 +159,9 @@ impl Kubernetes {
 
     /// Checks that the live resource still asks for the same as a cached one, and holds the same.
     pub async fn confirm(&self, cached: &CachedResource) -> Result<(), Failure> {
+        if cached.is_orphan {
+            return Ok(());
+        }
         let live = self.read_again(cached).await?;
         let holds_the_same = live.resource.claims == cached.resource.claims;
         // A successor may have no finalizer yet. It gets one with its claim, before its first step.
@@ -187,7 +197,7 @@ impl Kubernetes {
     async fn read_again(&self, cached: &CachedResource) -> Result<Arc<CachedResource>, Failure> {
         let reply = in_time(self.api(cached).get(&cached.id().name)).await;
         if let Err(Failure::Outdated) = reply {
-            self.store.remove(&cached.cluster, cached.id(), &cached.uid);
+            self.store.forget(cached);
         }
         let live = CachedResource::new(reply?);
         // Only the watch is sure to tell of a renamed resource's successor before its deletion.

@@ -36,7 +36,10 @@ fn is_finished(cached: &CachedResource) -> bool {
 impl StatusWriter<'_> {
     /// Whether [`Self::write`] would have nothing to do.
     pub fn is_written(&self, cached: &CachedResource, outcome: &Outcome) -> bool {
-        cached.is_gone() || (!is_finished(cached) && self.status(cached, outcome) == cached.status)
+        if cached.is_gone() || is_finished(cached) {
+            return cached.is_gone();
+        }
+        cached.is_orphan || self.status(cached, outcome) == cached.status
     }
 
     pub async fn write(&self, cached: &CachedResource, outcome: &Outcome) -> Result<(), Failure> {

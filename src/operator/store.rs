@@ -148,7 +148,8 @@ impl Store {
         let mut clusters = self.lock();
         let present: HashSet<&Id> = listed.iter().map(CachedResource::id).collect();
         for members in clusters.values_mut() {
-            let ids = members.resources.keys();
+            let existing = members.resources.values().filter(|it| !it.is_orphan);
+            let ids = existing.map(|cached| cached.id());
             let missing = ids.filter(|id| is_listed(id) && !present.contains(id));
             for id in missing.cloned().collect::<Vec<_>>() {
                 members.remove(&id);
@@ -227,6 +228,18 @@ impl Store {
             && members.resources.get(id).is_some_and(|it| *it.uid == *uid)
         {
             members.remove(id);
+        }
+    }
+
+    /// Forgets a resource that is gone. If the watch has left an orphan in its place meanwhile, that
+    /// stays.
+    pub fn forget(&self, cached: &CachedResource) {
+        let is_the_same =
+            |it: &Arc<CachedResource>| it.uid == cached.uid && it.is_orphan == cached.is_orphan;
+        if let Some(members) = self.lock().get_mut(&cached.cluster)
+            && members.resources.get(cached.id()).is_some_and(is_the_same)
+        {
+            members.remove(cached.id());
         }
     }
 

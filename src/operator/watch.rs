@@ -79,7 +79,11 @@ impl Watch {
                 Ok(Event::Delete(raw)) => {
                     let id = Id::of(&raw);
                     let cluster = id.sibling(Kind::EngineCluster, raw.cluster());
-                    store.remove(&cluster, &id, &raw.metadata.uid.unwrap_or_default());
+                    let uid = raw.metadata.uid.clone().unwrap_or_default();
+                    match CachedResource::orphan_of(raw) {
+                        Some(orphan) => drop(store.put(orphan, Source::Watch)),
+                        None => store.remove(&cluster, &id, &uid),
+                    }
                 }
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(raw)) => listed.push(CachedResource::new(raw)),

@@ -187,7 +187,7 @@ impl Site {
     /// The resources, if none is terminating and each but a [`SQUATTER`] is Ready.
     pub fn settled(&self) -> Result<Vec<Object>> {
         let mut objects = Vec::new();
-        // Listed kind by kind, since a failure needs only one.
+        let mut unsettled = Vec::new();
         for object in Kind::ALL.into_iter().rev().flat_map(|kind| self.list(kind)) {
             let reason = if object.name() == SQUATTER {
                 "Conflict"
@@ -196,14 +196,12 @@ impl Site {
             };
             let stays = object["metadata"]["deletionTimestamp"].is_null();
             let is_settled = stays && object.is_observed() && object.reason() == reason;
-            ensure!(
-                is_settled,
-                "{} has not settled: {}",
-                object.name(),
-                object.summary()
-            );
+            if !is_settled {
+                unsettled.push(format!("\n  {}: {}", object.name(), object.summary()));
+            }
             objects.push(object);
         }
+        ensure!(unsettled.is_empty(), "not settled:{}", unsettled.concat());
         Ok(objects)
     }
 }

@@ -29,6 +29,7 @@ mod observe;
 mod ordering;
 mod other_engine;
 mod overload;
+mod overlooked_finalizers;
 mod ownership;
 mod paused_gates;
 mod permissions;

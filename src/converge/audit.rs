@@ -49,6 +49,15 @@ impl Audit {
         first.take(limit).collect()
     }
 
+    /// Leaves out users who will get a pass anyway.
+    pub(super) fn skip<'a>(&mut self, queued: impl Iterator<Item = &'a User>) {
+        if let Some(users) = &mut self.users {
+            for user in queued {
+                users.remove(user);
+            }
+        }
+    }
+
     /// `is_published` tells whether a resource's status already says what an outcome does.
     pub(super) fn examine(
         &mut self,

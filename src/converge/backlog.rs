@@ -46,18 +46,23 @@ pub fn slice_size<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> usiz
     const MOST_USERS: usize = 1000;
     /// About how many properties and grants a routing may have besides its rules.
     const BESIDES_RULES: usize = 8;
+    /// Each slice of a role reads every account, so the time would grow with the square of the
+    /// role's size if there were ever more slices.
+    const MOST_SLICES: usize = 100;
 
-    let (mut most_wanted, mut most_held) = (BESIDES_RULES, 0);
+    let (mut most_wanted, mut most_held, mut most_users) = (BESIDES_RULES, 0, 0);
     for resource in resources {
         if let Ok(Desired::Routing(routing)) = &resource.desired {
             most_wanted = most_wanted.max(routing.rules.len() + BESIDES_RULES);
         }
         for claim in resource.claims.iter() {
             most_held = most_held.max(claim.most_per_user());
+            most_users = most_users.max(claim.users().len());
         }
     }
     // An edit may give back all that is held, and set all that is wanted.
-    (ITEMS_PER_SLICE / (most_wanted + most_held)).clamp(1, MOST_USERS)
+    let fitting = (ITEMS_PER_SLICE / (most_wanted + most_held)).clamp(1, MOST_USERS);
+    fitting.max(most_users / MOST_SLICES)
 }
 
 impl Backlog {
@@ -266,12 +271,15 @@ impl Backlog {
             return Vec::new();
         };
         let findings = audit.examine(resolution, scope, context, is_published);
+        // The first slice has no users, and is the one that looks at the objects.
+        let is_first = scope.has_no_users();
+        if is_first {
+            audit.skip(self.progress.users().chain(&self.waiting_users));
+        }
         if audit.is_done() {
             self.audit = None;
         }
 
-        // The first slice has no users, and is the one that looks at the objects.
-        let is_first = scope.has_no_users();
         self.full_read |= is_first && findings.needs_usage;
         for (position, users) in findings.in_need_of_a_pass {
             let resource = resolution.resources[position].resource;

@@ -15,6 +15,9 @@ pub enum Urgency {
     Policies,
     /// A user's own routing.
     Users,
+    /// The deletion of a user's own routing. It does not interrupt a pass for other such routings,
+    /// because each pass has to confirm its deletions with the API server again.
+    Deletions,
     /// A resync has to begin or go on.
     Resync,
     /// All other work. As the urgency of news, it means that there is no news.
@@ -34,6 +37,8 @@ pub struct News {
     pub policies: bool,
     /// The users whose own routings have changed.
     pub users: BTreeSet<User>,
+    /// Some of those routings are not being deleted.
+    pub has_live_routings: bool,
     /// The change may concern other resources, or users that only a resync will find.
     pub needs_resync: bool,
     /// A resync has to begin or go on, and should not wait for the end of a long slice.
@@ -49,6 +54,7 @@ impl News {
         match &resource.identity {
             Identity::User(user) => {
                 self.users.insert(user.clone());
+                self.has_live_routings |= !resource.is_terminating();
                 return;
             }
             Identity::Cluster => self.cluster = true,
@@ -66,8 +72,10 @@ impl News {
             Urgency::Objects
         } else if self.policies {
             Urgency::Policies
-        } else if !self.users.is_empty() {
+        } else if self.has_live_routings {
             Urgency::Users
+        } else if !self.users.is_empty() {
+            Urgency::Deletions
         } else if self.resync_is_waiting {
             Urgency::Resync
         } else {

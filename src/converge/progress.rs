@@ -56,6 +56,11 @@ impl Progress {
         }
     }
 
+    /// The users that some resource still awaits.
+    pub fn users(&self) -> impl Iterator<Item = &User> {
+        self.0.values().flat_map(|partial| &partial.remaining)
+    }
+
     pub fn next_users_of_a_gate(&self, limit: usize) -> Option<BTreeSet<User>> {
         next_users(self.0.values().filter(|partial| partial.is_gate), limit)
     }

@@ -3,6 +3,7 @@
 
 use std::{
     borrow::Borrow,
+    cmp::Ordering,
     fmt,
     ops::Deref,
     str::FromStr,
@@ -45,8 +46,24 @@ impl Syntax {
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident, $syntax:expr) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
         pub struct $name(Arc<str>);
+
+        impl Ord for $name {
+            fn cmp(&self, other: &Self) -> Ordering {
+                // The planner spends much of its time on comparing clones of one name.
+                if Arc::ptr_eq(&self.0, &other.0) {
+                    return Ordering::Equal;
+                }
+                self.0.cmp(&other.0)
+            }
+        }
+
+        impl PartialOrd for $name {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
+            }
+        }
 
         impl FromStr for $name {
             type Err = String;

@@ -74,7 +74,7 @@ impl Planner<'_> {
         self.ownership.check_writable(owner)?;
         let step = self.step(owner, change, Purpose::ReleaseGate);
         self.play(&step.change);
-        self.steps.push(step);
+        self.steps.add(step, &*self.snapshot.dialect);
         Ok(())
     }
 

@@ -7,7 +7,11 @@ use std::{
 };
 
 use super::{
-    Plan, Purpose, Step, arbitration::Goal, budget::Budgets, ownership::Ownership, steps::arrange,
+    Plan, Purpose, Step,
+    arbitration::Goal,
+    budget::Budgets,
+    ownership::Ownership,
+    steps::{Sequence, arrange},
 };
 use crate::{
     api::{Kind, Reason},
@@ -29,9 +33,9 @@ pub(super) struct Planner<'a> {
     /// bindings before it removes rules, so this is still current when a rule's removal asks for
     /// it.
     pub users_by_rule: OnceCell<BTreeMap<Name, Vec<User>>>,
-    pub steps: Vec<Step>,
+    pub steps: Sequence,
     /// The steps that a pause of the whole cluster holds back.
-    withheld: Vec<Step>,
+    withheld: Sequence,
     pub plan: Plan,
 }
 
@@ -46,8 +50,8 @@ impl<'a> Planner<'a> {
             world: Cow::Borrowed(snapshot),
             budgets: Budgets::new(snapshot),
             users_by_rule: OnceCell::new(),
-            steps: Vec::new(),
-            withheld: Vec::new(),
+            steps: Sequence::default(),
+            withheld: Sequence::default(),
             plan: Plan::default(),
         }
     }
@@ -69,7 +73,7 @@ impl<'a> Planner<'a> {
 
     /// Plans what is possible now, keeps the other goals, and tells whether to try those again.
     fn play_round(&mut self, goals: &mut Vec<Goal>) -> bool {
-        let (goals_before, steps_before) = (goals.len(), self.steps.len());
+        let (goals_before, steps_before) = (goals.len(), self.steps.count);
         for plan in &mut self.ownership.plans {
             plan.verdict.obstacles.clear();
             plan.verdict.spare_copies.clear();
@@ -85,7 +89,7 @@ impl<'a> Planner<'a> {
         if goals.is_empty() && all_given_back {
             return false;
         }
-        goals.len() < goals_before || self.steps.len() > steps_before || self.shrink_first(goals)
+        goals.len() < goals_before || self.steps.count > steps_before || self.shrink_first(goals)
     }
 
     fn unfinished(&self, goals: &[Goal]) -> Unfinished {
@@ -175,9 +179,9 @@ impl<'a> Planner<'a> {
         }
         self.play(&step.change);
         if cluster_is_paused {
-            self.withheld.push(step);
+            self.withheld.add(step, &*self.snapshot.dialect);
         } else {
-            self.steps.push(step);
+            self.steps.add(step, &*self.snapshot.dialect);
         }
         Ok(())
     }

@@ -47,10 +47,10 @@ impl Planner<'_> {
             from: None,
             ..change.clone()
         };
-        let first = self.steps.len();
+        let count_before = self.steps.count;
         self.emit(owner, removal, Purpose::Replace)?;
         self.emit(owner, creation, Purpose::Replace)?;
-        if let [drop, create] = &mut self.steps[first..] {
+        if let [drop, create] = self.steps.added_since(count_before) {
             if !has_room {
                 drop.disruption = Some(GAP);
             }

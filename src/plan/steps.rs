@@ -82,18 +82,56 @@ impl Step {
     }
 }
 
+/// The steps that have been planned so far, in order.
+#[derive(Default)]
+pub(super) struct Sequence {
+    steps: Vec<Step>,
+    /// The position of each user's latest step, since the last step that was for no user.
+    latest: BTreeMap<User, usize>,
+    /// How many steps have been added, those that others carry included.
+    pub count: usize,
+}
+
+impl Sequence {
+    /// Joins the step to the one before it for the same user, if one statement can do both. This is
+    /// done at once, because a statement for each rule of each user would take a lot of memory.
+    pub fn add(&mut self, step: Step, dialect: &dyn Dialect) {
+        self.count += 1;
+        let Some(user) = &step.user else {
+            self.latest.clear();
+            return self.steps.push(step);
+        };
+        // The engine refuses a statement as a whole, so two resources never share one.
+        if let Some(last) = self.latest.get(user).map(|at| &mut self.steps[*at])
+            && last.owner == step.owner
+            && let ([earlier], [later]) = (&last.statements[..], &step.statements[..])
+            && let Some(both) = dialect.joined(earlier, later)
+        {
+            return last.carry(step, vec![both]);
+        }
+        self.latest.insert(user.clone(), self.steps.len());
+        self.steps.push(step);
+    }
+
+    /// The steps that were added after there had been `count`, none of which may be for a user.
+    pub fn added_since(&mut self, count: usize) -> &mut [Step] {
+        let first = self.steps.len() - (self.count - count);
+        &mut self.steps[first..]
+    }
+}
+
 /// Turns a sequence of steps into as few round trips as the engine allows.
-pub(super) fn arrange(steps: Vec<Step>, snapshot: &Snapshot) -> Vec<Batch> {
+pub(super) fn arrange(sequence: Sequence, snapshot: &Snapshot) -> Vec<Batch> {
     let mut batches = Vec::new();
     let mut batch: Vec<Step> = Vec::new();
-    for step in merge_into_groups(steps, snapshot) {
+    for step in merge_into_groups(sequence.steps, snapshot) {
         if batch.last().is_some_and(|last| !last.may_go_beside(&step)) {
-            batches.push(split_into_chains(std::mem::take(&mut batch), snapshot));
+            batches.push(split_into_chains(std::mem::take(&mut batch)));
         }
         batch.push(step);
     }
     if !batch.is_empty() {
-        batches.push(split_into_chains(batch, snapshot));
+        batches.push(split_into_chains(batch));
     }
     batches
 }
@@ -125,7 +163,7 @@ fn merge_into_groups(steps: Vec<Step>, snapshot: &Snapshot) -> Vec<Step> {
 }
 
 /// Makes a chain for each user, or else for each resource.
-fn split_into_chains(steps: Vec<Step>, snapshot: &Snapshot) -> Batch {
+fn split_into_chains(steps: Vec<Step>) -> Batch {
     let mut chains: Vec<Vec<Step>> = Vec::new();
     let mut positions = BTreeMap::new();
     for step in steps {
@@ -134,22 +172,9 @@ fn split_into_chains(steps: Vec<Step>, snapshot: &Snapshot) -> Batch {
         if position == chains.len() {
             chains.push(Vec::new());
         }
-        append(&mut chains[position], step, &*snapshot.dialect);
+        chains[position].push(step);
     }
     // A gate or an edit should not wait behind a thousand new rules.
     chains.sort_by_key(|chain| chain[0].purpose);
     Batch { chains }
-}
-
-fn append(chain: &mut Vec<Step>, step: Step, dialect: &dyn Dialect) {
-    // The engine refuses a statement as a whole, so two resources never share one.
-    if let Some(last) = chain.last_mut()
-        && last.owner == step.owner
-        && let ([earlier], [later]) = (&last.statements[..], &step.statements[..])
-        && let Some(both) = dialect.joined(earlier, later)
-    {
-        last.carry(step, vec![both]);
-        return;
-    }
-    chain.push(step);
 }

@@ -144,7 +144,7 @@ impl Claim {
     }
 
     /// The users of whom it holds some item, in order.
-    pub fn users(&self) -> impl Iterator<Item = &User> {
+    pub fn users(&self) -> impl ExactSizeIterator<Item = &User> {
         self.users.iter().map(|(user, _)| user)
     }
 

@@ -42,7 +42,7 @@ pub struct Backlog {
 
 /// How many users one pass takes. Memory and the time to plan grow with the items that they have.
 pub fn slice_size<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> usize {
-    const ITEMS_PER_SLICE: usize = 12_000;
+    const ITEMS_PER_SLICE: usize = 8_000;
     const MOST_USERS: usize = 500;
     /// About how many properties and grants a routing may have besides its rules.
     const BESIDES_RULES: usize = 8;

@@ -29,6 +29,8 @@ pub(super) struct Directory {
     /// `None` if Sluice's own name is not one that it can manage.
     own_login: Option<Login>,
     memory: Mutex<Memory>,
+    /// Held during a read of everything. With many users, two at once would take too much memory.
+    reading_everything: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -48,6 +50,7 @@ impl Directory {
         Self {
             own_login,
             memory: Mutex::default(),
+            reading_everything: Default::default(),
         }
     }
 
@@ -62,6 +65,11 @@ impl Directory {
     }
 
     pub async fn read_all(&self, doris: &Doris, pool: &Pool) -> Result<AccountReading, Problem> {
+        let _only_one = self.reading_everything.lock().await;
+        self.read_in_bulk(doris, pool).await
+    }
+
+    async fn read_in_bulk(&self, doris: &Doris, pool: &Pool) -> Result<AccountReading, Problem> {
         let role_grants = self.memory().role_grants;
         let reading = doris.read_all_accounts(pool).await?;
         let users = reading.accounts.users.iter();
@@ -98,7 +106,7 @@ impl Directory {
             .await?
         {
             Some(reading) => Ok(reading),
-            None => self.read_all(doris, pool).await,
+            None => self.read_in_bulk(doris, pool).await,
         }
     }
 

@@ -65,6 +65,13 @@ pub trait Sampler: Send {
     /// then go on in the background, while the sample uses their last replies.
     async fn sample_within(&mut self, patience: std::time::Duration) -> Sample;
 
+    /// Tells whether the last sample, which was quiet, still holds. It sends at most one statement
+    /// to each frontend, and must notice any query that a gate would count. After `false`, the
+    /// caller takes a new sample.
+    async fn glance(&mut self) -> bool {
+        false
+    }
+
     /// A sample that waits for the slow reads too, as a command does.
     async fn sample(&mut self) -> Sample {
         self.sample_within(std::time::Duration::MAX).await

@@ -105,6 +105,10 @@ pub struct Explanation {
     /// What is settled before the query reaches the queue, and why.
     #[serde(skip)]
     pub settled: Option<(Fate, String)>,
+    /// What may reject the query or change its fate, but depends on something that Sluice cannot
+    /// see. While there is any, only a settled rejection is certain.
+    #[serde(skip)]
+    pub doubts: Vec<String>,
     /// How the user could get round all this.
     pub escapes: Vec<String>,
 }

@@ -36,6 +36,11 @@ pub trait Dialect: fmt::Debug + Send + Sync {
         Ok(self.matches_each(rule, &[statement])?.contains(&true))
     }
 
+    /// Why the engine never tries text rules on this kind of statement, if it does not.
+    fn exemption(&self, _statement: &str) -> Option<&'static str> {
+        None
+    }
+
     /// The costly part of telling whether a rule would block Sluice itself. Only [`Rule::test`]
     /// calls it.
     fn try_on_own_statements(&self, _rule: &Rule, _snapshot: &Snapshot) -> OwnMatches {

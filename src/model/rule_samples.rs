@@ -16,6 +16,11 @@ pub(super) fn check(rule: &Rule, dialect: &dyn Dialect) -> Result<(), Problem> {
     if samples.is_empty() {
         return Ok(());
     }
+    for (at, sample) in must_match.iter().enumerate() {
+        if let Some(why) = dialect.exemption(sample) {
+            return Err(never_tried(at, sample, why));
+        }
+    }
     let matches = dialect
         .matches_each(&rule.fields, &samples)
         .map_err(cannot_be_tried)?;
@@ -40,11 +45,21 @@ pub(super) fn check(rule: &Rule, dialect: &dyn Dialect) -> Result<(), Problem> {
     Ok(())
 }
 
+fn beginning(sample: &str) -> String {
+    sample.chars().take(QUOTED_CHARS).collect()
+}
+
 fn wrong_result(verb: &str, list: &str, at: usize, sample: &str) -> Problem {
-    let beginning: String = sample.chars().take(QUOTED_CHARS).collect();
-    Reason::InvalidSpec.because(format!(
-        "the rule {verb} spec.samples.{list}[{at}], {beginning:?}; correct the rule or the sample"
-    )).at(&format!("samples.{list}[{at}]"))
+    let (field, sample) = (format!("samples.{list}[{at}]"), beginning(sample));
+    let message =
+        format!("the rule {verb} spec.{field}, {sample:?}; correct the rule or the sample");
+    Reason::InvalidSpec.because(message).at(&field)
+}
+
+fn never_tried(at: usize, sample: &str, why: &str) -> Problem {
+    let (field, sample) = (format!("samples.mustMatch[{at}]"), beginning(sample));
+    let message = format!("no rule can refuse spec.{field}, {sample:?}: {why}");
+    Reason::Unsupported.because(message).at(&field)
 }
 
 fn cannot_be_tried(why: NoAnswer) -> Problem {

@@ -140,6 +140,15 @@ impl Sample {
         self.frontends.values().all(|up| *up)
     }
 
+    /// Whether the whole cluster was seen, and nothing was running or waiting in it.
+    pub fn is_quiet(&self) -> bool {
+        let has_tasks = |tasks: &TaskLoad| tasks.running + tasks.pending > 0;
+        !self.partial
+            && !self.groups.iter().any(GroupSample::is_busy)
+            && !self.shared_queue.as_ref().is_some_and(Load::has_queries)
+            && !self.tasks.values().any(has_tasks)
+    }
+
     /// Returns the figures that were read. If the read failed, this records why as a gap and
     /// returns the default.
     pub fn or_gap<T: Default>(&mut self, what: &str, read: Result<T, Problem>) -> T {
@@ -159,6 +168,12 @@ impl Sample {
 }
 
 impl GroupSample {
+    /// Loads, and queries that skip the queue, are not counted but show in the group's CPU.
+    fn is_busy(&self) -> bool {
+        const IDLE_CPU_RATIO: f64 = 0.01;
+        self.load.has_queries() || self.consumption.cpu_ratio >= Some(IDLE_CPU_RATIO)
+    }
+
     /// The highest value of a ratio on any frontend. One full frontend makes queries wait or fail,
     /// however idle the others are.
     pub fn fullest(&self, ratio: fn(&Load) -> Option<f64>) -> Option<f64> {
@@ -171,6 +186,10 @@ impl GroupSample {
 }
 
 impl Load {
+    fn has_queries(&self) -> bool {
+        self.running > Some(0) || self.waiting > Some(0)
+    }
+
     pub fn slot_saturation(&self) -> Option<f64> {
         ratio(self.running?, self.slots?)
     }

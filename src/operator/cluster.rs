@@ -340,6 +340,7 @@ impl Cluster<'_> {
         let (connection, sampling) = (&self.availability.connection, &mut self.monitors.sampling);
         let target = self.availability.target_to_sample();
         let intervals = self.intervals;
+        sampling.set_has_gate(!self.gates.gates().is_empty());
         sampling.follow(
             target,
             connection.connected(),

@@ -7,6 +7,7 @@
 mod api_client;
 mod engine_metrics;
 mod meters;
+mod pace;
 mod page;
 mod resource_metrics;
 mod sampling;

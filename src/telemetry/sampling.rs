@@ -2,7 +2,13 @@
 //! metrics. Rejections are counted in a separate task, so that a slow count does not delay a
 //! sample.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use tokio::{
     sync::watch,
@@ -11,6 +17,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
+use super::pace::{Due, Pace};
 use crate::{
     api::ClusterFacts,
     engine::{Engine, Sampler, Tally, Target},
@@ -23,7 +30,8 @@ pub const REJECTION_INTERVAL: Duration = Duration::from_secs(60);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Reading {
-    /// When the sample was started. Only the figures from slow reads can be older than this.
+    /// When the sample was started, or last confirmed by a glance. Only the figures from slow reads
+    /// can be older than this.
     pub at: Instant,
     pub took: Duration,
     pub sample: Sample,
@@ -38,6 +46,7 @@ pub struct Sampling {
     rejections: watch::Sender<Rejections>,
     /// What the running tasks were started with.
     settings: Option<Settings>,
+    has_gate: Arc<AtomicBool>,
     tasks: JoinSet<()>,
 }
 
@@ -56,6 +65,11 @@ impl Sampling {
 
     pub(super) fn subscribe_to_rejections(&self) -> watch::Receiver<Rejections> {
         self.rejections.subscribe()
+    }
+
+    /// A gate needs a reading at every tick, however idle the engine is.
+    pub fn set_has_gate(&self, has_gate: bool) {
+        self.has_gate.store(has_gate, Ordering::Relaxed);
     }
 
     /// Starts to sample a target once its engine has answered. Sampling goes on while `engine` is
@@ -90,7 +104,12 @@ impl Sampling {
 
     fn start(&mut self, engine: &dyn Engine, settings: Settings) {
         let sampler = engine.sampler(&settings.target, Detail::Counts);
-        let task = sample_forever(sampler, settings.interval, self.latest.clone());
+        let task = sample_forever(
+            sampler,
+            settings.interval,
+            self.has_gate.clone(),
+            self.latest.clone(),
+        );
         self.tasks.spawn(task.in_current_span());
         if !settings.rejection_interval.is_zero()
             && let Some(tally) = engine.tally(&settings.target)
@@ -138,28 +157,41 @@ async fn count_forever(
 async fn sample_forever(
     mut sampler: Box<dyn Sampler>,
     interval: Duration,
+    has_gate: Arc<AtomicBool>,
     latest: watch::Sender<Option<Arc<Reading>>>,
 ) {
     let mut ticks = ticks(interval);
-    let mut previous_gaps = 0;
+    let mut pace = Pace::default();
+    let mut sample = Sample::default();
     loop {
         ticks.tick().await;
         let at = Instant::now();
-        // A calm engine answers the slow reads in this time. On a busy one, the gates must not wait
-        // for them.
-        let sample = sampler.sample_within(interval / 4).await;
-        // Gaps are compared by number, because the text of one gap varies from sample to sample.
-        let gaps = sample.gaps.len();
-        if gaps > previous_gaps {
-            tracing::warn!("samples are incomplete: {}", sample.gaps.join("; "));
-        } else if gaps == 0 && previous_gaps > 0 {
-            tracing::info!("samples are complete again");
+        let is_current = match pace.tick(has_gate.load(Ordering::Relaxed)) {
+            Due::Nothing => continue,
+            Due::Glance => sampler.glance().await,
+            Due::Sample => false,
+        };
+        if !is_current {
+            // A calm engine answers the slow reads in this time. On a busy one, the gates must not
+            // wait for them.
+            let next = sampler.sample_within(interval / 4).await;
+            log_gaps(&sample, &next);
+            pace.note_sample(next.is_quiet());
+            sample = next;
         }
-        previous_gaps = gaps;
         latest.send_replace(Some(Arc::new(Reading {
             at,
             took: at.elapsed(),
-            sample,
+            sample: sample.clone(),
         })));
+    }
+}
+
+/// Gaps are compared by number, because the text of one gap varies from sample to sample.
+fn log_gaps(previous: &Sample, next: &Sample) {
+    if next.gaps.len() > previous.gaps.len() {
+        tracing::warn!("samples are incomplete: {}", next.gaps.join("; "));
+    } else if next.gaps.is_empty() && !previous.gaps.is_empty() {
+        tracing::info!("samples are complete again");
     }
 }

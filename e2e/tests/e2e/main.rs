@@ -17,6 +17,7 @@ mod forged_claims;
 mod frontends;
 mod gated;
 mod helm;
+mod idle_sampling;
 mod kustomize;
 mod kylin;
 mod large_claims;

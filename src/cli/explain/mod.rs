@@ -91,13 +91,21 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         defaults,
     };
     let explanation = snapshot.dialect.analyzer().explain(&question, &snapshot)?;
-    let now = match &explanation.settled {
+    let mut now = match &explanation.settled {
         Some((fate, why)) => vec![Prediction::new(*fate, why.clone())],
         None => {
             let sample = engine.sampler(&target, Detail::Counts).sample().await;
             queues::predict(&explanation, &sample)
         }
     };
+    let is_rejected_first = matches!(explanation.settled, Some((Fate::Rejected, _)));
+    if !is_rejected_first && !explanation.doubts.is_empty() {
+        let doubts = explanation.doubts.join("; ");
+        for prediction in &mut now {
+            *prediction =
+                Prediction::unknown(format!("{doubts}; otherwise {}", describe(prediction)));
+        }
+    }
     let answer = Answer { explanation, now };
     match args.output {
         Format::Text => terminal::print(&text(&answer))?,

@@ -22,7 +22,7 @@ impl Prediction {
         }
     }
 
-    fn unknown(why: String) -> Self {
+    pub fn unknown(why: String) -> Self {
         Self { fate: None, why }
     }
 }

@@ -13,6 +13,7 @@ use crate::model::{GroupSample, Load};
 const UNLIMITED: u64 = i32::MAX as u64;
 
 /// One row of one frontend's `SHOW WORKLOAD GROUPS`.
+#[derive(Clone, PartialEq)]
 pub(super) struct Shown {
     pub id: u64,
     pub compute_group: String,

@@ -5,7 +5,7 @@
 //! The system tables give further figures. Reading them needs a backend and can be slow, so that is
 //! done in the background.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
@@ -34,12 +34,16 @@ pub(super) fn session(release: Release) -> String {
     )
 }
 
+type ShownByFrontend = BTreeMap<Arc<str>, Result<Vec<Shown>, Problem>>;
+
 pub(super) struct DorisSampler {
     dialect: Arc<Doris>,
     detail: Detail,
     frontend_pool: FrontendPool,
     system_tables: Background<SystemTables>,
     replies: Arc<Replies>,
+    /// What each frontend showed for the last sample.
+    last_shown: ShownByFrontend,
 }
 
 impl DorisSampler {
@@ -53,6 +57,7 @@ impl DorisSampler {
             frontend_pool: FrontendPool::new(target, &session),
             system_tables: Background::new(system_tables),
             replies: Arc::default(),
+            last_shown: BTreeMap::new(),
         }
     }
 
@@ -63,13 +68,9 @@ impl DorisSampler {
                 .gaps
                 .push(format!("cannot list the frontends: {problem}"));
         }
-        let release = self.dialect.release;
-        let replies = self
-            .frontend_pool
-            .ask_each(groups::SHOW, |table| read_shown(table, release))
-            .await;
+        self.last_shown = self.ask_for_groups().await;
         let mut shown = Vec::new();
-        for (frontend, reply) in replies {
+        for (frontend, reply) in self.last_shown.clone() {
             sample.frontends.insert(frontend.clone(), reply.is_ok());
             match reply {
                 Ok(rows) => shown.push((frontend, rows)),
@@ -78,6 +79,13 @@ impl DorisSampler {
         }
         sample.partial = shown.is_empty() || !sample.all_frontends_answer();
         shown
+    }
+
+    async fn ask_for_groups(&mut self) -> ShownByFrontend {
+        let release = self.dialect.release;
+        self.frontend_pool
+            .ask_each(groups::SHOW, |table| read_shown(table, release))
+            .await
     }
 
     async fn read_system_tables(&mut self, patience: Duration) {
@@ -124,6 +132,10 @@ impl DorisSampler {
 
 #[async_trait]
 impl Sampler for DorisSampler {
+    async fn glance(&mut self) -> bool {
+        self.ask_for_groups().await == self.last_shown
+    }
+
     async fn sample_within(&mut self, patience: Duration) -> Sample {
         let mut sample = Sample::default();
         let shown = self.show_groups(&mut sample).await;

@@ -83,6 +83,48 @@ tests:
         exp_samples:
           - {labels: '{alertname="SluiceRepeatedDrift", kind="WorkloadGroup"}', value: 1}
 
+  - name: an alert names the namespace that owns the group or resource, even if another uses the same name
+    interval: 1m
+    input_series:
+      - {series: 'sluice_group_queue_saturation_ratio{owner_namespace="growth", group="growth_etl"}', values: 1x20}
+      - {series: 'sluice_group_queue_saturation_ratio{group="by_hand"}', values: 1x20}
+      - {series: 'sluice_group_slot_saturation_ratio{owner_namespace="sales", group="sales_etl"}', values: 1x20}
+      - {series: 'sluice_group_queue_capacity{owner_namespace="sales", group="sales_etl"}', values: 0x20}
+      - {series: 'sluice_group_oldest_wait_seconds{owner_namespace="growth", group="growth_etl"}', values: 20x20}
+      - {series: 'sluice_gate_engaged{namespace="olap", cluster="dw", owner_namespace="growth", policy="shed"}', values: 1x20}
+      - {series: 'sluice_gate_engaged{namespace="olap", cluster="dw", owner_namespace="sales", policy="shed"}', values: 0x20}
+      - {series: 'sluice_resources{owner_namespace="growth", kind="WorkloadGroup", state="Stalled"}', values: 1x20}
+      - {series: 'sluice_resources{owner_namespace="sales", kind="WorkloadGroup", state="Stalled"}', values: 1x20}
+      - {series: 'sluice_resources{owner_namespace="olap", kind="EngineCluster", reason="ClusterUnreachable"}', values: 1x20}
+      - {series: 'sluice_blocked_deletions{owner_namespace="growth", kind="WorkloadGroup"}', values: 0x20}
+      - {series: 'sluice_blocked_deletions{owner_namespace="sales", kind="WorkloadGroup"}', values: 1x20}
+      - {series: 'sluice_groups_with_cpu_settings{owner_namespace="sales", enforced="False"}', values: 1x20}
+      - {series: 'sluice_drift_repairs_total{owner_namespace="growth", kind="WorkloadGroup"}', values: 0 1 2 3x17}
+      - {series: 'sluice_drift_repairs_total{owner_namespace="sales", kind="WorkloadGroup"}', values: 0 1 2x18}
+    promql_expr_test:
+      - expr: count by (alertname, owner_namespace) (ALERTS{alertstate="firing", alertname!="SluiceNoLeader"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="SluiceQueueSaturated", owner_namespace="growth"}', value: 1}
+          - {labels: '{alertname="SluiceQueueSaturated", owner_namespace="sales"}', value: 1}
+          - {labels: '{alertname="SluiceQueueSaturated"}', value: 1}
+          - {labels: '{alertname="SluiceLongWait", owner_namespace="growth"}', value: 1}
+          - {labels: '{alertname="SluiceGateEngaged", owner_namespace="growth"}', value: 1}
+          - {labels: '{alertname="SluiceResourceStalled", owner_namespace="growth"}', value: 1}
+          - {labels: '{alertname="SluiceResourceStalled", owner_namespace="sales"}', value: 1}
+          - {labels: '{alertname="SluiceEngineUnreachable"}', value: 1}
+          - {labels: '{alertname="SluiceDeletionBlocked", owner_namespace="sales"}', value: 1}
+          - {labels: '{alertname="SluiceCpuNotEnforced", owner_namespace="sales"}', value: 1}
+          - {labels: '{alertname="SluiceRepeatedDrift", owner_namespace="growth"}', value: 1}
+    alert_rule_test:
+      - alertname: SluiceGateEngaged
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: olap, cluster: dw, owner_namespace: growth, policy: shed}
+            exp_annotations:
+              summary: Policy growth/shed of olap/dw keeps refusing big queries
+              runbook_url: docs/metrics.md#sluicegateengaged
+
   - name: a standby alone is no leader
     interval: 1m
     input_series:

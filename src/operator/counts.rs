@@ -28,24 +28,24 @@ fn count(cached: &CachedResource, counts: &mut ResourceCounts) {
     };
     let reason = status.condition(READY).map(|ready| ready.reason.clone());
     let key = (id.kind, state, reason.unwrap_or_default());
-    *counts.resources.entry(key).or_default() += 1;
-    *counts.blocked_deletions.entry(id.kind).or_default() += u64::from(cached.is_terminating());
+    let own = counts.namespaces.entry(id.namespace.clone()).or_default();
+    *own.resources.entry(key).or_default() += 1;
+    *own.blocked_deletions.entry(id.kind).or_default() += u64::from(cached.is_terminating());
     if let Some(gate) = status.condition(ENGAGED) {
-        counts
-            .gates
-            .extend([(id.name.clone(), gate.status == "True")]);
+        own.gates.insert(id.name.clone(), gate.status == "True");
+    }
+    if id.kind == Kind::WorkloadGroup
+        && let Some(cpu) = status.condition(CPU_ENFORCED)
+    {
+        let key = (cpu.status.clone(), cpu.reason.clone());
+        *own.cpu_groups.entry(key).or_default() += 1;
     }
     if let Some(cluster) = &cached.engine_cluster {
         counts.backends.extend(cluster.backends.iter().cloned());
     }
-    if id.kind != Kind::WorkloadGroup {
-        return;
-    }
-    for item in cached.resource.claims.iter().flat_map(|it| it.items()) {
-        counts.owners.insert(item, id.name.clone());
-    }
-    if let Some(cpu) = status.condition(CPU_ENFORCED) {
-        let key = (cpu.status.clone(), cpu.reason.clone());
-        *counts.cpu_groups.entry(key).or_default() += 1;
+    if matches!(id.kind, Kind::WorkloadGroup | Kind::SqlBlockRule) {
+        for item in cached.resource.claims.iter().flat_map(|it| it.items()) {
+            counts.owners.insert(item, id.clone());
+        }
     }
 }

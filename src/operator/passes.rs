@@ -253,7 +253,7 @@ impl Passes {
         for (position, repairs) in by_resource {
             let (cached, found) = (inputs.resources[position].clone(), list(&repairs));
             tracing::info!(resource = %cached.id(), "repaired drift: {found}");
-            self.counters.add_repairs(cached.id().kind, repairs.len());
+            self.counters.add_repairs(cached.id(), repairs.len());
             let note = format!("Sluice undid a change that was made in the engine: {found}");
             events.push((cached, note));
         }

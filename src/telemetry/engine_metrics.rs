@@ -8,7 +8,7 @@ use super::{
     resource_metrics::ResourceCounts,
     sampling::Reading,
 };
-use crate::model::{GroupSample, Id, Load, Rejections, TaskLoad, Unserved};
+use crate::model::{GroupSample, Id, Load, ManagedItem, Rejections, TaskLoad, Unserved};
 
 /// These exist for a group, for a group on one frontend, and for a queue that all groups share.
 const LOAD: &[Definition<Load>] = &[
@@ -121,6 +121,33 @@ const SAMPLE: &[Definition<Reading>] = &[
     },
 ];
 
+/// One cluster's labels, and the resources that own its groups and rules.
+struct Cluster<'a> {
+    labels: Labels,
+    resources: Option<&'a ResourceCounts>,
+}
+
+impl<'a> Cluster<'a> {
+    fn new(id: &Id, resources: &'a BTreeMap<Id, ResourceCounts>) -> Self {
+        Self {
+            labels: Labels::of_cluster(id),
+            resources: resources.get(id),
+        }
+    }
+
+    fn owner(&self, item: Option<&ManagedItem>) -> Option<&'a Id> {
+        self.resources?.owners.get(item?)
+    }
+
+    /// The cluster's labels, and the owner's namespace if a resource has claimed the item.
+    fn labels_for(&self, item: Option<&ManagedItem>) -> Labels {
+        match self.owner(item) {
+            Some(owner) => self.labels.owned_by(&owner.namespace),
+            None => self.labels.clone(),
+        }
+    }
+}
+
 pub fn add_groups(
     page: &mut Page,
     readings: &[(Id, Arc<Reading>)],
@@ -131,16 +158,14 @@ pub fn add_groups(
     let mut frontend_loads = Vec::new();
     let mut owners = Vec::new();
     for (id, reading) in readings {
-        let cluster = Labels::of_cluster(id);
+        let cluster = Cluster::new(id, resources);
         for group in &reading.sample.groups {
             let labels = cluster
+                .labels_for(group.item.as_ref())
                 .with("compute_group", &group.compute_group)
                 .with("group", &group.name);
-            if let Some(item) = &group.item
-                && let Some(resources) = resources.get(id)
-                && let Some(owner) = resources.owners.get(item)
-            {
-                owners.push((labels.with("resource", owner), 1));
+            if let Some(owner) = cluster.owner(group.item.as_ref()) {
+                owners.push((labels.with("resource", &owner.name), 1));
             }
             for (frontend, load) in &group.frontends {
                 frontend_loads.push((labels.with("frontend", frontend), load));
@@ -159,28 +184,34 @@ pub fn add_groups(
     );
 }
 
-pub fn add_clusters(page: &mut Page, readings: &[(Id, Arc<Reading>)]) {
+pub fn add_clusters(
+    page: &mut Page,
+    readings: &[(Id, Arc<Reading>)],
+    resources: &BTreeMap<Id, ResourceCounts>,
+) {
     let mut samples = Vec::new();
     let mut frontends = Vec::new();
     let mut tasks = Vec::new();
     let mut rule_hits = Vec::new();
     let mut shared_queues = Vec::new();
     for (id, reading) in readings {
-        let cluster = Labels::of_cluster(id);
+        let cluster = Cluster::new(id, resources);
         let sample = &reading.sample;
         for (frontend, is_up) in &sample.frontends {
-            frontends.push((cluster.with("frontend", frontend), u64::from(*is_up)));
+            frontends.push((cluster.labels.with("frontend", frontend), u64::from(*is_up)));
         }
         for (frontend, load) in &sample.tasks {
-            tasks.push((cluster.with("frontend", frontend), load));
+            tasks.push((cluster.labels.with("frontend", frontend), load));
         }
         for (rule, hits) in &sample.rule_hits {
-            rule_hits.push((cluster.with("rule", rule), *hits));
+            let item = rule.parse().ok().map(ManagedItem::Rule);
+            let labels = cluster.labels_for(item.as_ref());
+            rule_hits.push((labels.with("rule", rule), *hits));
         }
         if let Some(load) = &sample.shared_queue {
-            shared_queues.push((cluster.clone(), load));
+            shared_queues.push((cluster.labels.clone(), load));
         }
-        samples.push((cluster, &**reading));
+        samples.push((cluster.labels, &**reading));
     }
     page.add_all("sluice_frontend", TASKS, &tasks);
     page.add_all("sluice_shared", LOAD, &shared_queues);
@@ -197,17 +228,26 @@ pub fn add_clusters(page: &mut Page, readings: &[(Id, Arc<Reading>)]) {
     );
 }
 
-pub fn add_rejections(page: &mut Page, clusters: &[(Id, Rejections)]) {
+pub fn add_rejections(
+    page: &mut Page,
+    clusters: &[(Id, Rejections)],
+    resources: &BTreeMap<Id, ResourceCounts>,
+) {
     let mut users = Vec::new();
     let mut timeouts = Vec::new();
     for (id, rejections) in clusters {
-        let cluster = Labels::of_cluster(id);
+        let cluster = Cluster::new(id, resources);
         for (user, unserved) in &rejections.users {
-            users.push((cluster.with("user", user), unserved));
+            users.push((cluster.labels.with("user", user), unserved));
         }
         for (frontend, groups) in &rejections.timeouts {
             for (group, count) in groups {
+                let item = group.parse().ok().map(|name| ManagedItem::Group {
+                    name,
+                    compute_group: None,
+                });
                 let labels = cluster
+                    .labels_for(item.as_ref())
                     .with("compute_group", "default")
                     .with("group", group)
                     .with("frontend", frontend);

@@ -1,6 +1,9 @@
 //! The counters and histograms that the operator updates as it works.
 
-use std::sync::LazyLock;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock, Mutex, MutexGuard},
+};
 
 use prometheus::{
     Histogram, IntCounterVec, IntGaugeVec, exponential_buckets, register_histogram,
@@ -15,10 +18,14 @@ pub static METERS: LazyLock<Meters> =
 pub struct Meters {
     pub pass_seconds: Histogram,
     pub statement_seconds: Histogram,
-    drift_repairs: IntCounterVec,
+    /// By cluster. A scrape decides which of these counts have a series.
+    drift_repairs: Mutex<BTreeMap<Id, Repairs>>,
     resyncs: IntCounterVec,
     api_errors: IntCounterVec,
 }
+
+/// The number of repairs for each namespace and kind of resource.
+type Repairs = BTreeMap<(Arc<str>, Kind), u64>;
 
 /// The `code` label of a request that got no reply.
 const NO_REPLY: &str = "none";
@@ -40,11 +47,7 @@ impl Meters {
                 "sluice_statement_duration_seconds",
                 "How long a statement that writes to an engine takes",
             )?,
-            drift_repairs: register_int_counter_vec!(
-                "sluice_drift_repairs_total",
-                "Changes that were made directly in the engine and that Sluice reverted",
-                &["namespace", "cluster", "kind"]
-            )?,
+            drift_repairs: Mutex::default(),
             resyncs: register_int_counter_vec!(
                 "sluice_resyncs_total",
                 "Times that a cluster was compared with its resources, and left with no work to do",
@@ -59,6 +62,19 @@ impl Meters {
         // Creating the series at 0 lets a rate see the first error.
         meters.api_errors.with_label_values(&[NO_REPLY]);
         Ok(meters)
+    }
+
+    fn repairs(&self) -> MutexGuard<'_, BTreeMap<Id, Repairs>> {
+        self.drift_repairs.lock().expect("no holder panics")
+    }
+
+    pub(super) fn drift_repairs(&self, cluster: &Id, namespace: &Arc<str>, kind: Kind) -> u64 {
+        let clusters = self.repairs();
+        let Some(repairs) = clusters.get(cluster) else {
+            return 0;
+        };
+        let count = repairs.get(&(namespace.clone(), kind));
+        count.copied().unwrap_or_default()
     }
 
     /// Counts a reply of the API server if it is an error, or `None` if there was no reply. A 404
@@ -82,17 +98,15 @@ pub struct ClusterCounters(Id);
 impl ClusterCounters {
     pub fn new(cluster: Id) -> Self {
         let counters = Self(cluster);
-        for kind in Kind::ALL {
-            counters.add_repairs(kind, 0);
-        }
         METERS.resyncs.with_label_values(&counters.labels());
         counters
     }
 
-    pub fn add_repairs(&self, kind: Kind, count: usize) {
-        let labels = self.labels_of(kind);
-        let repairs = METERS.drift_repairs.with_label_values(&labels);
-        repairs.inc_by(count as u64);
+    pub fn add_repairs(&self, resource: &Id, count: usize) {
+        let mut clusters = METERS.repairs();
+        let repairs = clusters.entry(self.0.clone()).or_default();
+        let key = (resource.namespace.clone(), resource.kind);
+        *repairs.entry(key).or_default() += count as u64;
     }
 
     pub fn add_resync(&self) {
@@ -102,19 +116,11 @@ impl ClusterCounters {
     fn labels(&self) -> [String; 2] {
         [self.0.namespace.to_string(), self.0.name.to_string()]
     }
-
-    fn labels_of(&self, kind: Kind) -> [String; 3] {
-        let [namespace, cluster] = self.labels();
-        [namespace, cluster, kind.to_string()]
-    }
 }
 
 impl Drop for ClusterCounters {
     fn drop(&mut self) {
         METERS.resyncs.remove_label_values(&self.labels()).ok();
-        for kind in Kind::ALL {
-            let labels = self.labels_of(kind);
-            METERS.drift_repairs.remove_label_values(&labels).ok();
-        }
+        METERS.repairs().remove(&self.0);
     }
 }

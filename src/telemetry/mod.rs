@@ -121,9 +121,10 @@ impl Telemetry {
             vec![(Labels::default(), is_leader.into())],
         );
         resource_metrics::add_resources(&mut page, &resources);
+        resource_metrics::add_backends(&mut page, &resources);
         engine_metrics::add_groups(&mut page, &readings, &resources);
-        engine_metrics::add_clusters(&mut page, &readings);
-        engine_metrics::add_rejections(&mut page, &rejections);
+        engine_metrics::add_clusters(&mut page, &readings, &resources);
+        engine_metrics::add_rejections(&mut page, &rejections, &resources);
         Ok(page.into_text())
     }
 

@@ -21,6 +21,11 @@ impl Labels {
             .with("cluster", &cluster.name)
     }
 
+    /// Adds the namespace of the resource that a series is about, by which alerts are routed.
+    pub fn owned_by(&self, namespace: &str) -> Self {
+        self.with("owner_namespace", namespace)
+    }
+
     pub fn with(&self, name: &str, value: &str) -> Self {
         let mut text = String::with_capacity(self.0.len() + name.len() + value.len() + 4);
         if !self.0.is_empty() {

@@ -274,8 +274,10 @@ fn every_copy_of_every_group_has_series_for_as_long_as_it_exists() {
         group("loads"),
         "name: etl, computeGroups: [default, night], maxConcurrency: 2",
     );
+    let owned_slots = format!("sluice_group_slots owner_namespace={}", world.name);
     world.operator().exports(&[
         ("sluice_group_slots group=by_hand", &[7]),
+        (&owned_slots, &[2, 2]),
         ("sluice_group_slots group=etl", &[2, 2]),
         ("sluice_group_slots group=etl compute_group=night", &[2]),
         ("sluice_group_running_queries group=normal", &[0]),
@@ -307,7 +309,13 @@ fn hits_are_counted_for_the_rules_whose_hits_doris_counts() {
         ann.query("SELECT 'forbidden_word'").unwrap_err();
     }
     world.operator().exports(&[
-        ("sluice_block_rule_hits_total rule=forbidden", &[2]),
+        (
+            &format!(
+                "sluice_block_rule_hits_total rule=forbidden owner_namespace={}",
+                world.name
+            ),
+            &[2],
+        ),
         ("sluice_block_rule_hits_total", &[2]),
     ]);
 }

@@ -37,8 +37,9 @@ fn resources_deletions_and_drift_are_counted_until_the_cluster_goes() {
         routing("nobody"),
         "user: nobody, defaultGroupRef: {name: adhoc}",
     );
-    let repairs = "sluice_drift_repairs_total kind=WorkloadGroup cluster=warehouse";
-    let blocked = "sluice_blocked_deletions kind=WorkloadGroup";
+    let own_groups = format!("owner_namespace={} kind=WorkloadGroup", world.name);
+    let repairs = &*format!("sluice_drift_repairs_total {own_groups} cluster=warehouse");
+    let blocked = &*format!("sluice_blocked_deletions {own_groups}");
     let scrape = world.operator().exports(&[
         (
             "sluice_resources kind=WorkloadGroup state=Ready reason=Applied",
@@ -278,7 +279,10 @@ fn a_real_scrape_is_well_formed_and_feeds_every_panel_and_alert() {
             Ok(())
         })
     };
-    has_data(r#"ALERTS{alertname="SluiceQueueSaturated", group="adhoc"}"#);
+    has_data(&format!(
+        r#"ALERTS{{alertname="SluiceQueueSaturated", group="adhoc", owner_namespace="{}"}}"#,
+        world.name
+    ));
     // A percentile of writes needs one between two scrapes.
     world.install(group("late"), "maxConcurrency: 1");
 
@@ -289,6 +293,7 @@ fn a_real_scrape_is_well_formed_and_feeds_every_panel_and_alert() {
     let choices = [
         ("$namespace", &*world.name),
         ("$cluster", "warehouse"),
+        ("$owner", &*world.name),
         ("$group", ".*"),
         ("$__rate_interval", "5m"),
     ];

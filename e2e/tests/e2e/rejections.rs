@@ -191,8 +191,10 @@ fn starrocks_counts_each_groups_timeouts_on_each_frontend() {
     // A frontend's count outlives the group.
     let name = format!("g{}", std::process::id());
     world.install(group("adhoc"), &format!("name: {name}, maxConcurrency: 1"));
-    let timeouts =
-        &format!("sluice_frontend_queue_timeouts_total compute_group=default group={name}");
+    let timeouts = &format!(
+        "sluice_frontend_queue_timeouts_total compute_group=default group={name} owner_namespace={}",
+        world.name
+    );
     world.operator().exports(&[(timeouts, &[0])]);
 
     let holder = engine.hold_slot("ann", &name);

@@ -44,7 +44,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: The groups, block rules and limits of an existing user, or of a role's members.
+        description: >-
+          The groups, block rules and limits of a user, of a role's members, or of all
+          users.
         properties:
           spec:
             properties:
@@ -52,6 +54,12 @@ spec:
                 description: >-
                   Set this to true to take over something that already exists in the engine.
                   Defaults to false.
+                type: boolean
+              allUsers:
+                description: >-
+                  Set this to true, instead of user or role, to cover every user but root, admin
+                  and Sluice's own account. A user's or role's routing wins for each field that it
+                  sets. Immutable.
                 type: boolean
               blockRuleRefs:
                 description: The SqlBlockRules that apply to the account's queries.
@@ -175,6 +183,15 @@ spec:
                 - Delete
                 - Retain
                 type: string
+              exceptUsers:
+                description: The users that allUsers leaves alone.
+                items:
+                  maxLength: 128
+                  pattern: ^\pL[\pL0-9._-]*$
+                  type: string
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-type: set
               execMemLimit:
                 description: How much memory one query may use on each backend, such as 2Gi.
                 maxLength: 32
@@ -186,6 +203,12 @@ spec:
                     must be a number of bytes above 0 and below 8Ei, such as 100Mi, or -1 for no
                     limit
                   rule: "type(self) == string ? self.matches(r'^[0-9]+(\\.[0-9]+)?([kMGTPE]|[KMGTPE]i|[eE][0-9]{1,2})?$') && quantity(self).asApproximateFloat() > 0.0 && quantity(self).asApproximateFloat() < 9223372036854775807.0 : self != 0"
+              expiresAt:
+                description: At this RFC 3339 time, the routing gives back what it found.
+                format: date-time
+                maxLength: 64
+                pattern: ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]\d\d:\d\d)$
+                type: string
               groupRefs:
                 description: Further WorkloadGroups that the account may use.
                 items:
@@ -243,6 +266,15 @@ spec:
                 x-kubernetes-validations:
                 - message: must be positive, or -1 for the engine's choice
                   rule: self != 0
+              priority:
+                description: >-
+                  If several routings set the same field for a user, the one with the highest
+                  priority wins. Of equal priorities, a user's routing wins over a role's, and that
+                  over allUsers. Defaults to 0.
+                format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
+                type: integer
               queryTimeout:
                 description: >-
                   How long a query may run. On Doris 4.x, lowering it also ends queries that are
@@ -283,10 +315,16 @@ spec:
             - clusterRef
             type: object
             x-kubernetes-validations:
-            - message: >-
-                set either user (with an optional host) or role; only with classifiers may both
-                be left out
-              rule: "has(self.user) ? !has(self.role) : (has(self.role) || has(self.classifiers)) && !has(self.host)"
+            - message: "set either user (with an optional host) or role, or allUsers: true; only with classifiers may all be left out"
+              rule: "has(self.user) ? !has(self.role) : (has(self.role) || has(self.classifiers) || has(self.allUsers) && self.allUsers) && !has(self.host)"
+            - message: allUsers takes the place of user, role and classifiers
+              rule: "!(has(self.allUsers) && self.allUsers) || !has(self.user) && !has(self.role) && !has(self.classifiers)"
+            - message: "exceptUsers needs allUsers: true"
+              rule: "!has(self.exceptUsers) || has(self.allUsers) && self.allUsers"
+            - message: allUsers is immutable
+              rule: >-
+                (has(self.allUsers) && self.allUsers) == (has(oldSelf.allUsers) &&
+                oldSelf.allUsers)
             - message: classifiers need a defaultGroupRef to send queries to
               rule: "!has(self.classifiers) || has(self.defaultGroupRef)"
             - message: user, host and role are immutable

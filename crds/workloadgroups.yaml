@@ -43,6 +43,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.overrides[0].schedule
+      name: Schedule
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -390,6 +393,24 @@ spec:
                   resource.
                 format: int64
                 type: integer
+              overrides:
+                description: >-
+                  The fields in which the engine follows a schedule or the expiry, instead of the
+                  spec.
+                items:
+                  properties:
+                    field:
+                      type: string
+                    schedule:
+                      description: The WorkloadSchedule that sets the field. Without one, the resource has expired.
+                      type: string
+                    value:
+                      type: string
+                  required:
+                  - field
+                  - value
+                  type: object
+                type: array
               pending:
                 description: In Observe mode or during a pause, the statements that would be sent.
                 items:

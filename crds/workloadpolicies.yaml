@@ -43,6 +43,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.overrides[0].schedule
+      name: Schedule
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -151,6 +154,12 @@ spec:
                 default: true
                 description: Set this to false to keep the policy but stop it from acting. Defaults to true.
                 type: boolean
+              expiresAt:
+                description: From this RFC 3339 time on, the policy acts as if it were disabled.
+                format: date-time
+                maxLength: 64
+                pattern: ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]\d\d:\d\d)$
+                type: string
               groupRef:
                 description: The WorkloadGroup whose queries are watched, in every one of its compute groups.
                 properties:
@@ -341,6 +350,24 @@ spec:
                   resource.
                 format: int64
                 type: integer
+              overrides:
+                description: >-
+                  The fields in which the engine follows a schedule or the expiry, instead of the
+                  spec.
+                items:
+                  properties:
+                    field:
+                      type: string
+                    schedule:
+                      description: The WorkloadSchedule that sets the field. Without one, the resource has expired.
+                      type: string
+                    value:
+                      type: string
+                  required:
+                  - field
+                  - value
+                  type: object
+                type: array
               pending:
                 description: In Observe mode or during a pause, the statements that would be sent.
                 items:

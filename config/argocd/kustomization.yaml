@@ -12,3 +12,4 @@ configMapGenerator:
       - resource.customizations.health.sluice.dev_WorkloadPolicy=health.lua
       - resource.customizations.health.sluice.dev_SqlBlockRule=health.lua
       - resource.customizations.health.sluice.dev_AccountRouting=health.lua
+      - resource.customizations.health.sluice.dev_WorkloadSchedule=health.lua

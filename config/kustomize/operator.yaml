@@ -45,7 +45,7 @@ metadata:
   name: sluice.sluice-system
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings]
+    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
     verbs: [get, list, watch, patch]
   - apiGroups: [sluice.dev]
     resources:
@@ -54,6 +54,7 @@ rules:
       - workloadpolicies/status
       - sqlblockrules/status
       - accountroutings/status
+      - workloadschedules/status
     verbs: [patch]
   # A claim that is too large for its annotation continues in these.
   - apiGroups: [sluice.dev]
@@ -88,10 +89,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, claimparts]
+    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
     verbs: [get, list, watch]
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings]
+    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
     verbs: [create, update, patch, delete, deletecollection]
 ---
 # Source: sluice/templates/user-roles.yaml
@@ -107,10 +108,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, claimparts]
+    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
     verbs: [get, list, watch]
   - apiGroups: [sluice.dev]
-    resources: [workloadgroups, workloadpolicies, sqlblockrules, accountroutings]
+    resources: [workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
     verbs: [create, update, patch, delete, deletecollection]
 ---
 # Source: sluice/templates/user-roles.yaml
@@ -126,7 +127,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, claimparts]
+    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
     verbs: [get, list, watch]
 
 ---

@@ -34,7 +34,7 @@ use std::sync::LazyLock;
 
 use tokio::runtime::Runtime;
 
-pub use object::{Id, Object, cluster, group, policy, routing, rule};
+pub use object::{Id, Object, cluster, group, policy, routing, rule, schedule};
 pub use proxy::Fault;
 pub use wait::eventually;
 pub use world::{WAREHOUSE, World};

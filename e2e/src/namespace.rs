@@ -173,7 +173,7 @@ impl<'a> Namespace<'a> {
             .map(Object::from)
     }
 
-    /// Every resource of the five kinds.
+    /// Every resource of the kinds.
     #[track_caller]
     pub fn objects(&self) -> Vec<Object> {
         Kind::ALL

@@ -33,17 +33,22 @@ impl Kind {
         name: "AccountRouting",
         plural: "accountroutings",
     };
+    pub const SCHEDULE: Self = Self {
+        name: "WorkloadSchedule",
+        plural: "workloadschedules",
+    };
     /// Only the operator writes these, so they are not among [`Self::ALL`].
     pub const CLAIM_PART: Self = Self {
         name: "ClaimPart",
         plural: "claimparts",
     };
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::CLUSTER,
         Self::GROUP,
         Self::POLICY,
         Self::RULE,
         Self::ROUTING,
+        Self::SCHEDULE,
     ];
 
     pub fn resource(self) -> ApiResource {
@@ -92,6 +97,13 @@ pub const fn rule(name: &str) -> Id<'_> {
 pub const fn routing(name: &str) -> Id<'_> {
     Id {
         kind: Kind::ROUTING,
+        name,
+    }
+}
+
+pub const fn schedule(name: &str) -> Id<'_> {
+    Id {
+        kind: Kind::SCHEDULE,
         name,
     }
 }

@@ -7,7 +7,7 @@ use strum::Display;
 
 use super::{
     AccountRouting, ClaimPart, EngineCluster, SqlBlockRule, WorkloadGroup, WorkloadPolicy,
-    fields::cel,
+    WorkloadSchedule, fields::cel,
 };
 
 /// In dependency order: a kind refers only to those before it.
@@ -20,15 +20,17 @@ pub enum Kind {
     SqlBlockRule,
     AccountRouting,
     WorkloadPolicy,
+    WorkloadSchedule,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::EngineCluster,
         Self::WorkloadGroup,
         Self::SqlBlockRule,
         Self::AccountRouting,
         Self::WorkloadPolicy,
+        Self::WorkloadSchedule,
     ];
 
     pub fn resource(self) -> ApiResource {
@@ -38,6 +40,7 @@ impl Kind {
             Self::SqlBlockRule => SqlBlockRule::api_resource(),
             Self::AccountRouting => AccountRouting::api_resource(),
             Self::WorkloadPolicy => WorkloadPolicy::api_resource(),
+            Self::WorkloadSchedule => WorkloadSchedule::api_resource(),
         }
     }
 
@@ -49,6 +52,7 @@ impl Kind {
             Self::SqlBlockRule => SqlBlockRule::crd(),
             Self::AccountRouting => AccountRouting::crd(),
             Self::WorkloadPolicy => WorkloadPolicy::crd(),
+            Self::WorkloadSchedule => WorkloadSchedule::crd(),
         });
         crd["spec"]["names"]["categories"] = json!(["sluice"]);
         let version = &mut crd["spec"]["versions"][0];
@@ -59,7 +63,7 @@ impl Kind {
         forbid_null(root);
         unwrap_descriptions(root);
         if let Some(status) = root["properties"]["status"]["properties"].as_object_mut() {
-            status.retain(|field, _| field != "gates" || self == Self::WorkloadPolicy);
+            status.retain(|field, _| self.has_in_status(field));
         }
         // Without this default, kstatus would consider a new resource ready before Sluice has seen
         // it.
@@ -81,9 +85,19 @@ impl Kind {
         crd
     }
 
+    /// All kinds share one type of status, but some of its fields are only for some kinds.
+    fn has_in_status(self, field: &str) -> bool {
+        match field {
+            "gates" => self == Self::WorkloadPolicy,
+            "nextTransition" => self == Self::WorkloadSchedule,
+            "overrides" => self.has_engine_name(),
+            _ => true,
+        }
+    }
+
     /// Whether the kind stands for an object of the engine, named by `spec.name` or else
     /// `metadata.name`.
-    fn has_engine_name(self) -> bool {
+    pub fn has_engine_name(self) -> bool {
         matches!(
             self,
             Self::WorkloadGroup | Self::SqlBlockRule | Self::WorkloadPolicy
@@ -113,8 +127,11 @@ impl Kind {
             column("Ready", &ready("status")),
             column("Reason", &ready("reason")),
             age,
-            message,
         ]);
+        if self.has_engine_name() {
+            columns.push(column("Schedule", ".status.overrides[0].schedule"));
+        }
+        columns.push(message);
         columns.into()
     }
 }

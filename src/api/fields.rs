@@ -161,6 +161,21 @@ field_type! {
     }
 }
 
+field_type! {
+    /// An RFC 3339 time, such as 2030-01-31T18:00:00Z.
+    Expiry(String) {
+        "type": "string", "format": "date-time", "maxLength": 64,
+        "pattern": r"^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]\d\d:\d\d)$",
+    }
+}
+
+field_type! {
+    /// Hours and minutes in quotes, such as "06:00".
+    TimeOfDay(String) {
+        "type": "string", "maxLength": 5, "pattern": "^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$",
+    }
+}
+
 /// A resource in the same namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reference {

@@ -10,6 +10,18 @@ use super::{
     OptionalPercent, Percent, PositivePercent, Status, Tags, fields::cel,
 };
 
+/// Pairs of percentages, of which the first must not exceed the second.
+pub const ORDERED_LIMITS: [(&str, &str); 4] = [
+    ("minCpuPercent", "maxCpuPercent"),
+    ("minMemoryPercent", "maxMemoryPercent"),
+    ("memoryLowWatermark", "memoryHighWatermark"),
+    ("spillThresholdLowWatermark", "spillThresholdHighWatermark"),
+];
+/// A group has both of these or neither, and the first must not exceed the second.
+pub const REMOTE_SCAN_THREADS: (&str, &str) = ("minRemoteScanThreadNum", "maxRemoteScanThreadNum");
+/// The ways to give a StarRocks group its CPU, of which it has only one.
+pub const CPU_ALTERNATIVES: &[&str] = &["cpuWeight", "cpuCoreLimit", "exclusiveCpuCores"];
+
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "sluice.dev",
@@ -38,10 +50,10 @@ use super::{
 ))]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    ordered("minCpuPercent", "maxCpuPercent"),
-    ordered("minMemoryPercent", "maxMemoryPercent"),
-    ordered("memoryLowWatermark", "memoryHighWatermark"),
-    ordered("spillThresholdLowWatermark", "spillThresholdHighWatermark"),
+    ordered(ORDERED_LIMITS[0]),
+    ordered(ORDERED_LIMITS[1]),
+    ordered(ORDERED_LIMITS[2]),
+    ordered(ORDERED_LIMITS[3]),
     cel(
         "(has(self.minRemoteScanThreadNum) && self.minRemoteScanThreadNum > 0) == \
          (has(self.maxRemoteScanThreadNum) && self.maxRemoteScanThreadNum > 0)",
@@ -74,7 +86,7 @@ pub struct WorkloadGroupSpec {
 }
 
 /// The rule that one percentage does not exceed another.
-fn ordered(low: &str, high: &str) -> Value {
+fn ordered((low, high): (&str, &str)) -> Value {
     let number = |field| {
         format!(
             "(type(self.{field}) == string ? int(self.{field}.replace('%', '')) : self.{field})"

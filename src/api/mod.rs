@@ -1,4 +1,4 @@
-//! The five kinds of `sluice.dev/v1alpha1`, their validation rules and their status.
+//! The kinds of `sluice.dev/v1alpha1`, their validation rules and their status.
 //!
 //! Doc comments on the spec types become the descriptions in the CRDs.
 
@@ -15,6 +15,7 @@ mod policy;
 mod raw_resource;
 mod routing;
 mod rule;
+mod schedule;
 mod status;
 
 pub use backends::*;
@@ -27,6 +28,7 @@ pub use policy::*;
 pub use raw_resource::{RawResource, Spec};
 pub use routing::*;
 pub use rule::*;
+pub use schedule::*;
 pub use status::*;
 
 pub const API_VERSION: &str = "sluice.dev/v1alpha1";

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CommonSpec, Duration, EngineName, Operand, Reference, Status, Word, fields::cel};
+use super::{
+    CommonSpec, Duration, EngineName, Expiry, Operand, Reference, Status, Word, fields::cel,
+};
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -94,6 +96,9 @@ pub struct WorkloadPolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = true))]
     pub enabled: Option<bool>,
+    /// From this RFC 3339 time on, the policy acts as if it were disabled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Expiry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,4 +1,4 @@
-//! A resource of any of the five kinds. Decoding keeps only what Sluice needs, and never fails on
+//! A resource of any of the kinds. Decoding keeps only what Sluice needs, and never fails on
 //! anything that the API server accepts.
 //!
 //! One resource that cannot be decoded would stop the watch of its whole kind.
@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     AccountRoutingSpec, ClusterStatus, CommonSpec, EngineClusterSpec, Kind, SqlBlockRuleSpec,
-    WorkloadGroupSpec, WorkloadPolicySpec,
+    WorkloadGroupSpec, WorkloadPolicySpec, WorkloadScheduleSpec,
 };
 
 /// The spec stays undecoded here, so that one bad resource stops no watch and can still be deleted.
@@ -38,6 +38,7 @@ pub enum Spec {
     Rule(SqlBlockRuleSpec),
     Routing(AccountRoutingSpec),
     Policy(WorkloadPolicySpec),
+    Schedule(WorkloadScheduleSpec),
 }
 
 impl RawResource {
@@ -49,6 +50,7 @@ impl RawResource {
             Kind::SqlBlockRule => Spec::Rule(Deserialize::deserialize(spec)?),
             Kind::AccountRouting => Spec::Routing(Deserialize::deserialize(spec)?),
             Kind::WorkloadPolicy => Spec::Policy(Deserialize::deserialize(spec)?),
+            Kind::WorkloadSchedule => Spec::Schedule(Deserialize::deserialize(spec)?),
         })
     }
 

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bytes, CommonSpec, ComputeGroup, EngineName, Limit, Reference, Seconds, Status, UserName, Word,
-    fields::cel,
+    Bytes, CommonSpec, ComputeGroup, EngineName, Expiry, Limit, Reference, Seconds, Status,
+    UserName, Word, fields::cel,
 };
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +20,7 @@ use super::{
 #[kube(
     shortname = "sar",
     shortname = "ar",
-    doc = "The groups, block rules and limits of an existing user, or of a role's members."
+    doc = "The groups, block rules and limits of a user, of a role's members, or of all users."
 )]
 #[kube(printcolumn(name = "User", type_ = "string", json_path = ".spec.user"))]
 #[kube(printcolumn(name = "Role", type_ = "string", json_path = ".spec.role"))]
@@ -33,9 +33,23 @@ use super::{
 #[schemars(extend("x-kubernetes-validations" = [
     cel(
         "has(self.user) ? !has(self.role) : \
-         (has(self.role) || has(self.classifiers)) && !has(self.host)",
-        "set either user (with an optional host) or role; \
-         only with classifiers may both be left out",
+         (has(self.role) || has(self.classifiers) || has(self.allUsers) && self.allUsers) && \
+         !has(self.host)",
+        "set either user (with an optional host) or role, or allUsers: true; \
+         only with classifiers may all be left out",
+    ),
+    cel(
+        "!(has(self.allUsers) && self.allUsers) || \
+         !has(self.user) && !has(self.role) && !has(self.classifiers)",
+        "allUsers takes the place of user, role and classifiers",
+    ),
+    cel(
+        "!has(self.exceptUsers) || has(self.allUsers) && self.allUsers",
+        "exceptUsers needs allUsers: true",
+    ),
+    cel(
+        "(has(self.allUsers) && self.allUsers) == (has(oldSelf.allUsers) && oldSelf.allUsers)",
+        "allUsers is immutable",
     ),
     cel(
         "!has(self.classifiers) || has(self.defaultGroupRef)",
@@ -63,6 +77,23 @@ pub struct AccountRoutingSpec {
     /// that a member's own AccountRouting sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<EngineName>,
+    /// Set this to true, instead of user or role, to cover every user but root, admin and Sluice's
+    /// own account. A user's or role's routing wins for each field that it sets. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all_users: Option<bool>,
+    /// The users that allUsers leaves alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), extend("x-kubernetes-list-type" = "set"))]
+    pub except_users: Vec<UserName>,
+    /// If several routings set the same field for a user, the one with the highest priority wins.
+    /// Of equal priorities, a user's routing wins over a role's, and that over allUsers. Defaults
+    /// to 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = i32::MIN, max = i32::MAX))]
+    pub priority: Option<i32>,
+    /// At this RFC 3339 time, the routing gives back what it found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Expiry>,
     /// The WorkloadGroup that queries run in unless they name another. On Doris its use is granted
     /// too.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommonSpec, EngineName, Status, fields::cel};
+use super::{CommonSpec, EngineName, Expiry, Status, fields::cel};
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -46,6 +46,9 @@ pub struct SqlBlockRuleSpec {
     /// Statements to try the rule on. A rule that gets one of them wrong is not applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub samples: Option<Samples>,
+    /// From this RFC 3339 time on, the rule acts as if it were disabled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Expiry>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

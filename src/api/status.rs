@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub const READY: &str = "Ready";
 /// On an overload policy: whether big queries are being refused.
 pub const ENGAGED: &str = "Engaged";
+/// On a schedule: whether it is changing other resources at present.
+pub const ACTIVE: &str = "Active";
 
 /// Why a resource is or is not ready. `docs/reasons.md` gives the remedies.
 #[derive(
@@ -25,6 +27,7 @@ pub const ENGAGED: &str = "Engaged";
 )]
 pub enum Reason {
     Applied,
+    Expired,
     ClusterNotFound,
     ClusterUnreachable,
     SecretNotFound,
@@ -93,6 +96,21 @@ pub struct Status {
     /// The state of each overload gate that has ever engaged.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gates: Vec<GateStatus>,
+    /// The fields in which the engine follows a schedule or the expiry, instead of the spec.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Override>,
+    /// When the schedule next becomes active or inactive, if that is within 400 days.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_transition: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Override {
+    pub field: String,
+    pub value: String,
+    /// The WorkloadSchedule that sets the field. Without one, the resource has expired.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -175,7 +193,7 @@ impl Status {
             observed_generation: generation,
             ..Status::default()
         };
-        if reason == Reason::Applied {
+        if matches!(reason, Reason::Applied | Reason::Expired) {
             next.push(self, READY, "True", reason.as_str(), message, now);
             return next;
         }

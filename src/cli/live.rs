@@ -30,7 +30,16 @@ pub async fn resources(
 ) -> anyhow::Result<BTreeMap<Id, RawResource>> {
     let lists = Kind::ALL.map(|kind| async move {
         let list = api(client, namespace, kind).list(&Default::default()).await;
-        list.with_context(|| format!("cannot list {}", kind.resource().plural))
+        match list {
+            Ok(list) => Ok(list.items),
+            // The operator of an earlier release has not brought this kind.
+            Err(kube::Error::Api(status))
+                if status.code == 404 && kind == Kind::WorkloadSchedule =>
+            {
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error).context(format!("cannot list {}", kind.resource().plural)),
+        }
     });
     let resources = try_join_all(lists).await?.into_iter().flatten();
     let resources =

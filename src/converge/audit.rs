@@ -61,13 +61,16 @@ impl Audit {
     /// `is_published` tells whether a resource's status already says what an outcome does.
     pub(super) fn examine(
         &mut self,
-        resolution: &Resolution,
+        resolution: &mut Resolution,
         scope: &Scope,
-        context: &PlanContext,
+        context: &mut PlanContext,
         is_published: impl Fn(usize, &Outcome) -> bool,
     ) -> Findings {
         let reading = self.reading.as_ref();
         let snapshot = reading.map(|state| state.snapshot(scope.users.as_ref()));
+        if let Ok(snapshot) = &snapshot {
+            context.schedule_check.apply(resolution, snapshot);
+        }
         let plan = plan(
             resolution,
             scope,

@@ -31,6 +31,8 @@ pub struct Backlog {
     policies: bool,
     /// Some object needs a pass that reads everything, as a deletion does.
     full_read: bool,
+    /// The users of whom a routing with an expiry has just changed or expired.
+    urgent_users: BTreeSet<User>,
     /// The users whose own routings have just changed.
     new_users: BTreeSet<User>,
     /// The users whose pass was interrupted, or for whom an audit has found work.
@@ -72,6 +74,7 @@ impl Backlog {
         }
         self.objects |= news.objects || news.gate_or_pause;
         self.policies |= news.policies;
+        self.urgent_users.extend(news.urgent_users);
         self.new_users.extend(news.users);
     }
 
@@ -93,6 +96,7 @@ impl Backlog {
     pub fn is_empty(&self) -> bool {
         self.objects_are_settled()
             && !self.full_read
+            && self.urgent_users.is_empty()
             && self.new_users.is_empty()
             && !self.has_older_work()
     }
@@ -114,7 +118,9 @@ impl Backlog {
     /// How urgent the work is that is still waiting. The running pass uses this to decide whether
     /// to stop at the end of its [`Turn`](super::Turn).
     pub fn urgency(&self) -> Urgency {
-        if self.new_users.is_empty() {
+        if !self.urgent_users.is_empty() {
+            Urgency::UrgentUsers
+        } else if self.new_users.is_empty() {
             Urgency::Bulk
         } else {
             Urgency::Users
@@ -148,6 +154,10 @@ impl Backlog {
         if limit == 0 {
             return None;
         }
+        if !self.urgent_users.is_empty() {
+            let users = take_first(&mut self.urgent_users, limit);
+            return Some(Work::new(Task::UrgentUsers, users));
+        }
         // Routings that have just changed go first, so that a single edit never waits behind a
         // thousand earlier ones.
         let older_work_is_due = self.run_of_news >= LONGEST_RUN_OF_NEWS && self.has_older_work();
@@ -168,7 +178,7 @@ impl Backlog {
             // This is the turn that older work was due.
             self.run_of_news = 0;
         }
-        if let Some(users) = self.progress.next_users_of_a_gate(limit) {
+        if let Some(users) = self.progress.next_urgent_users(limit) {
             return Some(Work::new(Task::Members, users));
         }
         if !self.waiting_users.is_empty() {
@@ -197,6 +207,7 @@ impl Backlog {
             Task::Restart => self.restart.get_or_insert_default().extend(users),
             Task::Policies => self.policies = true,
             Task::FullRead => self.full_read = true,
+            Task::UrgentUsers => self.urgent_users.extend(users),
             Task::NewUsers | Task::WaitingUsers => self.waiting_users.extend(users),
             // There is nothing to put back: members stay in `progress` until their pass ends, and
             // an audit is never interrupted.
@@ -241,7 +252,12 @@ impl Backlog {
                 self.progress.forget(&resource.id);
             }
             let may_begin = begins_anew || scope.has_no_users();
-            self.progress.add(resource, scope, &mut outcome, may_begin);
+            self.progress.add(
+                &resolution.resources[position],
+                scope,
+                &mut outcome,
+                may_begin,
+            );
 
             // A read of less than everything may use cached settings of the engine, which can be
             // stale. So a problem with a group, rule or policy is not published until the resync
@@ -262,9 +278,9 @@ impl Backlog {
     /// does.
     pub fn audit(
         &mut self,
-        resolution: &Resolution,
+        resolution: &mut Resolution,
         scope: &Scope,
-        context: &PlanContext,
+        context: &mut PlanContext,
         is_published: impl Fn(usize, &Outcome) -> bool,
     ) -> Vec<(usize, Outcome)> {
         let Some(audit) = &mut self.audit else {
@@ -299,7 +315,12 @@ impl Backlog {
                 continue;
             }
             let was_partial = outcome.coverage != Coverage::Whole;
-            self.progress.add(resource, scope, &mut outcome, is_first);
+            self.progress.add(
+                &resolution.resources[position],
+                scope,
+                &mut outcome,
+                is_first,
+            );
             if was_partial && outcome.coverage == Coverage::Whole {
                 verdicts.push((position, outcome));
             }

@@ -13,7 +13,9 @@ pub enum Urgency {
     Objects,
     /// Policies come after those, because reading them can take seconds on a busy backend.
     Policies,
-    /// A user's own routing.
+    /// A user's own routing that has an expiry, such as a throttle.
+    UrgentUsers,
+    /// Any other routing of one user.
     Users,
     /// The deletion of a user's own routing. It does not interrupt a pass for other such routings,
     /// because each pass has to confirm its deletions with the API server again.
@@ -35,7 +37,9 @@ pub struct News {
     pub objects: bool,
     /// A policy without a gate has changed.
     pub policies: bool,
-    /// The users whose own routings have changed.
+    /// The users of whom a routing with an expiry has changed or expired.
+    pub urgent_users: BTreeSet<User>,
+    /// The users whose other routings have changed.
     pub users: BTreeSet<User>,
     /// Some of those routings are not being deleted.
     pub has_live_routings: bool,
@@ -52,13 +56,18 @@ impl News {
             self.gate_or_pause = true;
         }
         match &resource.identity {
+            Identity::User(user) if resource.expires_at.is_some() => {
+                self.urgent_users.insert(user.clone());
+                return;
+            }
             Identity::User(user) => {
                 self.users.insert(user.clone());
                 self.has_live_routings |= !resource.is_terminating();
                 return;
             }
             Identity::Cluster => self.cluster = true,
-            Identity::Role(_) => self.resync_is_waiting = true,
+            Identity::Role(_) | Identity::AllUsers => self.resync_is_waiting = true,
+            Identity::Schedule => (self.objects, self.policies) = (true, true),
             Identity::Policy(_) if !resource.has_gate() => self.policies = true,
             _ => self.objects = true,
         }
@@ -74,6 +83,8 @@ impl News {
             Urgency::Policies
         } else if self.has_live_routings {
             Urgency::Users
+        } else if !self.urgent_users.is_empty() {
+            Urgency::UrgentUsers
         } else if !self.users.is_empty() {
             Urgency::Deletions
         } else if self.resync_is_waiting {

@@ -57,11 +57,15 @@ impl Pass<'_, '_> {
         mut self,
         engine: Result<&dyn EngineAccess, &Problem>,
     ) -> Result<Plan, Stop> {
-        self.begin();
         let mut snapshot = match engine {
             Ok(engine) => Ok(self.wait_for(engine.read(self.scope)).await?),
             Err(offline) => Err(offline.clone()),
         };
+        if let Ok(snapshot) = &snapshot {
+            let check = &mut self.context.schedule_check;
+            check.apply(self.resolution, snapshot);
+        }
+        self.begin();
         self.turn.start();
         loop {
             let plan = plan(self.resolution, self.scope, snapshot.as_ref(), self.context);
@@ -98,8 +102,8 @@ impl Pass<'_, '_> {
             if !resolved.revision.engaged.is_empty() {
                 self.context.engaged_gates.insert(resolved.id().clone());
             }
-            if resolved.is_gate_moving() {
-                self.context.moving_gates.insert(resolved.id().clone());
+            if resolved.is_moving() {
+                self.context.moving.insert(resolved.id().clone());
             }
         }
     }
@@ -113,8 +117,8 @@ impl Pass<'_, '_> {
             if outcome.engaged == Some(false) {
                 self.context.engaged_gates.remove(resolved.id());
             }
-            if !resolved.is_gate_moving() {
-                self.context.moving_gates.remove(resolved.id());
+            if !resolved.is_moving() {
+                self.context.moving.remove(resolved.id());
             }
         }
     }

@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    model::{Depth, Id, Problem, Resource, Scope, User},
+    model::{Depth, Id, Problem, Scope, User},
     plan::{Coverage, Outcome},
+    resolve::{Resolved, Revision},
 };
 
 /// How many pending statements are kept for a status. A role with thousands of members would
@@ -18,17 +19,13 @@ pub(super) struct Progress(BTreeMap<Id, Partial>);
 
 #[derive(Clone, Debug)]
 struct Partial {
-    /// The generation, and whether the resource is terminating.
-    version: (i64, bool),
-    is_gate: bool,
+    revision: Revision,
+    /// It is a gate, or has an expiry.
+    is_urgent: bool,
     remaining: BTreeSet<User>,
     problem: Option<Problem>,
     pending: Vec<String>,
     more_pending: usize,
-}
-
-fn version(resource: &Resource) -> (i64, bool) {
-    (resource.generation, resource.is_terminating())
 }
 
 impl Progress {
@@ -61,8 +58,8 @@ impl Progress {
         self.0.values().flat_map(|partial| &partial.remaining)
     }
 
-    pub fn next_users_of_a_gate(&self, limit: usize) -> Option<BTreeSet<User>> {
-        next_users(self.0.values().filter(|partial| partial.is_gate), limit)
+    pub fn next_urgent_users(&self, limit: usize) -> Option<BTreeSet<User>> {
+        next_users(self.0.values().filter(|partial| partial.is_urgent), limit)
     }
 
     pub fn next_users(&self, limit: usize) -> Option<BTreeSet<User>> {
@@ -74,12 +71,12 @@ impl Progress {
     /// if `may_begin` is set.
     pub fn add(
         &mut self,
-        resource: &Resource,
+        resolved: &Resolved,
         scope: &Scope,
         outcome: &mut Outcome,
         may_begin: bool,
     ) {
-        let id = &resource.id;
+        let id = resolved.id();
         if scope.depth < Depth::Everything {
             return;
         }
@@ -90,7 +87,7 @@ impl Progress {
         if self
             .0
             .get(id)
-            .is_some_and(|it| it.version != version(resource))
+            .is_some_and(|it| it.revision != resolved.revision.without_gates())
         {
             self.0.remove(id);
         }
@@ -101,7 +98,7 @@ impl Progress {
                 partial.absorb(outcome);
             }
         } else if may_begin {
-            let mut partial = Partial::new(resource, awaited);
+            let mut partial = Partial::new(resolved, awaited);
             partial.absorb(outcome);
             self.0.insert(id.clone(), partial);
         }
@@ -124,10 +121,11 @@ fn next_users<'a>(
 }
 
 impl Partial {
-    fn new(resource: &Resource, awaited: &[User]) -> Self {
+    fn new(resolved: &Resolved, awaited: &[User]) -> Self {
+        let resource = resolved.resource;
         Self {
-            version: version(resource),
-            is_gate: resource.has_gate(),
+            revision: resolved.revision.without_gates(),
+            is_urgent: resource.has_gate() || resource.expires_at.is_some(),
             remaining: awaited.iter().cloned().collect(),
             problem: None,
             pending: Vec::new(),

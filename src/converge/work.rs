@@ -22,6 +22,8 @@ pub enum Task {
     /// An object is being deleted or has drifted. Deciding what to do needs a read of every
     /// account.
     FullRead,
+    /// These users have a routing with an expiry, which has just changed or expired.
+    UrgentUsers,
     /// These users' own routings have just changed.
     NewUsers,
     /// A slice of a resync. It is for `Backlog::audit`, and needs no pass.
@@ -38,6 +40,7 @@ impl Work {
             Task::Objects => (Depth::Protection, Urgency::Objects),
             Task::Policies => (Depth::Policies, Urgency::Policies),
             Task::Restart | Task::FullRead => (Depth::Everything, Urgency::Policies),
+            Task::UrgentUsers => (Depth::Protection, Urgency::UrgentUsers),
             Task::NewUsers => (Depth::Protection, Urgency::Users),
             Task::WaitingUsers => (Depth::Protection, Urgency::Bulk),
             Task::Audit | Task::Members => (Depth::Everything, Urgency::Bulk),

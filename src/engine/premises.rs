@@ -30,7 +30,7 @@ impl Premises {
                 .compute_groups
                 .extend(group.compute_groups.iter().cloned()),
             Desired::Routing(routing) => self.suppose_routing(routing),
-            Desired::Rule(_) | Desired::Policy(_) => {}
+            Desired::Rule(_) | Desired::Policy(_) | Desired::Schedule(_) => {}
         }
     }
 

@@ -106,6 +106,10 @@ impl ManagedItem {
         matches!(self, Self::Policy(_))
     }
 
+    pub fn is_classifier(&self) -> bool {
+        matches!(self, Self::Classifier { .. })
+    }
+
     /// Whether it is a setting of the whole cluster.
     pub fn is_setting(&self) -> bool {
         matches!(self, Self::Setting(_))

@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Criteria, Fields, Grantee, Id, Name, Overload, Rule, Unit, User, Value, Word};
+use super::{
+    AllUsers, Criteria, Fields, Grantee, Id, Name, Overload, Rule, Schedule, Unit, User, Value,
+    Word,
+};
 use crate::api::{Metric, Operator};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +16,7 @@ pub enum Desired {
     Rule(Rule),
     Routing(Routing),
     Policy(Policy),
+    Schedule(Schedule),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,8 +29,11 @@ pub struct Group {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Routing {
-    /// `None` routes everyone's queries, by `classifiers` alone.
+    /// Without this or `all_users`, it routes everyone's queries by `classifiers` alone.
     pub account: Option<Grantee>,
+    pub all_users: Option<AllUsers>,
+    /// It is a role's routing, and the cluster also has one for all users, which it must beat.
+    pub is_above_all_users: bool,
     /// Each classifier has the account among its conditions. They also appear in `fields`, so that
     /// an engine without classifiers refuses them like any other unsupported field.
     pub classifiers: Vec<Criteria>,
@@ -73,12 +80,22 @@ impl Routing {
     pub fn adopting(account: Option<Grantee>) -> Self {
         Self {
             account,
+            all_users: None,
+            is_above_all_users: false,
             classifiers: Vec::new(),
             default_group: None,
             groups: Vec::new(),
             rules: Vec::new(),
             fields: Fields::new(),
             adopt: true,
+        }
+    }
+
+    /// The user, if this is a user's own routing.
+    pub fn user(&self) -> Option<&User> {
+        match &self.account {
+            Some(Grantee::Login(login)) => Some(&login.user),
+            _ => None,
         }
     }
 }
@@ -127,17 +144,20 @@ impl Desired {
                     references.extend(&overload.watch);
                 }
             }
+            Self::Schedule(schedule) => {
+                references.extend(schedule.targets.iter().map(|target| &target.id));
+            }
         }
         references
     }
 
-    /// The name of the object in the engine. Cluster settings and routings have none.
+    /// The name of the object in the engine. The other kinds have none.
     pub fn name(&self) -> Option<&Name> {
         match self {
             Self::Group(Group { name, .. })
             | Self::Rule(Rule { name, .. })
             | Self::Policy(Policy { name, .. }) => Some(name),
-            Self::Cluster(_) | Self::Routing(_) => None,
+            Self::Cluster(_) | Self::Routing(_) | Self::Schedule(_) => None,
         }
     }
 
@@ -152,10 +172,7 @@ impl Desired {
     /// The user that this routes, if it is the routing of a user.
     pub fn user(&self) -> Option<&User> {
         match self {
-            Self::Routing(Routing {
-                account: Some(Grantee::Login(login)),
-                ..
-            }) => Some(&login.user),
+            Self::Routing(routing) => routing.user(),
             _ => None,
         }
     }
@@ -173,7 +190,9 @@ impl Desired {
             }
             (Self::Rule(a), Self::Rule(b)) => a.name == b.name,
             (Self::Routing(a), Self::Routing(b)) => {
-                a.account == b.account && a.classifiers == b.classifiers
+                a.account == b.account
+                    && a.all_users.is_some() == b.all_users.is_some()
+                    && a.classifiers == b.classifiers
             }
             (Self::Policy(a), Self::Policy(b)) => a.name == b.name,
             _ => false,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use super::{
     Analyzer, Charge, DEFAULT_GROUP, Desired, Fields, Group, Id, ManagedItem, OwnMatches, Problem,
-    Rule, Settings, Snapshot, Statement, User,
+    Routing, Rule, Settings, Snapshot, Statement, User,
 };
 
 pub trait Dialect: fmt::Debug + Send + Sync {
@@ -109,6 +109,12 @@ pub trait Dialect: fmt::Debug + Send + Sync {
     /// [`ManagedItem::Limit`].
     fn merged(&self, _earlier: &Change, _later: &Change) -> Option<Change> {
         None
+    }
+
+    /// Whether the engine may send some query to the group of `theirs`, although `ours` matches it
+    /// too and has a higher priority.
+    fn may_take_queries(&self, _theirs: &Routing, _ours: &Routing) -> bool {
+        false
     }
 
     /// Whether editing an object can change what the routings that refer to it want.

@@ -14,8 +14,12 @@ pub enum Identity {
     User(User),
     /// The routing of a role, and so of its members.
     Role(Name),
+    /// A routing with `allUsers`.
+    AllUsers,
     /// A routing that names no account, and goes by its classifiers alone.
     Everyone,
+    /// A schedule, which holds nothing itself.
+    Schedule,
     /// The name is not one that an engine takes, so the resource can never have held anything.
     Invalid,
 }
@@ -32,7 +36,9 @@ impl Identity {
             (Kind::WorkloadPolicy, ..) => name.parse().map(Self::Policy),
             (Kind::AccountRouting, Some(user), _) => user.parse().map(Self::User),
             (Kind::AccountRouting, None, Some(role)) => role.parse().map(Self::Role),
+            (Kind::AccountRouting, ..) if raw.spec["allUsers"] == true => Ok(Self::AllUsers),
             (Kind::AccountRouting, None, None) => Ok(Self::Everyone),
+            (Kind::WorkloadSchedule, ..) => Ok(Self::Schedule),
         };
         identity.unwrap_or(Self::Invalid)
     }
@@ -45,8 +51,9 @@ impl Identity {
         }
     }
 
-    pub fn is_role(&self) -> bool {
-        matches!(self, Self::Role(_))
+    /// Whether it is the routing of a role or of all users.
+    pub fn has_members(&self) -> bool {
+        matches!(self, Self::Role(_) | Self::AllUsers)
     }
 
     /// Refuses claims that no spec with this identity could have made, so that a forged claim
@@ -91,6 +98,7 @@ impl Identity {
                 },
             ) => own == role,
             (Self::Role(_), _) => item.user().is_some(),
+            (Self::AllUsers, _) => item.concerns_a_user(),
             (Self::User(own), _) => item.user() == Some(own),
             _ => false,
         }

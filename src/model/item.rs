@@ -84,6 +84,20 @@ impl ManagedItem {
         }
     }
 
+    /// The user whose queries a classifier is limited to. The classifier belongs to its group, but
+    /// it is planned together with that user's items.
+    pub fn classified_user(&self) -> Option<User> {
+        match self {
+            Self::Classifier { criteria, .. } => criteria.user.as_ref()?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// Whether it is planned only in the slice of one user.
+    pub fn concerns_a_user(&self) -> bool {
+        self.user().is_some() || self.classified_user().is_some()
+    }
+
     /// The same item for another user. An item that belongs to no user is returned unchanged.
     pub fn for_user(&self, other: &User) -> Self {
         let mut item = self.clone();

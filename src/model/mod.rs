@@ -8,14 +8,17 @@
 //! - An *object* is an item with a name of its own: a group, a rule or a policy. In `api` and
 //!   `operator`, however, it usually means a Kubernetes object.
 //! - A *claim* is a resource's record of the items that it owns, and a [`Holding`] is one entry in it.
-//! - A *routing* is an AccountRouting. A user's *own* routing names that user instead of a role.
+//! - A *routing* is an AccountRouting. A user's *own* routing names that user. The users of a
+//!   routing for a role or for all users are its *members*.
 //! - A *gate* is the switch of an overload policy. While it is *engaged*, the engine refuses big
 //!   queries. To *release* it is to serve them again.
 //! - A resource is *live* until its deletion begins, and *terminating* from then on.
 
 mod account;
+mod all_users;
 mod analyzer;
 mod behavior;
+mod calendar;
 mod charge;
 mod claim;
 mod criteria;
@@ -36,6 +39,7 @@ mod resource;
 mod rule;
 mod rule_samples;
 mod sample;
+mod schedule;
 mod scope;
 mod settings;
 mod snapshot;
@@ -45,9 +49,11 @@ mod statement;
 mod value;
 
 pub use account::{Account, Accounts, Privileges, Role};
+pub use all_users::{AllUsers, is_reserved_user};
 pub use analyzer::{
     Advice, Analyzer, Candidate, Capacity, Explanation, Export, Fate, QueryFacts, Question,
 };
+pub use calendar::{Calendar, HORIZON, Phase, later, time_zone};
 pub use charge::{Among, BudgetId, Charge};
 pub use claim::{Claim, Claims, Found, Holding, Holdings, Parts};
 pub use criteria::{CostRange, Criteria, Subnet};
@@ -65,6 +71,7 @@ pub use rule::{Completeness, OwnMatches, Rule};
 pub use sample::{
     Consumption, Detail, GroupSample, Load, Rejections, RunningQuery, Sample, TaskLoad, Unserved,
 };
+pub use schedule::{ENABLED, Schedule, ScheduleTarget};
 pub use scope::{Depth, Scope};
 pub use settings::{Field, Fields, Settings};
 pub use snapshot::{Dependent, Snapshot, Usage};

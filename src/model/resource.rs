@@ -5,7 +5,9 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use k8s_openapi::jiff::{Timestamp, fmt::temporal::Pieces};
 
 use super::{Claims, Desired, Identity, Node, Problem};
-use crate::api::{self, DeletionPolicy, Kind, RawResource, Reason};
+use crate::api::{self, DeletionPolicy, Kind, Override, RawResource, Reason};
+
+const TIME_REMEDY: &str = "write an RFC 3339 time such as 2030-01-31T18:00:00Z, or remove it";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id {
@@ -63,6 +65,9 @@ pub struct Resource {
     /// Argo CD tracks it, and so may prune it just before applying its successor.
     pub tracked: bool,
     pub paused_until: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    /// Of a routing or a schedule. Like the expiry, it counts even while the spec is invalid.
+    pub priority: i32,
     /// It is an EngineCluster in Observe mode.
     pub observes: bool,
     pub adopt: bool,
@@ -76,6 +81,10 @@ pub struct Resource {
     pub applied_generation: Option<i64>,
     /// The overload gates that were engaged when the status was written.
     pub engaged: BTreeSet<Node>,
+    /// What the engine was last seen to have in place of fields of the spec.
+    pub overrides: Vec<Override>,
+    /// It is a schedule that was active when the status was written.
+    pub was_active: bool,
 }
 
 impl Resource {
@@ -84,8 +93,10 @@ impl Resource {
         let identity = Identity::of(raw);
         let pause = paused_until(raw);
         let claims = read_claims(raw, &id, &identity);
-        let desired = match (&claims, &pause) {
-            (Err(fault), _) | (_, Err(fault)) => Err(Reason::InvalidSpec.because(fault)),
+        let expiry = expires_at(raw);
+        let desired = match (&claims, &pause, &expiry) {
+            (Err(fault), ..) | (_, Err(fault), _) => Err(Reason::InvalidSpec.because(fault)),
+            (.., Err(problem)) => Err(problem.clone()),
             _ => read_spec(raw, &id),
         };
         let (claims, is_annotated) = claims.unwrap_or_default();
@@ -104,6 +115,8 @@ impl Resource {
             tracked: raw.is_tracked_by_argo_cd(),
             // Whoever mistyped a pause still meant that nothing be written.
             paused_until: pause.unwrap_or(Some(Timestamp::MAX)),
+            expires_at: expiry.unwrap_or_default(),
+            priority: priority(raw),
             observes: id.kind == Kind::EngineCluster && raw.spec["mode"] == "Observe",
             adopt: common.as_ref().is_some_and(|it| it.adopt == Some(true)),
             deletion_policy: common.and_then(|it| it.deletion_policy),
@@ -112,6 +125,10 @@ impl Resource {
             claims_unrecorded: !is_recorded && deleted.is_none(),
             applied_generation: status.last_applied(),
             engaged: nodes.collect(),
+            overrides: status.overrides.clone(),
+            was_active: status
+                .condition(api::ACTIVE)
+                .is_some_and(|active| active.status == "True"),
             identity,
             id,
         }
@@ -127,6 +144,8 @@ impl Resource {
             deleted: None,
             tracked: false,
             paused_until: None,
+            expires_at: None,
+            priority: 0,
             observes: false,
             adopt: false,
             deletion_policy: None,
@@ -135,11 +154,17 @@ impl Resource {
             claims_unrecorded: false,
             applied_generation: None,
             engaged: BTreeSet::new(),
+            overrides: Vec::new(),
+            was_active: false,
         }
     }
 
     pub fn is_cluster(&self) -> bool {
         self.id.kind == Kind::EngineCluster
+    }
+
+    pub fn is_schedule(&self) -> bool {
+        self.id.kind == Kind::WorkloadSchedule
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -178,18 +203,45 @@ fn paused_until(raw: &RawResource) -> Result<Option<Timestamp>, String> {
     let Some(text) = raw.annotation(api::PAUSE_UNTIL) else {
         return Ok(None);
     };
+    match parse_time(text) {
+        Some(time) => Ok(Some(time)),
+        None => Err(format!(
+            "annotation {} is {text:?}: {TIME_REMEDY}",
+            api::PAUSE_UNTIL
+        )),
+    }
+}
+
+fn expires_at(raw: &RawResource) -> Result<Option<Timestamp>, Problem> {
+    let Some(text) = raw.spec["expiresAt"].as_str() else {
+        return Ok(None);
+    };
+    match parse_time(text) {
+        Some(time) => Ok(Some(time)),
+        None => Err(Problem::invalid(
+            "expiresAt",
+            format!("{text:?} is no time: {TIME_REMEDY}"),
+        )),
+    }
+}
+
+fn parse_time(text: &str) -> Option<Timestamp> {
     if let Ok(time) = text.parse() {
-        return Ok(Some(time));
+        return Some(time);
     }
     // People write the last second of the year 9999 for "no end", and a Timestamp ends a day
     // earlier.
-    if Pieces::parse(text).is_ok_and(|time| time.offset().is_some() && time.date().year() == 9999) {
-        return Ok(Some(Timestamp::MAX));
+    let time = Pieces::parse(text).ok()?;
+    (time.offset().is_some() && time.date().year() == 9999).then_some(Timestamp::MAX)
+}
+
+/// A policy's `priority` is another matter, since it is a setting in the engine.
+fn priority(raw: &RawResource) -> i32 {
+    if !matches!(raw.kind, Kind::AccountRouting | Kind::WorkloadSchedule) {
+        return 0;
     }
-    Err(format!(
-        "annotation {} is {text:?}: write an RFC 3339 time such as 2030-01-31T18:00:00Z, or remove it",
-        api::PAUSE_UNTIL
-    ))
+    let priority = raw.spec["priority"].as_i64().unwrap_or(0);
+    priority.try_into().unwrap_or(0)
 }
 
 /// The newer of the annotation and its copy in the status, and whether that is the annotation.

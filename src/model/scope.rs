@@ -17,7 +17,7 @@ pub enum Depth {
     Everything,
 }
 
-/// The items that a pass may act on. An item that belongs to a user is covered if that user is in
+/// The items that a pass may act on. An item that concerns one user is covered if that user is in
 /// `users`. Any other item is covered if `depth` is enough to read it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scope {
@@ -54,6 +54,9 @@ impl Scope {
     }
 
     pub fn covers(&self, item: &ManagedItem) -> bool {
+        if let Some(user) = item.classified_user() {
+            return self.has_user(&user);
+        }
         match item.user() {
             Some(user) => self.has_user(user),
             None => item.depth() <= self.depth,

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::{
-    Clause, Criteria, Desired, Fields, Grantee, Group, Id, Login, Name, Overload, Policy, Problem,
-    Routing, Rule, Value,
+    AllUsers, Clause, Criteria, Desired, Fields, Grantee, Group, Id, Login, Name, Overload, Policy,
+    Problem, Routing, Rule, Schedule, Value,
 };
 use crate::api::{self, Action, Kind, Reason, Reference, Spec};
 
@@ -20,6 +20,7 @@ impl Desired {
             Spec::Rule(spec) => Self::Rule(rule(id, spec)?),
             Spec::Routing(spec) => Self::Routing(routing(id, spec)?),
             Spec::Policy(spec) => Self::Policy(policy(id, spec)?),
+            Spec::Schedule(spec) => Self::Schedule(Schedule::new(id, spec)?),
         })
     }
 }
@@ -47,6 +48,8 @@ fn routing(id: &Id, spec: &api::AccountRoutingSpec) -> Result<Routing, Problem> 
     let rule_id = |rule: &Reference| id.sibling(Kind::SqlBlockRule, &rule.name);
     Ok(Routing {
         account: account(spec)?,
+        all_users: all_users(spec)?,
+        is_above_all_users: false,
         classifiers: classifiers(spec)?,
         default_group: spec.default_group_ref.as_ref().map(group_id),
         groups: spec.group_refs.iter().map(group_id).collect(),
@@ -97,11 +100,24 @@ fn account(spec: &api::AccountRoutingSpec) -> Result<Option<Grantee>, Problem> {
             Ok(Some(Grantee::Login(Login { user, host })))
         }
         (None, Some(role)) => Ok(Some(Grantee::Role(parse("role", &role.0)?))),
-        (None, None) if spec.properties.classifiers.is_some() => Ok(None),
+        (None, None) if spec.properties.classifiers.is_some() || spec.all_users == Some(true) => {
+            Ok(None)
+        }
         _ => Err(Reason::InvalidSpec
             .because("set either spec.user or spec.role")
             .at("user")),
     }
+}
+
+fn all_users(spec: &api::AccountRoutingSpec) -> Result<Option<AllUsers>, Problem> {
+    if spec.all_users != Some(true) {
+        return Ok(None);
+    }
+    let mut all_users = AllUsers::default();
+    for user in &spec.except_users {
+        all_users.except.insert(parse("exceptUsers", &user.0)?);
+    }
+    Ok(Some(all_users))
 }
 
 /// Each classifier gets the routing's user or role as a further condition.
@@ -173,7 +189,7 @@ fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
 }
 
 /// The fields that are set.
-fn fields(properties: &impl Serialize) -> Fields {
+pub(super) fn fields(properties: &impl Serialize) -> Fields {
     let Json::Object(mut fields) = json!(properties) else {
         return Fields::new();
     };

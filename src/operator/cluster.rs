@@ -25,6 +25,7 @@ use super::{
     resync::Resync,
     status::StatusWriter,
     store::Signals,
+    timekeeper::Timekeeper,
 };
 use crate::{
     api::{EngineClusterSpec, Reason},
@@ -48,6 +49,7 @@ struct Cluster<'a> {
     id: &'a Id,
     signals: Signals,
     gates: &'a GateKeeper,
+    timekeeper: &'a Timekeeper,
     intervals: Intervals,
     availability: Availability,
     passes: Passes,
@@ -74,11 +76,13 @@ struct Monitors {
 pub async fn run(context: Arc<Context>, id: Id, signals: Signals) {
     let sampling = context.telemetry.sampling(&id);
     let gates = GateKeeper::new(context.store.clone(), id.clone(), sampling.subscribe());
+    let timekeeper = Timekeeper::new(context.store.clone(), id.clone());
     let cluster = Cluster {
         context: &context,
         id: &id,
         signals,
         gates: &gates,
+        timekeeper: &timekeeper,
         intervals: Intervals::of(None),
         availability: Availability::new(),
         passes: Passes::new(id.clone()),
@@ -94,14 +98,15 @@ pub async fn run(context: Arc<Context>, id: Id, signals: Signals) {
         users_to_retry: BTreeSet::new(),
         is_finishing_resync: false,
     };
-    let both = async {
+    let together = async {
         tokio::select! {
             () = cluster.run() => {}
             () = gates.run() => {}
+            () = timekeeper.run() => {}
         }
     };
     let span = tracing::info_span!("cluster", namespace = %id.namespace, name = %id.name);
-    both.instrument(span).await;
+    together.instrument(span).await;
 }
 
 impl Cluster<'_> {
@@ -283,6 +288,7 @@ impl Cluster<'_> {
             resources: &resources,
             engine: &self.availability.engine,
             writer: self.monitors.status_writer(self.context, self.gates),
+            timekeeper: self.timekeeper,
             turn: &Turn::new(work.urgency, waiting, self.signals.urgency.subscribe()),
         };
         let began = Instant::now();
@@ -322,9 +328,6 @@ impl Cluster<'_> {
         }
         if aftermath.look_again_soon {
             self.alarm.set_soon();
-        }
-        if let Some(time) = aftermath.next_change {
-            self.alarm.set_at(time);
         }
         true
     }

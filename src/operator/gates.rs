@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::cached::CachedResource;
 use crate::{
     api::{ENGAGED, Kind, Status},
-    model::{Desired, Gate, Id, Moment, Name, Node, Overload},
+    model::{Desired, ENABLED, Gate, Id, Moment, Name, Node, Overload},
     telemetry::Reading,
 };
 
@@ -55,8 +55,13 @@ impl ForcedRelease {
             .resource
             .paused_until
             .is_some_and(|until| until > now);
-        let is_enabled =
-            matches!(&policy.resource.desired, Ok(Desired::Policy(spec)) if spec.is_enabled());
+        let mut overrides = policy.resource.overrides.iter();
+        let is_enabled = match overrides.find(|it| it.field == ENABLED) {
+            Some(switch) => switch.value == "true",
+            None => {
+                matches!(&policy.resource.desired, Ok(Desired::Policy(spec)) if spec.is_enabled())
+            }
+        };
         let is_stalled = policy.status.condition("Stalled").is_some();
         if cluster_is_paused || is_paused {
             Some(Self::Paused)
@@ -72,7 +77,10 @@ impl ForcedRelease {
     fn reason_and_message(self) -> (&'static str, &'static str) {
         match self {
             Self::Paused => ("Paused", "released for as long as Sluice may not write"),
-            Self::Disabled => ("Disabled", "spec.enabled is false"),
+            Self::Disabled => (
+                "Disabled",
+                "spec.enabled, a schedule or the expiry disables the policy",
+            ),
             Self::NotReady => ("NotReady", "released until the policy is Ready"),
             Self::NoSamples => (
                 "NoSamples",

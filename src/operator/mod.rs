@@ -32,6 +32,7 @@ mod rule_tests;
 mod secrets;
 mod status;
 mod store;
+mod timekeeper;
 mod watch;
 
 use std::{net::SocketAddr, sync::Arc};

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::{
     cached::CachedResource, claim_store::KubernetesClaims, context::Context,
     fenced_engine::FencedEngine, repeats::Repeats, rule_tests::RuleTests, status::StatusWriter,
+    timekeeper::Timekeeper,
 };
 use crate::{
     converge::{
@@ -42,6 +43,7 @@ pub struct Inputs<'a> {
     pub resources: &'a [Arc<CachedResource>],
     pub engine: &'a Result<Arc<dyn Engine>, Problem>,
     pub writer: StatusWriter<'a>,
+    pub timekeeper: &'a Timekeeper,
     pub turn: &'a Turn,
 }
 
@@ -49,8 +51,6 @@ pub struct Inputs<'a> {
 #[derive(Default)]
 pub struct Aftermath {
     pub stop: Option<Stop>,
-    /// When a pause or another wait ends.
-    pub next_change: Option<Timestamp>,
     /// A group is draining, or the API server has failed.
     pub look_again_soon: bool,
     pub needs_resync: bool,
@@ -78,20 +78,20 @@ impl Passes {
         let resources = inputs.resources.iter().map(|cached| &cached.resource);
         let gates = inputs.writer.gates.gates().engaged();
         let mut resolution = resolve(resources, &gates, Timestamp::now());
+        if let Some(time) = resolution.next_change {
+            inputs.timekeeper.wake_at(time);
+        }
         let claims = KubernetesClaims::new(inputs.context, inputs.resources);
         let waits = self.draining_since.iter();
         let waits = waits.map(|(group, since)| (group.clone(), since.elapsed()));
         self.plan_context.draining_for = waits.collect();
 
-        let mut aftermath = Aftermath {
-            next_change: resolution.next_change,
-            ..Aftermath::default()
-        };
+        let mut aftermath = Aftermath::default();
         let is_audit = work.task == Task::Audit;
         let _timer = (!is_audit).then(|| METERS.pass_seconds.start_timer());
         let mut sent = Sent::default();
         let outcomes = if is_audit {
-            Ok(self.audit(work, &resolution, &inputs))
+            Ok(self.audit(work, &mut resolution, &inputs))
         } else {
             self.converge(work, &mut resolution, &claims, &inputs, &mut sent)
                 .await
@@ -156,7 +156,7 @@ impl Passes {
     fn audit(
         &mut self,
         work: &Work,
-        resolution: &Resolution,
+        resolution: &mut Resolution,
         inputs: &Inputs,
     ) -> Vec<(usize, Outcome)> {
         self.plan_context.attempts.begin_pass();
@@ -172,7 +172,7 @@ impl Passes {
                     && known.pending == outcome.pending
             })
         };
-        let context = &self.plan_context;
+        let context = &mut self.plan_context;
         self.backlog
             .audit(resolution, &work.scope, context, is_published)
     }

@@ -10,10 +10,10 @@ use super::{
     kubernetes::{Failure, Kubernetes},
 };
 use crate::{
-    api::{ENGAGED, READY, Reason, Status},
+    api::{ACTIVE, ENGAGED, READY, Reason, Status},
     backend::monitor::CpuCondition,
     model::Problem,
-    plan::{Coverage, Outcome},
+    plan::{Activity, Coverage, Outcome},
 };
 
 /// How many pending statements a status lists. A role with thousands of members would otherwise
@@ -116,10 +116,14 @@ impl StatusWriter<'_> {
 fn verdict(cached: &CachedResource, outcome: &Outcome, now: Timestamp) -> Status {
     let (reason, message) = match &outcome.problem {
         Some(problem) => (problem.reason, problem.message.clone()),
+        None if outcome.has_expired => (Reason::Expired, expiry_message(cached)),
         None => (Reason::Applied, outcome.notes.join(". ")),
     };
     let generation = cached.resource.generation;
     let mut status = cached.status.next(generation, reason, &message, now);
+    let overrides = outcome.overrides.as_ref();
+    status.overrides = overrides.unwrap_or(&cached.status.overrides).clone();
+    describe_activity(&cached.status, outcome.activity, &mut status, now);
     let shown = outcome.pending.iter().take(PENDING_SHOWN);
     status.pending = shown.cloned().collect();
     let more = outcome.pending.len() - status.pending.len() + outcome.more_pending;
@@ -127,4 +131,37 @@ fn verdict(cached: &CachedResource, outcome: &Outcome, now: Timestamp) -> Status
         status.pending.push(format!("-- and {more} more"));
     }
     status
+}
+
+fn expiry_message(cached: &CachedResource) -> String {
+    let expiry = cached.resource.expires_at.unwrap_or_default();
+    format!(
+        "it expired at {expiry}, and has no effect any more; delete it, or change spec.expiresAt"
+    )
+}
+
+/// Adds a schedule's condition `Active` and its next transition.
+fn describe_activity(
+    before: &Status,
+    activity: Option<Activity>,
+    status: &mut Status,
+    now: Timestamp,
+) {
+    let Some(activity) = activity else {
+        // Nothing changes in an engine that is out of reach, so the schedule stays as it was.
+        if let Some(old) = before.condition(ACTIVE) {
+            status.push(before, ACTIVE, &old.status, &old.reason, &old.message, now);
+        }
+        return;
+    };
+    let (is_active, reason, message) = match activity {
+        Activity::Follows(phase) if phase.is_active => ("True", "InWindow", "its settings apply"),
+        Activity::Follows(_) => ("False", "OutsideWindows", "none of its windows is open"),
+        Activity::Refused => ("False", "NotReady", "none of it applies until it is Ready"),
+        Activity::Expired => ("False", "Expired", "spec.expiresAt has passed"),
+    };
+    status.push(before, ACTIVE, is_active, reason, message, now);
+    if let Activity::Follows(phase) = activity {
+        status.next_transition = phase.until.map(|time| time.to_string());
+    }
 }

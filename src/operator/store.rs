@@ -116,6 +116,7 @@ fn is_news(new: &CachedResource, old: Option<&CachedResource>) -> bool {
         // no pass of its own, since there may be thousands. The first resync checks it.
         let seems_at_rest = new.status.observed_generation == resource.generation
             && !resource.is_terminating()
+            && resource.expires_at.is_none()
             && !resource.claims_unrecorded;
         return !seems_at_rest || resource.identity.user().is_none();
     };
@@ -300,7 +301,7 @@ impl Store {
         let Some(members) = clusters.get(cluster) else {
             return Vec::new();
         };
-        // Policies sort after every other kind.
+        // Policies sort after the routings, of which there may be thousands.
         let first_policy = cluster.sibling(Kind::WorkloadPolicy, "");
         let policies = members.resources.range(first_policy..).map(|(_, it)| it);
         let gated = policies.filter(|it| it.overload().is_some() && !it.is_terminating());

@@ -1,4 +1,4 @@
-//! Lists and watches the five kinds into the store.
+//! Lists and watches the kinds into the store.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,6 +1,7 @@
-//! Decides which resource gets which item. Between rivals the holder wins, and then the oldest.
+//! Decides which resource gets which item. A routing of a higher precedence wins. Between rivals
+//! the holder wins, and then the oldest.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use super::ownership::Ownership;
 use crate::{
@@ -22,8 +23,8 @@ pub(super) struct Goal {
 enum Standing {
     Owns,
     Follows(usize),
-    /// A role's routing leaves the item to a member's own.
-    Yields,
+    /// It leaves the item to this routing, which has a higher precedence.
+    Yields(usize),
     Loses(Problem),
 }
 
@@ -38,7 +39,8 @@ impl<'a> Ownership<'a> {
         }
         live.sort_by_key(|at| {
             let (plan, id) = (&self.plans[*at], self.id(*at));
-            (id.kind, plan.is_role(), plan.resource().created, id)
+            let precedence = Reverse(plan.resolved.precedence());
+            (id.kind, precedence, plan.resource().created, id)
         });
         let kinds: Vec<Kind> = self.plans.iter().map(|it| it.resolved.id().kind).collect();
         let mut goals = Vec::new();
@@ -56,6 +58,9 @@ impl<'a> Ownership<'a> {
                 self.arbitrate(*at, snapshot, &mut goals);
             }
         }
+        if let Ok(snapshot) = snapshot {
+            self.report_outscored(snapshot);
+        }
         goals
     }
 
@@ -66,10 +71,21 @@ impl<'a> Ownership<'a> {
         snapshot: Result<&Snapshot, &Problem>,
     ) -> Result<(), Problem> {
         let resolved = self.plans[at].resolved;
+        // An expiry undoes a routing even if a later edit has broken its spec.
+        if resolved.has_lapsed() && !resolved.claims.is_unread() {
+            snapshot.map_err(Problem::clone)?;
+            let plan = &mut self.plans[at];
+            plan.verdict.is_undecided |= plan.has_members() && self.scope.depth < Depth::Everything;
+            plan.wants = Some(Vec::new());
+            return Ok(());
+        }
         let desired = resolved.desired().map_err(Problem::clone)?;
         let snapshot = snapshot.map_err(Problem::clone)?;
+        if let Desired::Schedule(_) = desired {
+            return Ok(());
+        }
         // Only a read of everything shows who is in a role, or in a gate's group.
-        let covers_many_users = self.plans[at].is_role() || resolved.resource.has_gate();
+        let covers_many_users = self.plans[at].has_members() || resolved.resource.has_gate();
         if covers_many_users && self.scope.depth < Depth::Everything {
             self.plans[at].verdict.is_undecided = true;
         }
@@ -83,7 +99,7 @@ impl<'a> Ownership<'a> {
         let mut wants = snapshot.dialect.wants(desired, &referents, snapshot)?;
         if let Desired::Rule(rule) = desired {
             rule.check_samples(snapshot)?;
-            if resolved.resource.is_edited() && snapshot.dialect.edits_reach_accounts() {
+            if resolved.is_changed() && snapshot.dialect.edits_reach_accounts() {
                 let routings = self.resolution.referrers(resolved.id()).iter();
                 let users = routings.filter_map(|routing| routing.identity.user());
                 self.wait_for(at, users.cloned());
@@ -92,7 +108,8 @@ impl<'a> Ownership<'a> {
         self.wait_for(at, wants.users);
 
         // The snapshot always has Sluice's own account, whether or not that is in the scope.
-        let is_in_scope = |want: &Want| want.item.user().is_none_or(|it| self.scope.has_user(it));
+        let is_in_scope =
+            |want: &Want| !want.item.concerns_a_user() || self.scope.covers(&want.item);
         wants.items.retain(is_in_scope);
         wants.items.sort_by(|a, b| a.item.cmp(&b.item));
         wants.items.dedup_by(|a, b| a.item == b.item);
@@ -182,13 +199,13 @@ impl<'a> Ownership<'a> {
         for (want, standing) in &standings {
             if let (Standing::Loses(problem), None) = (standing, &verdict.refusal) {
                 verdict.refusal = Some(problem.clone());
-                verdict.refusal_concerns_user = want.item.user().is_some();
+                verdict.refusal_concerns_user = want.item.concerns_a_user();
             }
         }
         // A resource that has lost a conflict still maintains the items that it holds, but takes no
         // new ones. A role's routing does, since a conflict over one member must not stop the
         // others.
-        let may_take = verdict.refusal.is_none() || self.plans[at].is_role();
+        let may_take = verdict.refusal.is_none() || self.plans[at].has_members();
         for (want, standing) in standings {
             let item = &want.item;
             let follows = match standing {
@@ -196,11 +213,16 @@ impl<'a> Ownership<'a> {
                 Standing::Owns if may_take || self.plans[at].claim.holds(item) => {
                     self.owners.entry(item.clone()).or_insert(at);
                     self.plans[at].keeps.push(item.clone());
+                    self.note_classifier(at, item);
                     // A claim that cannot be written is reported when the goal is planned.
                     if self.inherit(at, item) == Ok(true) {
                         self.remember_displaced_limit(at, item, snapshot);
                     }
                     None
+                }
+                Standing::Yields(winner) => {
+                    self.note_yielding(at, item, winner);
+                    continue;
                 }
                 _ => continue,
             };
@@ -212,8 +234,26 @@ impl<'a> Ownership<'a> {
         }
     }
 
+    /// Says in the status which routing has taken an item. That is left unsaid of a routing's
+    /// members, for whom it is routine, and of whom a pass sees only some.
+    fn note_yielding(&mut self, at: usize, item: &ManagedItem, winner: usize) {
+        if self.plans[at].has_members() && item.concerns_a_user() {
+            return;
+        }
+        let note = format!("{item} gives way to {}", self.id(winner));
+        let verdict = &mut self.plans[at].verdict;
+        // The dialect has seen the winner's classifier, and taken it for a rival.
+        if item.is_classifier() {
+            verdict.caveat.take_if(|it| it.reason == Reason::Overridden);
+        }
+        verdict.notes.push(note);
+    }
+
     fn standing(&self, at: usize, want: &Want, snapshot: &Snapshot) -> Standing {
         let item = &want.item;
+        if let Some((winner, _)) = self.superseder(at, item) {
+            return Standing::Yields(winner);
+        }
         if let Some((rival, theirs)) = self.opponent(at, item) {
             return Standing::Loses(Reason::Conflict.because(format!(
                 "{theirs} belongs to {}, and takes the same queries; make them agree, or delete one",
@@ -246,8 +286,8 @@ impl<'a> Ownership<'a> {
         actual: Option<&Settings>,
     ) -> Standing {
         let (item, rival_id) = (&want.item, self.id(rival));
-        if self.plans[at].is_role() && !self.plans[rival].is_role() {
-            return Standing::Yields;
+        if self.outranks(rival, at) {
+            return Standing::Yields(rival);
         }
         if item.is_exclusive() {
             let message = format!("{item} belongs to {rival_id}; delete one");
@@ -277,9 +317,8 @@ impl<'a> Ownership<'a> {
         }
         self.other_holders(item, at).find(|holder| {
             let theirs = &self.plans[*holder];
-            let is_outranked = theirs.is_role() && !plan.is_role();
             let still_wants_it = theirs.wants.is_none() || theirs.want(item).is_some();
-            theirs.is_live() && !is_outranked && still_wants_it
+            theirs.is_live() && !self.outranks(at, *holder) && still_wants_it
         })
     }
 
@@ -303,7 +342,9 @@ impl<'a> Ownership<'a> {
         let opposes = |want: &Arc<Want>| want.item != *item && competes(&want.item);
         holders.into_iter().find(|(holder, _)| {
             let (plan, wants) = (&self.plans[*holder], self.plans[*holder].wants.as_ref());
-            plan.is_live() && wants.is_none_or(|wants| wants.iter().any(opposes))
+            plan.is_live()
+                && !self.outranks(at, *holder)
+                && wants.is_none_or(|wants| wants.iter().any(opposes))
         })
     }
 
@@ -329,7 +370,7 @@ impl<'a> Ownership<'a> {
         let mut heirs = BTreeMap::<&Identity, Vec<usize>>::new();
         for (at, plan) in self.plans.iter().enumerate() {
             // One that covers many users gets them a slice at a time, and so holds some already.
-            let may_have_begun = plan.is_role() || plan.resource().has_gate();
+            let may_have_begun = plan.has_members() || plan.resource().has_gate();
             if plan.is_live()
                 && plan.verdict.refusal.is_some()
                 && (plan.claim.is_empty() || may_have_begun)
@@ -347,8 +388,10 @@ impl<'a> Ownership<'a> {
             };
             let mut candidates = heirs.get(&predecessor.identity).into_iter().flatten();
             let is_successor = |at: &&usize| {
-                let new = self.plans[**at].resource().desired.as_ref();
-                new.is_ok_and(|new| new.same_identity(old))
+                let candidate = self.plans[**at].resource();
+                let new = candidate.desired.as_ref();
+                candidate.priority == predecessor.priority
+                    && new.is_ok_and(|new| new.same_identity(old))
             };
             let Some(&heir) = candidates.find(is_successor) else {
                 continue;

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::Attempts;
+use super::{Attempts, ScheduleCheck};
 use crate::model::{Id, ManagedItem, Problem};
 
 #[derive(Clone, Debug, Default)]
@@ -16,9 +16,11 @@ pub struct PlanContext {
     pub unwritable: BTreeMap<Id, Problem>,
     /// The policies whose gates a pass has set out to engage. Their statuses may not say so yet.
     pub engaged_gates: BTreeSet<Id>,
-    /// The policies whose gates have moved since their statuses were last true. Sluice itself may
-    /// have made the engine differ from such a status, so a difference is no drift.
-    pub moving_gates: BTreeSet<Id>,
+    /// The resources that a gate, a schedule or the expiry has changed since their statuses were
+    /// last true. Sluice itself may have made the engine differ from such a status, so a difference
+    /// is no drift.
+    pub moving: BTreeSet<Id>,
+    pub schedule_check: ScheduleCheck,
     /// How long each group has waited for its queries to end.
     pub draining_for: BTreeMap<ManagedItem, Duration>,
     pub drain_timeout: Duration,

@@ -1,5 +1,5 @@
-//! Gives back the items that a resource holds and no longer wants. Only a deletion timestamp or an
-//! edit leads here, and never the mere absence of a resource.
+//! Gives back the items that a resource holds and no longer wants. Only a deletion timestamp, an
+//! edit, an expiry or a routing of higher precedence leads here, and never the mere absence of a resource.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -30,17 +30,17 @@ impl Ownership<'_> {
             self.check_no_successor_is_due(at, item)?;
         }
         // An edit undoes what it removes, but it drops no adopted object without permission.
+        let holding = plan.claim.get(item);
+        let was_adopted = holding.is_some_and(|it| it.found == Found::Adopted);
         let keeps_adopted_object = plan.is_live()
             && item.object().is_some()
-            && plan
-                .claim
-                .get(item)
-                .is_some_and(|it| it.found == Found::Adopted)
             && plan.resource().deletion_policy != Some(DeletionPolicy::Delete);
+        // An expiry leaves the account as the routing found it.
+        let keeps_adopted = was_adopted && (keeps_adopted_object || plan.resolved.has_lapsed());
         let has_other_holder = self.other_holders(item, at).next().is_some();
         // A gate that is still engaged is never left behind, since nobody would release it later.
-        let stays = (retains || keeps_adopted_object || has_other_holder)
-            && plan.verdict.stuck_gate.is_none();
+        let stays =
+            (retains || keeps_adopted || has_other_holder) && plan.verdict.stuck_gate.is_none();
         let is_abandoned = !stays && !plan.is_live() && self.context.abandon;
         if is_abandoned {
             self.plans[at].verdict.abandoned.push(item.clone());
@@ -104,7 +104,7 @@ impl Ownership<'_> {
 
         let refusal = plan.verdict.refusal.as_ref();
         let role_is_gone = refusal.is_some_and(|it| it.reason == Reason::AccountNotFound);
-        let knows_members = plan.is_role() && (role_is_gone || plan.wants.is_some());
+        let knows_members = plan.has_members() && (role_is_gone || plan.wants.is_some());
         let wants = plan.wants.iter().flatten();
         let members: BTreeSet<&User> = wants.filter_map(|want| want.item.user()).collect();
         let mut lacks = unfinished.range((at, None)..(at + 1, None));

@@ -32,6 +32,7 @@ impl Planner<'_> {
         let item = &change.item;
         if self.ownership.plans[owner].is_live() {
             self.check_restorable(change)?;
+            self.ownership.check_superseded(owner, item, &self.world)?;
         }
         // Restoring a value removes nothing, but others may rest on a setting of the cluster.
         if change.to.is_none() || item.is_setting() {

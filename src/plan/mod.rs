@@ -24,6 +24,7 @@ mod arbitration;
 mod attempts;
 mod budget;
 mod ceilings;
+mod classifiers;
 mod context;
 mod gate;
 mod give_back;
@@ -33,12 +34,15 @@ mod ownership;
 mod planner;
 mod replace;
 mod resource_plan;
+mod schedule_check;
 mod steps;
+mod timing;
 
 pub use self::{
     attempts::Attempts,
     context::PlanContext,
-    outcome::{Coverage, Outcome, Plan},
+    outcome::{Activity, Coverage, Outcome, Plan},
+    schedule_check::ScheduleCheck,
     steps::{Batch, Purpose, Step},
 };
 use self::{ownership::Ownership, planner::Planner};

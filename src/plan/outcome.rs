@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Batch, Step};
-use crate::model::{Change, Claims, ManagedItem, Problem, Statement, User};
+use crate::{
+    api::Override,
+    model::{Change, Claims, ManagedItem, Phase, Problem, Statement, User},
+};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -53,6 +56,20 @@ pub struct Outcome {
     pub abandoned: Vec<String>,
     /// For an overload policy, whether the engine refuses big queries on its behalf.
     pub engaged: Option<bool>,
+    /// The fields that schedules or the expiry set, if the engine has them all.
+    pub overrides: Option<Vec<Override>>,
+    pub has_expired: bool,
+    /// Only for a schedule, and only if the engine has been read.
+    pub activity: Option<Activity>,
+}
+
+/// Whether a schedule is changing other resources.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activity {
+    /// It applies whenever it is active.
+    Follows(Phase),
+    Refused,
+    Expired,
 }
 
 /// How much of a resource a plan has judged.

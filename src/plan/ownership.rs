@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{DeletionPolicy, Kind, Reason},
-    model::{Holding, Id, ManagedItem, Problem, Scope, Snapshot, User},
+    model::{Holding, Id, Identity, ManagedItem, Problem, Scope, Snapshot, User},
     resolve::{self, Resolution, Resolved},
 };
 
@@ -26,6 +26,8 @@ pub(super) struct Ownership<'a> {
     pub holders: BTreeMap<ManagedItem, Vec<usize>>,
     /// The first live resource that is to have each item.
     pub owners: BTreeMap<ManagedItem, usize>,
+    /// For a user or role, the first routing whose classifier takes all of its queries.
+    pub catch_alls: BTreeMap<&'a Identity, (usize, ManagedItem)>,
     /// The users outside the scope who keep some item from being given back.
     pub blocking_users: Vec<User>,
 }
@@ -45,6 +47,7 @@ impl<'a> Ownership<'a> {
             referents: BTreeMap::new(),
             holders: BTreeMap::new(),
             owners: BTreeMap::new(),
+            catch_alls: BTreeMap::new(),
             blocking_users: Vec::new(),
         };
         for (position, resolved) in resolution.resources.iter().enumerate() {
@@ -63,13 +66,16 @@ impl<'a> Ownership<'a> {
         let mut verdict = Verdict::default();
         for item in claim.items() {
             self.holders.entry(item.clone()).or_default().push(at);
-            verdict.is_undecided |= !self.scope.covers(item);
+            verdict.is_undecided |= !self.scope.covers(item) && !item.is_classifier();
         }
         // Without an engine, a live resource has the same problem for each of its users.
         if snapshot.is_some() || resolved.resource.is_terminating() {
             let users = claim.recorded.into_iter().flat_map(|claim| claim.users());
             let outside = users.filter(|user| !self.scope.has_user(user));
             verdict.awaits = outside.cloned().collect();
+            let classified = claim.items().filter_map(ManagedItem::classified_user);
+            let outside = classified.filter(|user| !self.scope.has_user(user));
+            verdict.awaits.extend(outside);
         }
         // A deletion undoes the present engine, and does not wait for any other.
         verdict.leaves_other_engines = snapshot.is_some() && resolved.resource.is_terminating();
@@ -107,6 +113,11 @@ impl<'a> Ownership<'a> {
         let items = self.plans[at].claim.items();
         let covered = items.filter(|item| self.scope.covers(item));
         covered.cloned().collect()
+    }
+
+    /// Whether the first of two routings decides the fields that both set for a user.
+    pub fn outranks(&self, at: usize, other: usize) -> bool {
+        self.plans[at].resolved.precedence() > self.plans[other].resolved.precedence()
     }
 
     /// Whether nothing may be sent for a resource, because it or its cluster is paused.
@@ -197,9 +208,12 @@ impl<'a> Ownership<'a> {
         }
     }
 
-    /// Whether deleting the resource leaves the engine alone.
+    /// Whether deleting the resource leaves the engine alone. What has expired is never left.
     pub fn retains(&self, at: usize) -> bool {
         let plan = &self.plans[at];
+        if plan.resolved.has_lapsed() {
+            return false;
+        }
         match plan.resource().deletion_policy {
             Some(policy) => policy == DeletionPolicy::Retain,
             None => plan.claim.has_adopted(plan.resource()),

@@ -125,6 +125,7 @@ impl<'a> Planner<'a> {
                 }
             }
         }
+        self.ownership.judge_schedules();
         Plan {
             batches: arrange(self.steps, self.snapshot),
             outcomes: self.ownership.into_outcomes(),
@@ -195,7 +196,7 @@ impl<'a> Planner<'a> {
         let user = item.user().or(plan.resource().identity.user());
         Step {
             owner: plan.position,
-            user: user.cloned(),
+            user: user.cloned().or_else(|| item.classified_user()),
             statements: dialect.render(&change, &self.world),
             carried: Vec::new(),
             // Setting a value creates nothing. One that reads as absent has the engine's default,
@@ -220,7 +221,7 @@ impl<'a> Planner<'a> {
             && !ownership.context.attempts.is_unsent(item);
         let was_applied = |at: &usize| {
             let resolved = ownership.plans[*at].resolved;
-            resolved.was_applied() && !ownership.context.moving_gates.contains(resolved.id())
+            resolved.was_applied() && !ownership.context.moving.contains(resolved.id())
         };
         if !was_filled || !was_applied(&owner) || change.unseen_differs || item.is_signal() {
             return false;

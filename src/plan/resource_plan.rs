@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{Coverage, Outcome};
+use super::{Activity, Coverage, Outcome};
 use crate::{
+    api::Reason,
     model::{
         Claim, Claims, Found, Holding, Holdings, ManagedItem, Problem, Resource, Scope, User, Want,
         list,
@@ -77,6 +78,9 @@ pub(super) struct Verdict {
     pub pending: Vec<String>,
     pub abandoned: Vec<ManagedItem>,
     pub engaged: Option<bool>,
+    pub activity: Option<Activity>,
+    /// Why a schedule's latest transition has not reached the engine.
+    pub delay: Option<Problem>,
     /// The engine has refused one of the resource's steps.
     pub was_refused: bool,
     /// The users outside the scope on whom the verdict also depends.
@@ -95,9 +99,9 @@ impl<'a> ResourcePlan<'a> {
         !self.resource().is_terminating()
     }
 
-    /// A role's routing yields to a member's own.
-    pub fn is_role(&self) -> bool {
-        self.resource().identity.is_role()
+    /// Whether it is the routing of a role or of all users.
+    pub fn has_members(&self) -> bool {
+        self.resource().identity.has_members()
     }
 
     pub fn want(&self, item: &ManagedItem) -> Option<&Want> {
@@ -107,7 +111,17 @@ impl<'a> ResourcePlan<'a> {
     }
 
     /// `pause` says why the resource's pending statements are not sent.
-    pub fn into_outcome(self, scope: &Scope, pause: Option<Problem>) -> Outcome {
+    pub fn into_outcome(mut self, scope: &Scope, pause: Option<Problem>) -> Outcome {
+        let has_expired = self.resolved.has_expired() && self.is_live();
+        if has_expired {
+            // It does not matter any more whether the engine would let it have an effect.
+            self.verdict.caveat = None;
+        }
+        let verdict = &self.verdict;
+        let matches =
+            verdict.refusal.is_none() && verdict.obstacles.is_empty() && verdict.pending.is_empty();
+        let overrides = matches.then(|| self.resolved.revision.overrides.clone());
+
         let (grown, mut settled) = self.claim.to_record(self.resolved, scope);
         let mut abandoned = Vec::new();
         if !self.verdict.abandoned.is_empty() {
@@ -124,11 +138,22 @@ impl<'a> ResourcePlan<'a> {
             let present = current.iter().find(|claim| !is_elsewhere(claim));
             settled = Some(claims.cleared().with(present.cloned().unwrap_or_default()));
         }
+        let mut outcome = self.verdict.into_outcome(pause);
+        if has_expired {
+            let problems = outcome.problem.iter_mut().chain(&mut outcome.user_problem);
+            for pause in
+                problems.filter(|it| matches!(it.reason, Reason::Paused | Reason::Observing))
+            {
+                pause.message = format!("it has expired, but is still in force: {pause}");
+            }
+        }
         Outcome {
             grown,
             settled,
             abandoned,
-            ..self.verdict.into_outcome(pause)
+            overrides,
+            has_expired,
+            ..outcome
         }
     }
 }
@@ -280,14 +305,21 @@ impl Verdict {
         self.pending.retain(|text| listed.insert(text.clone()));
         let pause = pause.filter(|_| !self.pending.is_empty());
 
-        let user_obstacles = self.obstacles.iter().filter(|it| it.0.user().is_some());
+        let user_obstacles = self.obstacles.iter().filter(|it| it.0.concerns_a_user());
         let user_problem = if self.refusal_concerns_user {
             self.refusal.clone()
         } else {
             most_pressing(user_obstacles).or(pause.clone())
         };
         let obstacle = most_pressing(self.obstacles.iter());
-        let problems = [self.stuck_gate, self.refusal, obstacle, pause, self.caveat];
+        let problems = [
+            self.stuck_gate,
+            self.refusal,
+            obstacle,
+            pause,
+            self.delay,
+            self.caveat,
+        ];
 
         let spare_copies = self.spare_copies.iter();
         let spare_copies = spare_copies.map(|why| format!("a spare copy stays: {why}"));
@@ -305,6 +337,7 @@ impl Verdict {
             notes: spare_copies.chain(self.notes).collect(),
             pending: self.pending,
             engaged: self.engaged,
+            activity: self.activity,
             ..Outcome::default()
         }
     }

@@ -5,7 +5,10 @@
 //! It is pure: the time is an argument. A feature that cuts across kinds belongs here, so that the
 //! planner sees only what each resource asks for at this moment.
 
+mod overrides;
 mod pause;
+mod precedence;
+mod schedules;
 
 use std::{
     borrow::Cow,
@@ -14,9 +17,14 @@ use std::{
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-pub use self::pause::cluster_pause;
+use self::overrides::Overrides;
+pub use self::{
+    pause::cluster_pause,
+    precedence::Precedence,
+    schedules::{Combination, ScheduleSet, Scheduled},
+};
 use crate::{
-    api::{Kind, Reason},
+    api::{Override, Reason},
     model::{Claims, Desired, Id, Node, Problem, Resource},
 };
 
@@ -32,15 +40,20 @@ pub struct Resolution<'a> {
     /// In the order in which they were given. The rest of the pass refers to a resource by its
     /// position in this list.
     pub resources: Vec<Resolved<'a>>,
+    /// The schedules that apply whenever they are active. An earlier one wins over a later one.
+    pub schedules: Vec<Scheduled<'a>>,
     /// Why nothing may be written to the engine: Observe mode, or a pause of the whole cluster.
     pub paused: Option<Problem>,
+    /// The moment that this is for.
+    pub now: Timestamp,
     /// When the passing of time alone will give another resolution.
     pub next_change: Option<Timestamp>,
-    /// The live resources that refer to each one that is being deleted or edited.
+    /// The live resources that refer to each one that is being deleted or changed.
     referrers: BTreeMap<&'a Id, Vec<&'a Resource>>,
 }
 
 /// A resource as it stands at one moment.
+#[derive(Clone)]
 pub struct Resolved<'a> {
     pub resource: &'a Resource,
     /// As they were last recorded. A pass keeps this up to date with its own writes.
@@ -53,6 +66,8 @@ pub struct Resolved<'a> {
     /// the resource that replaces it.
     pub awaits_successor: bool,
     pub revision: Revision,
+    /// The gates that the load would engage, unless a schedule or the expiry disables the policy.
+    wanted_gates: BTreeSet<Node>,
     /// Set where the effective spec differs from the declared one.
     effective: Option<Box<Result<Desired, Problem>>>,
 }
@@ -64,6 +79,19 @@ pub struct Revision {
     is_terminating: bool,
     /// The gates that are to be engaged.
     pub engaged: BTreeSet<Node>,
+    has_expired: bool,
+    /// The fields that schedules or the expiry set.
+    pub overrides: Vec<Override>,
+}
+
+impl Revision {
+    /// The revision apart from its gates, whose moves do not change which users a resource has.
+    pub fn without_gates(&self) -> Self {
+        Self {
+            engaged: BTreeSet::new(),
+            ..self.clone()
+        }
+    }
 }
 
 pub fn resolve<'a>(
@@ -74,22 +102,36 @@ pub fn resolve<'a>(
     let resources: Vec<&Resource> = resources.into_iter().collect();
     let cluster = resources.iter().find(|resource| resource.is_cluster());
     let paused = cluster.and_then(|cluster| cluster_pause(cluster, now));
-    let waits = resources
-        .iter()
-        .flat_map(|resource| [resource.paused_until, successor_deadline(resource)]);
     let resolved = resources
         .iter()
         .map(|resource| Resolved::new(resource, gates, paused.is_some(), now));
-    Resolution {
+    let mut resolution = Resolution {
         resources: resolved.collect(),
-        next_change: waits.flatten().filter(|end| *end > now).min(),
-        referrers: find_referrers(&resources),
+        schedules: Vec::new(),
         paused,
-    }
+        now,
+        next_change: None,
+        referrers: BTreeMap::new(),
+    };
+    precedence::put_roles_above_all_users(&mut resolution.resources);
+    resolution.apply_schedules();
+    resolution.referrers = find_referrers(&resolution.resources);
+
+    let deadlines = resources.iter().flat_map(|resource| {
+        [
+            resource.paused_until,
+            resource.expires_at,
+            successor_deadline(resource),
+        ]
+    });
+    let transitions = resolution.schedules.iter().map(|it| it.phase.until);
+    let changes = deadlines.chain(transitions).flatten();
+    resolution.next_change = changes.filter(|time| *time > now).min();
+    resolution
 }
 
 impl<'a> Resolution<'a> {
-    /// The live resources that refer to one that is being deleted or edited.
+    /// The live resources that refer to one that is being deleted or changed.
     pub fn referrers(&self, id: &Id) -> &[&'a Resource] {
         self.referrers.get(id).map_or(&[], Vec::as_slice)
     }
@@ -105,65 +147,116 @@ impl<'a> Resolved<'a> {
         let paused_until = resource.paused_until.filter(|until| *until > now);
         // A pause or a deletion releases the gates, since nobody would release them afterwards.
         let may_engage = !resource.is_terminating() && !cluster_is_paused && paused_until.is_none();
-        let mut engaged = BTreeSet::new();
+        let mut wanted_gates = BTreeSet::new();
         if may_engage && resource.has_gate() {
-            engaged.clone_from(gates.get(&resource.id).unwrap_or(&resource.engaged));
+            wanted_gates.clone_from(gates.get(&resource.id).unwrap_or(&resource.engaged));
         }
-        Self {
+        let mut resolved = Self {
             resource,
             claims: Cow::Borrowed(&resource.claims),
             claims_unrecorded: resource.claims_unrecorded,
             paused_until,
             awaits_successor: successor_deadline(resource).is_some_and(|end| end > now),
-            effective: effective_spec(resource, &engaged).map(Box::new),
             revision: Revision {
                 generation: resource.generation,
                 is_terminating: resource.is_terminating(),
-                engaged,
+                has_expired: resource.expires_at.is_some_and(|expiry| expiry <= now),
+                ..Revision::default()
             },
+            wanted_gates,
+            effective: None,
+        };
+        resolved.set_overrides(&resolved.own_overrides());
+        resolved
+    }
+
+    /// What takes the place of fields of the spec even if no schedule is active.
+    fn own_overrides(&self) -> Overrides<'a> {
+        if self.has_expired() && self.id().kind.has_engine_name() {
+            return Overrides::expired();
         }
+        Overrides::default()
+    }
+
+    /// Works out the effective spec from the declared one, these overrides and the gates.
+    fn set_overrides(&mut self, overrides: &Overrides) {
+        self.revision.overrides = overrides.to_status();
+        self.revision.engaged.clone_from(&self.wanted_gates);
+        if overrides.disables() {
+            self.revision.engaged.clear();
+        }
+        self.effective = None;
+        if self.resource.claims.is_unread() {
+            return self.refuse(unread_claims());
+        }
+        let engaged = &self.revision.engaged;
+        if let Ok(declared) = &self.resource.desired
+            && !(overrides.is_empty() && engaged.is_empty())
+        {
+            let mut effective = declared.clone();
+            overrides.apply_to(&mut effective);
+            if let Desired::Policy(policy) = &mut effective
+                && let Some(overload) = &mut policy.overload
+            {
+                overload.engaged.clone_from(engaged);
+            }
+            self.effective = Some(Box::new(Ok(effective)));
+        }
+    }
+
+    fn refuse(&mut self, problem: Problem) {
+        self.effective = Some(Box::new(Err(problem)));
     }
 
     pub fn id(&self) -> &'a Id {
         &self.resource.id
     }
 
-    /// The effective spec, or why there is none.
+    /// The effective spec, or why there is none. A routing or a schedule that has expired keeps its
+    /// spec here, but asks for nothing: see [`Self::has_lapsed`].
     pub fn desired(&self) -> Result<&Desired, &Problem> {
         let desired = self.effective.as_deref().unwrap_or(&self.resource.desired);
         desired.as_ref()
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.revision.has_expired
+    }
+
+    /// Whether it has expired and so asks for nothing. A policy or a rule that has expired still
+    /// asks for its object, but disabled.
+    pub fn has_lapsed(&self) -> bool {
+        self.has_expired() && !self.id().kind.has_engine_name()
     }
 
     /// Whether the engine has matched this very revision. If so, any difference now is drift.
     pub fn was_applied(&self) -> bool {
         let resource = self.resource;
         resource.applied_generation == Some(resource.generation)
-            && !self.is_gate_moving()
+            && !self.is_moving()
             && !resource.is_terminating()
+    }
+
+    /// Whether the effective spec differs from what the status reports, although nobody has edited
+    /// the resource.
+    pub fn is_moving(&self) -> bool {
+        self.is_gate_moving() || self.overrides_are_changing()
     }
 
     /// Whether the gate is wanted in another state than the status reports.
     pub fn is_gate_moving(&self) -> bool {
         self.resource.engaged != self.revision.engaged
     }
-}
 
-fn effective_spec(
-    resource: &Resource,
-    engaged: &BTreeSet<Node>,
-) -> Option<Result<Desired, Problem>> {
-    if resource.claims.is_unread() {
-        return Some(Err(unread_claims()));
+    /// Whether a schedule or the expiry has changed something since the status was written.
+    pub fn overrides_are_changing(&self) -> bool {
+        self.resource.overrides != self.revision.overrides
     }
-    let Ok(Desired::Policy(policy)) = &resource.desired else {
-        return None;
-    };
-    if engaged.is_empty() {
-        return None;
+
+    /// Whether the engine has matched other fields than the effective spec now has.
+    pub fn is_changed(&self) -> bool {
+        self.resource.is_edited() || self.overrides_are_changing()
     }
-    let mut policy = policy.clone();
-    policy.overload.as_mut()?.engaged.clone_from(engaged);
-    Some(Ok(Desired::Policy(policy)))
 }
 
 pub fn unread_claims() -> Problem {
@@ -180,12 +273,13 @@ fn successor_deadline(resource: &Resource) -> Option<Timestamp> {
     resource.deleted?.checked_add(SUCCESSOR_WAIT).ok()
 }
 
-fn find_referrers<'a>(resources: &[&'a Resource]) -> BTreeMap<&'a Id, Vec<&'a Resource>> {
+fn find_referrers<'a>(resources: &[Resolved<'a>]) -> BTreeMap<&'a Id, Vec<&'a Resource>> {
     let mut referrers = BTreeMap::new();
     let mut terminating_cluster = None;
-    for resource in resources {
-        let is_referent = matches!(resource.id.kind, Kind::WorkloadGroup | Kind::SqlBlockRule);
-        if is_referent && (resource.is_terminating() || resource.is_edited()) {
+    for resolved in resources {
+        let resource = resolved.resource;
+        let is_referent = resource.id.kind.has_engine_name();
+        if is_referent && (resource.is_terminating() || resolved.is_changed()) {
             referrers.insert(&resource.id, Vec::new());
         } else if resource.is_cluster() && resource.is_terminating() {
             referrers.insert(&resource.id, Vec::new());
@@ -195,15 +289,17 @@ fn find_referrers<'a>(resources: &[&'a Resource]) -> BTreeMap<&'a Id, Vec<&'a Re
     if referrers.is_empty() {
         return referrers;
     }
-    for resource in resources {
+    for resolved in resources {
+        let resource = resolved.resource;
         if resource.is_terminating() {
             continue;
         }
-        let references = resource.desired.iter().flat_map(Desired::references);
+        let in_force = resource.desired.iter().filter(|_| !resolved.has_lapsed());
+        let references = in_force.flat_map(Desired::references);
         // Every resource refers to its cluster.
         for id in references.chain(terminating_cluster) {
             if let Some(known) = referrers.get_mut(id) {
-                known.push(*resource);
+                known.push(resource);
             }
         }
     }

@@ -4,13 +4,16 @@
 mod backlog;
 mod deletion;
 mod engine;
+mod expiry;
 mod gates;
 mod invariants;
 mod ordering;
 mod ownership;
+mod precedence;
 mod quirks;
 mod rig;
 mod rivals;
 mod scenarios;
+mod schedules;
 mod sharing;
 mod stored;

@@ -21,7 +21,7 @@ use sluice_operator::{
         Desired, EngineState, Id, Login, ManagedItem, Problem, Referents, Resource, Role, Scope,
         Settings, Snapshot, Usage,
     },
-    plan::{Coverage, Outcome, Plan, PlanContext, plan},
+    plan::{Activity, Coverage, Outcome, Plan, PlanContext, plan},
     resolve::{GateStates, resolve},
 };
 
@@ -72,6 +72,7 @@ pub fn id(text: &str) -> Id {
         "wg" => Kind::WorkloadGroup,
         "sbr" => Kind::SqlBlockRule,
         "ar" => Kind::AccountRouting,
+        "ws" => Kind::WorkloadSchedule,
         _ => Kind::WorkloadPolicy,
     };
     Id {
@@ -233,6 +234,8 @@ impl Rig {
         old.generation += 1;
         old.desired = new.desired;
         old.adopt = new.adopt;
+        old.expires_at = new.expires_at;
+        old.priority = new.priority;
         old.deletion_policy = new.deletion_policy;
         old
     }
@@ -274,6 +277,11 @@ impl Rig {
 
     pub fn advance(&mut self, seconds: i64) {
         self.now = self.after(seconds);
+    }
+
+    /// Sets the clock to a day and time of January 1970, such as `02T06:00`.
+    pub fn set_time(&mut self, time: &str) {
+        self.now = format!("1970-01-{time}Z").parse().unwrap();
     }
 
     pub fn after(&self, seconds: i64) -> Timestamp {
@@ -379,8 +387,8 @@ impl Rig {
             is_current && old.is_some_and(|old| told(old) == told(new))
         };
         self.context.attempts.begin_pass();
-        let resolution = resolve(&resources, &self.gates, self.now);
-        let verdicts = backlog.audit(&resolution, scope, &self.context, is_published);
+        let mut resolution = resolve(&resources, &self.gates, self.now);
+        let verdicts = backlog.audit(&mut resolution, scope, &mut self.context, is_published);
         self.publish(&resources, verdicts);
     }
 
@@ -434,6 +442,12 @@ impl Rig {
                     (Some(false), _) => resource.engaged.clear(),
                     (Some(true), Some(gates)) if !gates.is_empty() => resource.engaged = gates,
                     _ => {}
+                }
+                if outcome.coverage == Coverage::Whole {
+                    if let Some(overrides) = &outcome.overrides {
+                        resource.overrides.clone_from(overrides);
+                    }
+                    resource.was_active = is_active(&outcome);
                 }
                 if outcome.coverage == Coverage::Whole && outcome.problem.is_none() {
                     resource.applied_generation = Some(resource.generation);
@@ -501,6 +515,10 @@ pub fn assert_sent(sent: Vec<String>, beginnings: &[&str]) {
     assert!(matches, "sent {sent:#?}, not {beginnings:#?}");
 }
 
+pub fn is_active(outcome: &Outcome) -> bool {
+    matches!(outcome.activity, Some(Activity::Follows(phase)) if phase.is_active)
+}
+
 /// The part of an outcome that a status shows.
 fn told(outcome: &Outcome) -> impl PartialEq + '_ {
     (
@@ -508,6 +526,9 @@ fn told(outcome: &Outcome) -> impl PartialEq + '_ {
         &outcome.notes,
         &outcome.pending,
         outcome.engaged,
+        &outcome.overrides,
+        outcome.has_expired,
+        outcome.activity,
     )
 }
 

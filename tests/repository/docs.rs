@@ -28,6 +28,7 @@ fn each_field_is_on_its_kinds_page() {
         "sql-block-rule",
         "account-routing",
         "workload-policy",
+        "workload-schedule",
     ];
     for (kind, page) in Kind::ALL.into_iter().zip(pages) {
         let text = read("docs/kinds/README.md") + &read(&format!("docs/kinds/{page}.md"));

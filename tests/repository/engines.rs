@@ -19,6 +19,8 @@ const NEUTRAL: &[&str] = &[
     "drainTimeout",
     "endpoint",
     "engine",
+    "exceptUsers",
+    "expiresAt",
     "grants",
     "mode",
     "name",
@@ -70,6 +72,8 @@ const SAMPLES: [(Kind, &str, &str); 5] = [
         "user: ann, defaultGroupRef: {name: a}
         host: 10.% + defaultGroupRef: {name: a}
         `role` with a group => role: team, user: null, defaultGroupRef: {name: a}
+        allUsers: true + user: null, defaultGroupRef: {name: a}
+        priority: 1 + defaultGroupRef: {name: a}
         groupRefs: [{name: a}]
         blockRuleRefs: [{name: a}]
         classifiers: [{sourceIp: 10.0.0.0/8}] + defaultGroupRef: {name: a}

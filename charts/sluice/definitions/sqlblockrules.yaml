@@ -37,6 +37,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.overrides[0].schedule
+      name: Schedule
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -87,6 +90,12 @@ spec:
                   Set this to false to keep the rule but stop it from refusing anything. Defaults
                   to true.
                 type: boolean
+              expiresAt:
+                description: From this RFC 3339 time on, the rule acts as if it were disabled.
+                format: date-time
+                maxLength: 64
+                pattern: ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]\d\d:\d\d)$
+                type: string
               global:
                 description: >-
                   Set this to true to apply the rule to every account. Otherwise it applies only
@@ -211,6 +220,24 @@ spec:
                   resource.
                 format: int64
                 type: integer
+              overrides:
+                description: >-
+                  The fields in which the engine follows a schedule or the expiry, instead of the
+                  spec.
+                items:
+                  properties:
+                    field:
+                      type: string
+                    schedule:
+                      description: The WorkloadSchedule that sets the field. Without one, the resource has expired.
+                      type: string
+                    value:
+                      type: string
+                  required:
+                  - field
+                  - value
+                  type: object
+                type: array
               pending:
                 description: In Observe mode or during a pause, the statements that would be sent.
                 items:

@@ -1,6 +1,6 @@
 {{- define "sluice.rules.kinds" -}}
 - apiGroups: [sluice.dev]
-  resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings]
+  resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
   verbs: [get, list, watch, patch]
 - apiGroups: [sluice.dev]
   resources:
@@ -9,6 +9,7 @@
     - workloadpolicies/status
     - sqlblockrules/status
     - accountroutings/status
+    - workloadschedules/status
   verbs: [patch]
 # A claim that is too large for its annotation continues in these.
 - apiGroups: [sluice.dev]

@@ -1,7 +1,7 @@
 {{- /*
 Roles for people. An EngineCluster sends a Secret of its namespace to any host that it names, so only admin writes one.
 */ -}}
-{{- $workloads := list "workloadgroups" "workloadpolicies" "sqlblockrules" "accountroutings" }}
+{{- $workloads := list "workloadgroups" "workloadpolicies" "sqlblockrules" "accountroutings" "workloadschedules" }}
 {{- $all := prepend $workloads "engineclusters" }}
 {{- range $role, $writes := dict "view" list "edit" $workloads "admin" $all }}
 ---

@@ -42,6 +42,7 @@ mod routing;
 mod runbook;
 mod safety;
 mod scale;
+mod schedules;
 mod schema;
 mod secrets;
 mod starrocks;

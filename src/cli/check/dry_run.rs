@@ -39,8 +39,9 @@ impl DryRun {
             .filter(|index| is_included(*index))
             .collect();
         let included = indices.iter().map(|index| &resources.all[*index]);
-        let resolution = resolve(included, &GateStates::new(), Timestamp::now());
-        let context = PlanContext::default();
+        let mut resolution = resolve(included, &GateStates::new(), Timestamp::now());
+        let mut context = PlanContext::default();
+        context.schedule_check.apply(&mut resolution, empty_engine);
         let plan = plan(
             &resolution,
             &Scope::everything(),

@@ -39,7 +39,11 @@ impl Dialect for Doris {
             Desired::Cluster(fields) => self.cluster_wants(fields, snapshot),
             Desired::Group(group) => self.group_wants(group, snapshot),
             Desired::Rule(rule) => self.rule_wants(rule, snapshot),
-            Desired::Routing(routing) => self.routing_wants(routing, referents, snapshot),
+            Desired::Routing(routing) => match &routing.all_users {
+                Some(all_users) => self.all_users_wants(routing, all_users, referents, snapshot),
+                None => self.routing_wants(routing, referents, snapshot),
+            },
+            Desired::Schedule(_) => Ok(Wants::default()),
             Desired::Policy(policy) => match &policy.overload {
                 Some(overload) => self.gate_wants(policy, overload, referents, snapshot),
                 None => self.policy_wants(policy, referents),

@@ -4,6 +4,7 @@
 mod account_properties;
 mod accounts;
 mod advice;
+mod all_users;
 mod analyzer;
 mod audit;
 mod config;

@@ -20,18 +20,28 @@ use crate::{
 };
 
 impl Doris {
+    /// The engine's name for a message about an account's properties.
+    fn name_with_mode(&self) -> &'static str {
+        if self.cloud.is_some() {
+            "Doris in cloud mode"
+        } else {
+            self.name()
+        }
+    }
+
+    pub(super) fn declared_account(&self, routing: &Routing) -> Result<Settings, Problem> {
+        let engine = self.name_with_mode();
+        self.account_properties.declared(&routing.fields, engine)
+    }
+
     pub(super) fn routing_wants(
         &self,
         routing: &Routing,
         referents: &Referents,
         snapshot: &Snapshot,
     ) -> Result<Wants, Problem> {
-        let engine = if self.cloud.is_some() {
-            "Doris in cloud mode"
-        } else {
-            self.name()
-        };
-        let mut declared = self.account_properties.declared(&routing.fields, engine)?;
+        let engine = self.name_with_mode();
+        let mut declared = self.declared_account(routing)?;
         let account = routing.account.as_ref().ok_or_else(|| {
             Reason::InvalidSpec
                 .because("set spec.user or spec.role")

@@ -1,6 +1,6 @@
 //! StarRocks as the planner sees it. Each method hands over to the file for the kind in question.
 
-use super::{StarRocks, accounts, group_properties, groups, policies, rules, settings};
+use super::{StarRocks, accounts, all_users, group_properties, groups, policies, rules, settings};
 use crate::{
     engine::{
         java,
@@ -8,7 +8,7 @@ use crate::{
     },
     model::{
         Analyzer, Change, Charge, Desired, Dialect, Effect, Fields, ManagedItem, NoAnswer, Problem,
-        Referents, Settings, Snapshot, Statement, Want, Wants,
+        Referents, Routing, Settings, Snapshot, Statement, Want, Wants,
     },
 };
 
@@ -39,7 +39,11 @@ impl Dialect for StarRocks {
             Desired::Cluster(fields) => self.cluster_wants(fields),
             Desired::Group(group) => self.group_wants(group, snapshot),
             Desired::Rule(rule) => self.rule_wants(rule),
-            Desired::Routing(routing) => self.routing_wants(routing, referents, snapshot),
+            Desired::Routing(routing) => match &routing.all_users {
+                Some(all_users) => self.all_users_wants(routing, all_users, referents, snapshot),
+                None => self.routing_wants(routing, referents, snapshot),
+            },
+            Desired::Schedule(_) => Ok(Wants::default()),
             Desired::Policy(policy) => match &policy.overload {
                 Some(overload) => self.gate_wants(policy, overload, referents),
                 None => self.policy_wants(policy, referents),
@@ -162,6 +166,10 @@ impl Dialect for StarRocks {
             to: Some(to),
             ..earlier
         })
+    }
+
+    fn may_take_queries(&self, theirs: &Routing, ours: &Routing) -> bool {
+        all_users::may_take_queries(theirs, ours)
     }
 
     fn edits_reach_accounts(&self) -> bool {

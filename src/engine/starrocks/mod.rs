@@ -6,6 +6,7 @@
 //! rule, limit or queue can lock it out.
 
 mod accounts;
+mod all_users;
 mod analyzer;
 mod classifiers;
 mod config;

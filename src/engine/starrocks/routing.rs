@@ -52,6 +52,20 @@ pub(super) fn default_criteria(account: &Grantee) -> Criteria {
     }
 }
 
+/// The classifiers of a routing that is not for all users.
+pub(super) fn criteria_of(routing: &Routing) -> Vec<Criteria> {
+    let (Some(account), []) = (&routing.account, &routing.classifiers[..]) else {
+        return routing.classifiers.clone();
+    };
+    let mut criteria = default_criteria(account);
+    if routing.is_above_all_users {
+        // A role alone would tie with the classifiers of all users. This condition matches every
+        // client, and still leaves the score below that of a user's own routing.
+        criteria.source = "0.0.0.0/0".parse().ok();
+    }
+    vec![criteria]
+}
+
 /// A user's `session.resource_group` comes before every classifier, if that group exists.
 fn pinned_elsewhere(user: &User, group: &Group, snapshot: &Snapshot) -> Option<Problem> {
     let other: Name = snapshot.default_group(user)?.parse().ok()?;
@@ -62,6 +76,10 @@ fn pinned_elsewhere(user: &User, group: &Group, snapshot: &Snapshot) -> Option<P
         "the property session.resource_group sends every query of user {user} to group {other}; run \
          ALTER USER '{user}' SET PROPERTIES ('session.resource_group'='')"
     )))
+}
+
+fn type_of(group: &Group) -> Option<&str> {
+    group.fields.get(TYPE)?.as_str()
 }
 
 impl StarRocks {
@@ -123,7 +141,7 @@ impl StarRocks {
     }
 
     /// The routing's own fields, and the lowest partition limit of its rules.
-    fn declared_account(
+    pub(super) fn declared_account(
         &self,
         routing: &Routing,
         referents: &Referents,
@@ -173,7 +191,7 @@ impl StarRocks {
         Ok(())
     }
 
-    fn set_properties(
+    pub(super) fn set_properties(
         &self,
         user: &User,
         declared: &Settings,
@@ -199,23 +217,22 @@ impl StarRocks {
         Ok(())
     }
 
-    fn classify(&self, routing: &Routing, group: &Group, wants: &mut Wants) -> Result<(), Problem> {
-        let (name, type_) = (
-            &group.name,
-            group.fields.get(TYPE).and_then(|type_| type_.as_str()),
-        );
-        if groups::is_built_in(name) || type_ == Some(MV) {
+    pub(super) fn check_takes_classifiers(&self, group: &Group) -> Result<(), Problem> {
+        let name = &group.name;
+        if groups::is_built_in(name) || type_of(group) == Some(MV) {
             let what = format!("spec.defaultGroupRef, since group {name} takes no classifiers");
             return Err(self.unsupported(
                 &what,
                 "name another, or remove it: unrouted queries run in default_wg",
             ));
         }
-        let mut classifiers = routing.classifiers.to_vec();
-        if classifiers.is_empty() {
-            classifiers.extend(routing.account.as_ref().map(default_criteria));
-        }
-        for criteria in classifiers {
+        Ok(())
+    }
+
+    fn classify(&self, routing: &Routing, group: &Group, wants: &mut Wants) -> Result<(), Problem> {
+        self.check_takes_classifiers(group)?;
+        let (name, type_) = (&group.name, type_of(group));
+        for criteria in criteria_of(routing) {
             self.check_names(&criteria)?;
             self.report_rivals(&criteria, name, type_ == Some(SHORT_QUERY), wants);
             let item = ManagedItem::Classifier {
@@ -230,7 +247,7 @@ impl StarRocks {
     }
 
     /// Some accounts and databases can exist and yet not be named in a classifier.
-    fn check_names(&self, criteria: &Criteria) -> Result<(), Problem> {
+    pub(super) fn check_names(&self, criteria: &Criteria) -> Result<(), Problem> {
         let is_word = |text: &[u8]| {
             text.iter()
                 .all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')

@@ -9,7 +9,9 @@ use sluice_e2e::object::Kind;
 use sluice_e2e::process::{Scratch, output};
 use sluice_e2e::sandbox::Sandbox;
 use sluice_e2e::tools::LUA;
-use sluice_e2e::{Object, WAREHOUSE, World, eventually, group, policy, repository, routing, rule};
+use sluice_e2e::{
+    Object, WAREHOUSE, World, eventually, group, policy, repository, routing, rule, schedule,
+};
 
 use crate::CANCEL_SLOW;
 
@@ -60,6 +62,10 @@ fn go_through_every_state(world: &World) {
         (rule("x"), "partitionNum: 2".into()),
         (policy("x"), format!("groupRef: {{name: x}}, {CANCEL_SLOW}")),
         (routing("x"), "user: ann, defaultGroupRef: {name: x}".into()),
+        (
+            schedule("x"),
+            "rules: [{ruleRef: {name: x}, enabled: false}]".into(),
+        ),
     ];
     world.engine.add_user("ann");
     world.engine.proxy.cut();

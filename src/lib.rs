@@ -13,7 +13,8 @@
 //! - [`engine`] reads each family of engines, and writes its statements.
 //!
 //! Beside the passes, [`telemetry`] samples the queues and serves the metrics, [`backend`] prepares
-//! the engine's pods for CPU limits, and [`cli`] has the commands.
+//! the engine's pods for CPU limits, [`history`] reads and replays past queries, and [`cli`] has the
+//! commands.
 
 pub mod api;
 pub mod backend;
@@ -22,6 +23,7 @@ pub mod converge;
 pub mod engine;
 #[cfg(test)]
 mod fuzz;
+pub mod history;
 pub mod kubernetes_error;
 mod listen;
 pub mod model;

@@ -14,6 +14,7 @@ pub mod forwarder;
 pub mod history;
 pub mod http_proxy;
 mod kstatus;
+pub mod loads;
 pub mod namespace;
 pub mod object;
 pub mod operator;

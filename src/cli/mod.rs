@@ -6,6 +6,7 @@ mod connection;
 mod crds;
 mod explain;
 mod finding;
+mod history;
 mod import;
 mod inject;
 mod live;
@@ -49,6 +50,8 @@ enum Command {
     Import(import::Args),
     /// Explain what would happen to a user's query
     Explain(explain::Args),
+    /// Show who ran which queries, when, and at what cost
+    Usage(history::usage::Args),
     /// Remove Sluice's finalizers after the operator is uninstalled, leaving the engine as it is
     Release(release::Args),
     /// Print the CustomResourceDefinitions
@@ -87,6 +90,7 @@ pub async fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args).await,
         Command::Import(args) => import::run(args).await,
         Command::Explain(args) => explain::run(args).await,
+        Command::Usage(args) => history::usage::run(args).await,
         Command::Release(args) => release::run(args).await,
         Command::Completions { shell } => completions(shell),
         Command::Crds(args) => crds::run(args),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 
-use super::target::Target;
+use super::{audit_table::AuditTable, target::Target};
 use crate::{
     api::ClusterFacts,
     model::{
@@ -51,6 +51,11 @@ pub trait Engine: Send + Sync {
     /// A tally with connections of its own, if the engine keeps a reliable record of what its
     /// queues turn away.
     fn tally(&self, _target: &Target) -> Option<Box<dyn Tally>> {
+        None
+    }
+
+    /// Where the engine keeps its past queries, if it can.
+    fn audit_table(&self) -> Option<AuditTable> {
         None
     }
 }

@@ -5,6 +5,7 @@
 //! it means for a resource. After a problem for which [`is_outage`] holds, the caller drops the
 //! engine and connects again.
 
+pub mod audit_table;
 mod background;
 pub mod connection;
 mod detection;

@@ -3,6 +3,7 @@
 mod advice;
 mod check;
 mod conventions;
+mod history;
 mod inject;
 mod limits;
 mod reading;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use crate::catalog::Catalog;
 use crate::options::{Engine, Options};
+use crate::past::PastQuery;
 use crate::reply::{Error, Reply, Result};
 use crate::running::Query;
 use crate::settings::Values;
@@ -26,6 +27,8 @@ pub struct Cluster {
     pub sessions: BTreeMap<u32, (usize, String)>,
     /// The running and waiting queries, in order of arrival.
     pub queries: Vec<Query>,
+    /// What a test has put in the audit table.
+    pub past_queries: Vec<PastQuery>,
     /// The frontends' configuration file.
     pub config: Values,
     /// What `SET GLOBAL` has set.
@@ -121,6 +124,7 @@ impl Cluster {
             catalog: Catalog::default(),
             sessions: BTreeMap::new(),
             queries: Vec::new(),
+            past_queries: Vec::new(),
             config,
             globals: Values::new(),
             // Doris 4.x starts its ids at the time of its first start.

@@ -22,6 +22,7 @@ mod java;
 pub mod kylin;
 mod listener;
 mod options;
+mod past;
 mod reply;
 mod running;
 mod settings;
@@ -33,5 +34,6 @@ mod table;
 mod wire;
 
 pub use options::{Engine, Options, Tls};
+pub use past::PastQuery;
 pub use simulator::Simulator;
 pub use state::{Connections, Fault, Statement};

@@ -13,6 +13,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::cluster::Health;
 use crate::listener::{self, BACKLOG, Server, bind};
 use crate::options::{Engine, Options, Tls};
+use crate::past::PastQuery;
 use crate::starrocks::page;
 use crate::state::{self, Connections, Fault, Shared, State, Statement};
 
@@ -229,6 +230,12 @@ impl Simulator {
         self.shared.lock().cluster.backends[backend]
             .config
             .insert(key.into(), value.into());
+    }
+
+    /// Adds rows to the audit table. StarRocks has that table only once it has rows, as if its
+    /// plugin had been installed.
+    pub fn add_past_queries(&self, queries: impl IntoIterator<Item = PastQuery>) {
+        self.shared.lock().cluster.past_queries.extend(queries);
     }
 
     /// Applies a fault to every statement that contains this text, which is case-sensitive. If

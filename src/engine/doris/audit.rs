@@ -25,7 +25,7 @@ use crate::{
     model::{Problem, Rejections, Unserved, User},
 };
 
-const TABLE: &str = "internal.__internal_schema.audit_log";
+pub(super) const TABLE: &str = "internal.__internal_schema.audit_log";
 /// Twice the default `query_timeout`, which bounds a wait.
 const WINDOW: SignedDuration = SignedDuration::from_mins(30);
 /// After a longer gap, what happened during it is left out. This spans a change to summer time.

@@ -23,6 +23,7 @@ use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
         Engine, Sampler, Tally, Target,
+        audit_table::AuditTable,
         connection::{Connection, Table},
         failure::{Cause, unless_outage},
         identity::Identity,
@@ -364,6 +365,10 @@ impl Engine for Frontend {
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {
         Box::new(DorisSampler::new(self.dialect(), target, detail))
+    }
+
+    fn audit_table(&self) -> Option<AuditTable> {
+        super::audit_table::of(self.dialect().release)
     }
 
     fn tally(&self, target: &Target) -> Option<Box<dyn Tally>> {

@@ -7,6 +7,7 @@ mod advice;
 mod all_users;
 mod analyzer;
 mod audit;
+mod audit_table;
 mod config;
 mod counts;
 mod dialect;

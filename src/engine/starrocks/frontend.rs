@@ -23,6 +23,7 @@ use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
         Engine, Sampler, Tally, Target,
+        audit_table::AuditTable,
         connection::{Connection, Table},
         failure::{Cause, Failure, unless_outage},
         frontend_pool::FrontendPool,
@@ -273,6 +274,10 @@ impl Engine for Frontend {
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {
         Box::new(StarRocksSampler::new(target, detail))
+    }
+
+    fn audit_table(&self) -> Option<AuditTable> {
+        Some(super::audit_table::table())
     }
 
     fn tally(&self, target: &Target) -> Option<Box<dyn Tally>> {

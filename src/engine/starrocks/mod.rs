@@ -8,6 +8,7 @@
 mod accounts;
 mod all_users;
 mod analyzer;
+mod audit_table;
 mod classifiers;
 mod config;
 mod dialect;

@@ -1,12 +1,13 @@
 //! The table `__internal_schema.audit_log`. To stay small, it keeps the SELECTs that failed, and
-//! only the latest one that succeeded.
+//! only the latest one that succeeded. It also has the past queries that a test has added.
 
 use jiff::Timestamp;
 
 use super::release::SINCE_2_1;
 use super::{Context, rules, variables};
 use crate::cluster::format_time;
-use crate::reply::{Error, Reply, Result, Rows};
+use crate::past;
+use crate::reply::{Cell, Error, Reply, Result, Rows};
 use crate::table::Scan;
 
 pub const NAME: (&str, &str) = ("__internal_schema", "audit_log");
@@ -30,6 +31,17 @@ struct Row {
 impl Row {
     fn succeeded(&self) -> bool {
         self.error.is_none()
+    }
+
+    fn cell(&self, column: &str) -> Cell {
+        match column {
+            "time" => Some(self.time.clone()),
+            "user" => Some(self.user.clone()),
+            "state" if self.succeeded() => Some("EOF".into()),
+            "state" => Some("ERR".into()),
+            "error_message" => Some(self.error.clone().unwrap_or_default()),
+            _ => None,
+        }
     }
 }
 
@@ -85,14 +97,11 @@ pub fn scan(cx: &Context) -> Result<Rows> {
             rows: rows.len(),
         },
     )?;
-    let cells = rows.iter().map(|Row { time, user, error }| {
-        let state = if error.is_some() { "ERR" } else { "EOF" };
-        [
-            time.clone(),
-            user.clone(),
-            state.into(),
-            error.clone().unwrap_or_default(),
-        ]
-    });
-    Ok(Rows::new("time,user,state,error_message", cells))
+    let offset = variables::offset(variables::global(cx, "time_zone"))?;
+    let mut table = past::table(&cx.cluster.past_queries, cx.engine, offset);
+    for row in rows {
+        let cells = table.columns.iter().map(|column| row.cell(column));
+        table.rows.push(cells.collect());
+    }
+    Ok(table)
 }

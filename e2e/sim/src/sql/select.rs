@@ -161,6 +161,19 @@ impl Select {
                     }
                     vec![name.clone()]
                 }
+                Expression::Call(name, arguments)
+                    if name == "left"
+                        && let [Expression::Column(column), Expression::Number(length)] =
+                            &arguments[..] =>
+                {
+                    let at = index(&columns, column)?;
+                    let cut =
+                        |text: &String| text.chars().take(length.parse().unwrap_or(0)).collect();
+                    for (row, source) in output.rows.iter_mut().zip(&rows) {
+                        row.push(source[at].as_ref().map(cut));
+                    }
+                    vec![item.as_typed.clone()]
+                }
                 _ => {
                     let (header, value) = scalar(item)?;
                     for row in &mut output.rows {
@@ -250,7 +263,7 @@ impl Expression {
         if sql.is_at(Kind::Number) || sql.sees("-") {
             return sql.number().map(Self::Number);
         }
-        let name = if sql.sees("DATABASE (") {
+        let name = if sql.sees("DATABASE (") || sql.sees("LEFT (") {
             sql.word()?
         } else {
             sql.path()?.pop().unwrap_or_default()

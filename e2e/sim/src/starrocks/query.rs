@@ -4,13 +4,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jiff::SignedDuration;
+
 use super::classifiers::Plan;
 use super::privileges::Object;
 use super::{Context, analysis_error, blacklist, groups, queue, variables};
 use crate::catalog::{self, TableName};
+use crate::past;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::running::Query;
 use crate::sql::{Expression, Item, Parser, Select, Source};
+
+const AUDIT_TABLE: (&str, &str) = ("starrocks_audit_db__", "starrocks_audit_tbl__");
 
 /// A planned statement.
 pub struct Planned {
@@ -75,6 +80,10 @@ pub fn plan(cx: &mut Context, select: &Select, target: Option<&TableName>) -> Re
             return Err(Error::declined("a table function"));
         };
         let name = catalog::resolve(cx.session, path);
+        if (name.0.as_str(), name.1.as_str()) == AUDIT_TABLE && !cx.cluster.past_queries.is_empty()
+        {
+            return plan_audit_read(cx, select);
+        }
         plan.databases
             .insert(check_table_access(cx, &name, "SELECT")?);
         let limit = cx.number("scan_olap_partition_num_limit");
@@ -99,6 +108,21 @@ pub fn plan(cx: &mut Context, select: &Select, target: Option<&TableName>) -> Re
         scans: scans && header.is_some(),
         columns: header.unwrap_or_default(),
         rows,
+    })
+}
+
+/// Privileges on this table are not modelled, and nor is a time zone other than UTC.
+fn plan_audit_read(cx: &Context, select: &Select) -> Result<Planned> {
+    let table = past::table(
+        &cx.cluster.past_queries,
+        cx.cluster.engine,
+        SignedDuration::ZERO,
+    );
+    Ok(Planned {
+        group: None,
+        scans: true,
+        columns: table.columns.clone(),
+        rows: select.project(select.arrange(table)?, |item| scalar(cx, item))?,
     })
 }
 

@@ -27,6 +27,7 @@ const VARIABLES: Settings = Settings {
         row("enable_query_queue_statistic", "false", &[Global]),
         row("insert_timeout", "14400", &[]),
         row("max_allowed_packet", "33554432", &[]),
+        row("pipeline_dop", "0", &[]),
         row("query_mem_limit", "0", &[Long]),
         row("query_queue_concurrency_limit", "0", &[Global]),
         row("query_queue_cpu_used_permille_limit", "0", &[Global]),

@@ -4,6 +4,7 @@ mod commands;
 mod demo;
 mod failover;
 mod faults;
+mod history;
 mod load;
 mod mix;
 mod pods;
@@ -38,6 +39,9 @@ enum Command {
     Sampling(sampling::Args),
     /// Time check, plan, import, explain and release
     Commands(commands::Args),
+    /// Measure the commands that read past queries
+    #[command(subcommand)]
+    History(history::Benchmark),
     /// Compare the overload gate with no limits and a static queue, in a surge of big queries
     Surge(surge::Args),
     /// Cause each fault at each write, on each simulated engine
@@ -57,6 +61,7 @@ fn main() -> Result<()> {
         Command::Soak(args) => soak::run(&args),
         Command::Sampling(args) => sampling::run(&args),
         Command::Commands(args) => commands::run(&args),
+        Command::History(benchmark) => history::run(&benchmark),
         Command::Surge(args) => surge::run(&args),
         Command::Targets(args) => targets::run(&args),
     }

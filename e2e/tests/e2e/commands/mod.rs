@@ -3,6 +3,7 @@
 
 mod check;
 mod explain;
+mod history;
 mod import;
 mod plan;
 mod release;

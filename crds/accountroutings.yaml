@@ -187,7 +187,7 @@ spec:
                 description: The users that allUsers leaves alone.
                 items:
                   maxLength: 128
-                  pattern: ^\pL[\pL0-9._-]*$
+                  pattern: ^[\pL0-9_][\pL0-9._-]*$
                   type: string
                 maxItems: 1024
                 type: array
@@ -307,9 +307,11 @@ spec:
                 pattern: ^\pL[\pL0-9_-]{0,63}$
                 type: string
               user:
-                description: A user that exists in the engine. Immutable.
+                description: >-
+                  A user that exists in the engine. Put a name that is all digits in quotes.
+                  Immutable.
                 maxLength: 128
-                pattern: ^\pL[\pL0-9._-]*$
+                pattern: ^[\pL0-9_][\pL0-9._-]*$
                 type: string
             required:
             - clusterRef

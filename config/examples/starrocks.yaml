@@ -1,4 +1,5 @@
 # The runbook in StarRocks' terms: a dashboard and ad hoc analysis on one cluster. See docs/starrocks.md.
+# It is for 3.x and 4.0. For 4.1, use starrocks-4.1.yaml.
 # Needs the users bi_dashboard_user and adhoc_analyst, the role dashboard_reader, and backends of 8 cores or more.
 apiVersion: sluice.dev/v1alpha1
 kind: EngineCluster

@@ -10,17 +10,23 @@ use crate::wait::OrFail;
 
 pub(crate) const GROUPS: &str = "SHOW VERBOSE RESOURCE GROUPS ALL";
 const BLACKLIST: &str = "SHOW SQLBLACKLIST";
+const DIGESTS: &str = "SHOW SQL DIGEST BLACKLIST";
 /// The global variables that tests change.
-const GLOBALS: [&str; 3] = [
+const GLOBALS: [&str; 4] = [
     "%query_queue%",
+    "resource_group_id",
     "query_timeout",
     "scan_olap_partition_num_limit",
 ];
 
-pub(crate) const CLEANUPS: &[Cleanup] = &[
+const CLEANUPS: &[Cleanup] = &[
     Cleanup {
         list: BLACKLIST,
         drop_statement: |row| format!("DELETE SQLBLACKLIST {}", row["Id"]),
+    },
+    Cleanup {
+        list: DIGESTS,
+        drop_statement: |row| format!("DELETE SQL DIGEST BLACKLIST {}", row["Digests"]),
     },
     Cleanup {
         list: "SHOW DATABASES",
@@ -40,24 +46,32 @@ pub(crate) const CLEANUPS: &[Cleanup] = &[
     },
 ];
 
+/// Leaves out the kinds of object that this release lacks.
+pub(crate) fn cleanups(root: &Session) -> Vec<&'static Cleanup> {
+    let is_known = |cleanup: &&Cleanup| cleanup.list != DIGESTS || root.query(DIGESTS).is_ok();
+    CLEANUPS.iter().filter(is_known).collect()
+}
+
 /// Tells StarRocks from Doris by a statement that only StarRocks understands.
 pub(crate) fn is_starrocks(session: &Session) -> bool {
     session.query(GROUPS).is_ok()
 }
 
 /// The grants that docs/starrocks.md asks for. Only user properties need the last two.
-pub fn grants(user: &str) -> [String; 4] {
+pub fn grants(user: &str) -> [String; 5] {
     [
         format!("GRANT CREATE RESOURCE GROUP, BLACKLIST, OPERATE ON SYSTEM TO USER {user}"),
         format!("GRANT ALTER, DROP ON ALL RESOURCE GROUPS TO USER {user}"),
+        format!("GRANT REFRESH ON ALL MATERIALIZED VIEWS IN ALL DATABASES TO USER {user}"),
         format!("GRANT user_admin TO USER {user}"),
         format!("SET DEFAULT ROLE user_admin TO {user}"),
     ]
 }
 
-/// The statements that would bring the global settings and `default_wg` back to what they are now.
+/// The statements that would bring the global settings and the built-in groups back to what they are now.
 pub(crate) fn restoration(root: &Session) -> Result<Vec<String>> {
     let mut statements = Vec::new();
+    root.query("SET enable_show_all_variables = true")?;
     for pattern in GLOBALS {
         for row in root.query(&format!("SHOW GLOBAL VARIABLES LIKE '{pattern}'"))? {
             statements.push(format!(
@@ -66,27 +80,26 @@ pub(crate) fn restoration(root: &Session) -> Result<Vec<String>> {
             ));
         }
     }
-    for row in root.query("ADMIN SHOW FRONTEND CONFIG LIKE 'enable_sql_blacklist'")? {
-        statements.push(format!(
-            "ADMIN SET FRONTEND CONFIG ('{}'='{}')",
-            row["Key"], row["Value"]
-        ));
+    for key in ["enable_sql_blacklist", "enable_sql_digest"] {
+        for row in root.query(&format!("ADMIN SHOW FRONTEND CONFIG LIKE '{key}'"))? {
+            let value = &row["Value"];
+            statements.push(format!("ADMIN SET FRONTEND CONFIG ('{key}'='{value}')"));
+        }
     }
     for group in root.query(GROUPS)? {
-        if group["name"] != "default_wg" {
+        let name = &group["name"];
+        if !["default_wg", "default_mv_wg"].contains(&name.as_str()) {
             continue;
         }
-        let columns = [
-            "cpu_weight",
-            "exclusive_cpu_cores",
-            "mem_limit",
-            "concurrency_limit",
-            "big_query_scan_rows_limit",
-        ];
-        let pairs =
-            columns.map(|column| format!("'{column}'='{}'", group[column].replace("null", "0")));
+        let mut pairs = Vec::new();
+        for (column, value) in &group {
+            let is_limit = column.ends_with("_limit") || column.contains("cpu");
+            if is_limit {
+                pairs.push(format!("'{column}'='{}'", value.replace("null", "0")));
+            }
+        }
         statements.push(format!(
-            "ALTER RESOURCE GROUP default_wg WITH ({})",
+            "ALTER RESOURCE GROUP {name} WITH ({})",
             pairs.join(", ")
         ));
     }
@@ -173,6 +186,9 @@ impl Engine {
     #[track_caller]
     pub(crate) fn starrocks_state(&self) -> BTreeSet<String> {
         let mut state: BTreeSet<String> = restoration(&self.admin).or_fail().into_iter().collect();
+        for row in self.admin.query(DIGESTS).unwrap_or_default() {
+            state.insert(format!("digest {}", row["Digests"]));
+        }
         for pattern in self.blacklist() {
             state.insert(format!("blacklist {pattern}"));
         }

@@ -56,12 +56,14 @@ impl World {
         Self::idle_simulated(options).map(Self::running)
     }
 
-    /// Like [`start`](Self::start), but on StarRocks. With a real frontend of another engine, it
+    /// Like [`start`](Self::start), but on StarRocks: 3.5, unless the present dialect is another
+    /// release. With a real frontend of another engine, it
     /// reports the test as skipped and returns `None`.
     #[track_caller]
     pub fn starrocks() -> Option<Self> {
         let engine = match real_frontend() {
             Some(_) => Engine::fresh(),
+            None if crate::dialect::present().is_starrocks() => Engine::fresh(),
             None => Engine::simulate(Options::new(engine_sim::Engine::StarRocks3_5)),
         };
         let engine = engine.or_fail();

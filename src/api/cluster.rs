@@ -92,20 +92,24 @@ pub struct ClusterSettings {
     /// StarRocks and Kylin: turns on the rules that match SQL text. Sluice turns it on again after
     /// a StarRocks frontend restarts.
     pub enable_sql_blacklist: Option<bool>,
+    /// StarRocks: makes the frontends compute the digest of each statement, which rules with
+    /// sqlDigest need. Sluice turns it on again after a frontend restarts.
+    pub enable_sql_digest: Option<bool>,
     /// StarRocks: let SELECTs wait in the cluster's queue.
     pub enable_query_queue_select: Option<bool>,
     /// StarRocks: let loads wait in the cluster's queue.
     pub enable_query_queue_load: Option<bool>,
     /// StarRocks: let statistics queries wait in the cluster's queue.
     pub enable_query_queue_statistic: Option<bool>,
-    /// StarRocks: queries beyond a group's maxConcurrency wait instead of being rejected.
+    /// StarRocks: queries beyond a group's maxConcurrency wait instead of being rejected. It
+    /// needs enable_query_queue_v2 to be false, and from 4.1 that is true by default.
     pub enable_group_level_query_queue: Option<bool>,
     /// StarRocks: how many queries may wait, over all groups. If this resource turns a queue on, it
     /// defaults to 0, which means no limit.
     #[schemars(range(min = 0, max = i32::MAX))]
     pub query_queue_max_queued_queries: Option<i32>,
-    /// StarRocks: how long a query may wait. A query that runs for longer is no longer counted
-    /// against any limit.
+    /// StarRocks: how long a query may wait. Before 4.0.6, a query that runs for longer is no
+    /// longer counted against any limit.
     pub query_queue_pending_timeout: Option<Seconds>,
     /// StarRocks: how many queries may run at once in the cluster. 0 means no limit.
     #[schemars(range(min = 0, max = i32::MAX))]

@@ -48,7 +48,7 @@ field_type! {
 
 field_type! {
     UserName(String) {"type": "string", "maxLength": 128,
-        "pattern": USER}
+        "pattern": r"^[\pL0-9_][\pL0-9._-]*$"}
 }
 
 field_type! {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Bytes, CommonSpec, ComputeGroup, Duration, EngineName, FractionalPercent, Limit,
-    OptionalPercent, Percent, PositivePercent, Status, Tags, fields::cel,
+    OptionalPercent, Percent, PositivePercent, Status, Tags, Word, fields::cel,
 };
 
 /// Pairs of percentages, of which the first must not exceed the second.
@@ -20,7 +20,13 @@ pub const ORDERED_LIMITS: [(&str, &str); 4] = [
 /// A group has both of these or neither, and the first must not exceed the second.
 pub const REMOTE_SCAN_THREADS: (&str, &str) = ("minRemoteScanThreadNum", "maxRemoteScanThreadNum");
 /// The ways to give a StarRocks group its CPU, of which it has only one.
-pub const CPU_ALTERNATIVES: &[&str] = &["cpuWeight", "cpuCoreLimit", "exclusiveCpuCores"];
+pub const CPU_ALTERNATIVES: &[&str] = &[
+    "cpuWeight",
+    "cpuCoreLimit",
+    "cpuWeightPercent",
+    "exclusiveCpuCores",
+    "exclusiveCpuPercent",
+];
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -65,9 +71,10 @@ pub const CPU_ALTERNATIVES: &[&str] = &["cpuWeight", "cpuCoreLimit", "exclusiveC
         "minRemoteScanThreadNum must not exceed maxRemoteScanThreadNum",
     ),
     cel(
-        "[has(self.cpuWeight), has(self.cpuCoreLimit), has(self.exclusiveCpuCores)]\
-         .filter(set, set).size() <= 1",
-        "set only one of cpuWeight, cpuCoreLimit and exclusiveCpuCores",
+        "[has(self.cpuWeight), has(self.cpuCoreLimit), has(self.exclusiveCpuCores), \
+         has(self.cpuWeightPercent), has(self.exclusiveCpuPercent)].filter(set, set).size() <= 1",
+        "set only one of cpuWeight, cpuCoreLimit, cpuWeightPercent, exclusiveCpuCores and \
+         exclusiveCpuPercent",
     ),
 ]))]
 pub struct WorkloadGroupSpec {
@@ -171,16 +178,29 @@ pub struct GroupProperties {
     /// StarRocks: the older name of cpuWeight. Despite its name, it is not a hard limit.
     #[schemars(range(min = 1, max = i32::MAX))]
     pub cpu_core_limit: Option<i32>,
+    /// StarRocks 4.1: a relative share of CPU, as a percentage of each backend's cores. Defaults to
+    /// 100.
+    pub cpu_weight_percent: Option<PositivePercent>,
     /// StarRocks: how many cores of each backend are reserved for the group. The group uses no
     /// other cores.
     #[schemars(range(min = 1, max = i32::MAX))]
     pub exclusive_cpu_cores: Option<i32>,
+    /// StarRocks 4.1: the percentage of each backend's cores that is reserved for the group, up to
+    /// 99. It is rounded down to whole cores, and the group uses no others.
+    pub exclusive_cpu_percent: Option<PositivePercent>,
     /// StarRocks: new queries wait while the group uses more than this many cores on a backend.
     /// Queries that are already running are not slowed down. StarRocks 3.5 does not enforce it.
     #[schemars(range(min = 1, max = i32::MAX))]
     pub max_cpu_cores: Option<i32>,
     /// StarRocks: the share of the group's memory at which queries begin to spill.
     pub spill_mem_limit_threshold: Option<PositivePercent>,
+    /// StarRocks 4.x: the groups that name one pool share one maxMemoryPercent, which each must
+    /// state. The engine cannot change either field later.
+    pub mem_pool: Option<Word>,
+    /// StarRocks 4.1: the warehouses in which the group has its share of CPU. If this is unset, it
+    /// has it in all of them.
+    #[schemars(length(min = 1, max = 64), extend("x-kubernetes-list-type" = "set"))]
+    pub warehouses: Option<Vec<EngineName>>,
     /// StarRocks: the group's type, which the engine cannot change later. Defaults to normal.
     pub r#type: Option<GroupType>,
 }

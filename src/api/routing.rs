@@ -66,7 +66,7 @@ use super::{
 pub struct AccountRoutingSpec {
     #[serde(flatten)]
     pub common: CommonSpec,
-    /// A user that exists in the engine. Immutable.
+    /// A user that exists in the engine. Put a name that is all digits in quotes. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<UserName>,
     /// The host part of the user's identity. Defaults to `%`. Immutable.

@@ -24,15 +24,15 @@ use super::{CommonSpec, EngineName, Expiry, Status, fields::cel};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     cel(
-        "[has(self.sql), has(self.sqlHash), \
+        "[has(self.sql), has(self.sqlHash), has(self.sqlDigest), \
          has(self.partitionNum) || has(self.tabletNum) || has(self.cardinality) || \
          has(self.requirePartitionFilter) && self.requirePartitionFilter].exists_one(kind, kind)",
-        "set exactly one of sql, sqlHash, or scan limits \
+        "set exactly one of sql, sqlHash, sqlDigest, or scan limits \
          (partitionNum, tabletNum, cardinality, requirePartitionFilter)",
     ),
     cel(
         "!has(self.samples) || has(self.sql) || has(self.sqlHash)",
-        "samples go with sql or sqlHash, not scan limits",
+        "samples go with sql or sqlHash, not scan limits or sqlDigest",
     ),
 ]))]
 pub struct SqlBlockRuleSpec {
@@ -79,6 +79,10 @@ pub struct RuleProperties {
     /// The MD5 of the exact statement, in lower case.
     #[schemars(length(max = 32), pattern("^[0-9a-f]{32}$"))]
     pub sql_hash: Option<String>,
+    /// StarRocks 4.1: the Digest that the audit log shows for a statement. It ignores literals and
+    /// comments, so it stands for all statements of one shape.
+    #[schemars(length(max = 32), pattern("^[0-9a-f]{32}$"))]
+    pub sql_digest: Option<String>,
     /// The most partitions that one table scan may read.
     #[schemars(range(min = 1))]
     pub partition_num: Option<i64>,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{CommonSpec, Expiry, GroupProperties, Reference, Status, TimeOfDay, fields::cel};
 
 /// The properties of a group that say what or where it is, which a schedule cannot change.
-const NOT_LIMITS: [&str; 2] = ["tag", "type"];
+const NOT_LIMITS: [&str; 4] = ["memPool", "tag", "type", "warehouses"];
 /// The limits of a group that are numbers of bytes.
 pub const BYTE_LIMITS: [&str; 2] = ["readBytesPerSecond", "remoteReadBytesPerSecond"];
 /// The limit of a group that is a percentage above 0, or -1.

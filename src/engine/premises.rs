@@ -16,7 +16,7 @@ pub struct Premises {
     pub grants: Grants,
     /// The cluster-wide settings that the EngineCluster asks for, which are taken to be in force.
     pub settings: Fields,
-    /// Each of these has a live backend, as has the default one.
+    /// Each of these compute groups or warehouses has a live backend, as has the default one.
     pub compute_groups: BTreeSet<Name>,
     pub accounts: Accounts,
 }
@@ -26,20 +26,27 @@ impl Premises {
     pub fn suppose(&mut self, desired: &Desired) {
         match desired {
             Desired::Cluster(settings) => self.settings.clone_from(settings),
-            Desired::Group(group) => self
-                .compute_groups
-                .extend(group.compute_groups.iter().cloned()),
+            Desired::Group(group) => {
+                self.compute_groups
+                    .extend(group.compute_groups.iter().cloned());
+                self.suppose_places(&group.fields);
+            }
             Desired::Routing(routing) => self.suppose_routing(routing),
             Desired::Rule(_) | Desired::Policy(_) | Desired::Schedule(_) => {}
         }
     }
 
-    fn suppose_routing(&mut self, routing: &Routing) {
-        for json in routing.fields.values() {
+    /// Each list of names among a spec's fields is one of compute groups or of warehouses.
+    fn suppose_places(&mut self, fields: &Fields) {
+        for json in fields.values() {
             if let Ok(Value::Names(places)) = Unit::Names.parse(json) {
                 self.compute_groups.extend(places.iter().cloned());
             }
         }
+    }
+
+    fn suppose_routing(&mut self, routing: &Routing) {
+        self.suppose_places(&routing.fields);
         match &routing.account {
             None => {}
             Some(Grantee::Role(role)) => {

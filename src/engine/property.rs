@@ -9,11 +9,18 @@ use crate::{
 /// Each row has fields that serve one purpose in different engines. If an engine lacks a field, the
 /// message suggests the others in its row.
 const ALTERNATIVES: &[&[&str]] = &[
-    &["minCpuPercent", "cpuShare", "cpuWeight", "cpuCoreLimit"],
+    &[
+        "minCpuPercent",
+        "cpuShare",
+        "cpuWeight",
+        "cpuCoreLimit",
+        "cpuWeightPercent",
+    ],
     &[
         "maxCpuPercent",
         "cpuHardLimit",
         "exclusiveCpuCores",
+        "exclusiveCpuPercent",
         "maxCpuCores",
     ],
     &[
@@ -21,6 +28,7 @@ const ALTERNATIVES: &[&[&str]] = &[
         "spillThresholdLowWatermark",
         "spillMemLimitThreshold",
     ],
+    &["sqlHash", "sqlDigest"],
     &["maxMemoryPercent", "memoryLimit"],
     &["minMemoryPercent", "memoryLimit"],
     &["enableMemoryOvercommit", "minMemoryPercent"],

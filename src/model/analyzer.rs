@@ -96,6 +96,9 @@ pub struct Explanation {
     /// The copies of the group whose queue the query may meet.
     #[serde(skip)]
     pub copies: Vec<ManagedItem>,
+    /// Whether the query stays out of every queue, so that a full group rejects it.
+    #[serde(skip)]
+    pub skips_queue: bool,
     pub usable: bool,
     /// Why the user may use the group, or may not.
     pub access: String,

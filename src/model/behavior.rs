@@ -40,7 +40,9 @@ impl ManagedItem {
         use {Content::*, Depth::*, Sharing::*};
         let (rank, content, sharing, depth) = match self {
             Self::Group { .. } | Self::Rule(_) => (0, Entry, Owned, Protection),
-            Self::Pattern(_) | Self::GroupPattern { .. } => (0, Entry, Shared, Protection),
+            Self::Pattern(_) | Self::Digest(_) | Self::GroupPattern { .. } => {
+                (0, Entry, Shared, Protection)
+            }
             Self::Grant { grantee, .. } => match grantee {
                 Grantee::Login(_) => (1, Entry, Shared, Protection),
                 Grantee::Role(_) => (1, Entry, Shared, Everything),

@@ -16,8 +16,6 @@ pub struct Charge {
 pub enum BudgetId {
     Groups(Among),
     Policies,
-    ShortQueryGroups,
-    ExclusiveCores,
     /// The sum of one setting of the groups.
     Sum(&'static str, Among),
 }
@@ -41,8 +39,6 @@ impl fmt::Display for BudgetId {
                 "the number of groups{among} (see workload_group_max_num)"
             ),
             Self::Policies => f.write_str("the number of policies (see workload_max_policy_num)"),
-            Self::ShortQueryGroups => f.write_str("the number of short_query groups"),
-            Self::ExclusiveCores => f.write_str("the sum of exclusive CPU cores"),
             Self::Sum(field, among) => write!(f, "the sum of {field}{among}"),
         }
     }

@@ -51,6 +51,16 @@ pub trait Dialect: fmt::Debug + Send + Sync {
     /// dropped.
     fn is_built_in(&self, item: &ManagedItem) -> bool;
 
+    /// What a claim remembers of a built-in object, for [`Self::restored`] to bring back.
+    fn remembered(&self, actual: &Settings, defaults: &Settings) -> Settings {
+        actual.unlike(defaults)
+    }
+
+    /// The item that this one has turned into, if the engine has changed it beyond recognition.
+    fn remnant(&self, _missing: &ManagedItem) -> Option<ManagedItem> {
+        None
+    }
+
     /// What an item goes back to when a resource gives it back. `found` has the values that it had
     /// before it was claimed, if any.
     fn restored(
@@ -89,6 +99,12 @@ pub trait Dialect: fmt::Debug + Send + Sync {
 
     /// What an item with these settings takes from the engine's limited budgets.
     fn charges(&self, item: &ManagedItem, settings: &Settings) -> Vec<Charge>;
+
+    /// Refuses a change that the engine would refuse because of what else it holds. `world` is the
+    /// engine as it will be just before the change.
+    fn check_change(&self, _change: &Change, _world: &Snapshot) -> Result<(), Problem> {
+        Ok(())
+    }
 
     /// `None` if the change can be made in place. Otherwise the item must be dropped and created,
     /// and these stand-ins would keep up its protection meanwhile.

@@ -84,7 +84,10 @@ impl Identity {
             )
             | (Self::Policy(own), ManagedItem::Policy(name)) => is_derived_from(own, name),
             // A pattern has no name, and a policy's group can be edited.
-            (Self::Rule(_), ManagedItem::Pattern(_) | ManagedItem::GroupPattern { .. }) => true,
+            (
+                Self::Rule(_),
+                ManagedItem::Pattern(_) | ManagedItem::Digest(_) | ManagedItem::GroupPattern { .. },
+            ) => true,
             (Self::Policy(_), ManagedItem::Limit { .. } | ManagedItem::Switch) => true,
             (
                 Self::User(_) | Self::Role(_) | Self::Everyone,

@@ -2,12 +2,14 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Criteria, Field, Grantee, Login, Name, Settings, User, Word};
+use super::{Criteria, Digest, Field, Grantee, Login, Name, Settings, User, Word};
 
 /// The user property that names a group.
 pub const DEFAULT_GROUP: &str = "defaultGroup";
 /// The setting of a policy that names a group.
 pub const GROUP: &str = "group";
+/// Marks an entry that the engine still lists, but that can never apply again.
+pub const INERT: &str = "inert";
 /// The user property that limits scanned partitions, in an engine that has no rules for that.
 pub const PARTITION_LIMIT: &str = "partitionNum";
 
@@ -51,6 +53,8 @@ pub enum ManagedItem {
     /// One entry in the cluster's list of refused statements, in an engine whose rules have no
     /// names. It is never empty and has no NUL character.
     Pattern(Arc<str>),
+    /// One entry in the cluster's list of refused statement digests.
+    Digest(Digest),
     /// One entry in a group's list of refused statements, in an engine where each group has such a
     /// list.
     GroupPattern {
@@ -137,6 +141,7 @@ impl ManagedItem {
         match self {
             Self::Property { .. } => settings.text(DEFAULT_GROUP),
             Self::Policy(_) => settings.text(GROUP),
+            Self::Classifier { .. } if settings.is(INERT) => None,
             Self::Classifier { group, .. } | Self::Limit { group, .. } => Some(group),
             _ => None,
         }
@@ -168,6 +173,7 @@ impl fmt::Display for ManagedItem {
             }
             Self::Limit { group, field } => write!(f, "the {field} limit of group {group}"),
             Self::Pattern(pattern) => write!(f, "the blacklist entry {pattern:?}"),
+            Self::Digest(digest) => write!(f, "the blacklisted digest {digest}"),
             Self::GroupPattern { group, pattern } => {
                 write!(f, "the blacklist entry {pattern:?} of {group}")
             }

@@ -34,6 +34,7 @@ impl ManagedItem {
             Self::Classifier { criteria, group } => format!("classify/{group}/{criteria}"),
             Self::Limit { group, field } => format!("limit/{field}/{group}"),
             Self::Pattern(pattern) => format!("pattern/{pattern}"),
+            Self::Digest(digest) => format!("digest/{digest}"),
             Self::GroupPattern { group, pattern } => format!("item/{group}/{pattern}"),
             Self::Switch => "switch".into(),
         }
@@ -92,6 +93,7 @@ impl FromStr for ManagedItem {
                 group: group.parse()?,
                 pattern: pattern.into(),
             },
+            (Some("digest"), Some(digest), None) => Self::Digest(digest.parse()?),
             (Some("switch"), None, None) => Self::Switch,
             _ => {
                 return Err(format!(

@@ -14,31 +14,43 @@ use std::{
 struct Syntax {
     /// What an error calls such a name.
     noun: &'static str,
-    begins_with_letter: bool,
+    beginning: Beginning,
     /// The characters that are allowed besides letters and digits.
     punctuation: &'static str,
     max_length: usize,
+}
+
+enum Beginning {
+    Letter,
+    /// A letter, a digit or `_`.
+    WordCharacter,
+    Any,
 }
 
 impl Syntax {
     fn allows(&self, text: &str) -> bool {
         let is_allowed =
             |c: char| c.is_alphabetic() || c.is_ascii_digit() || self.punctuation.contains(c);
-        if self.begins_with_letter && !text.starts_with(char::is_alphabetic) {
-            return false;
-        }
-        (1..=self.max_length).contains(&text.chars().count()) && text.chars().all(is_allowed)
+        let begins_well = match self.beginning {
+            Beginning::Letter => text.starts_with(char::is_alphabetic),
+            Beginning::WordCharacter => text.starts_with(|c: char| c.is_alphanumeric() || c == '_'),
+            Beginning::Any => true,
+        };
+        begins_well
+            && (1..=self.max_length).contains(&text.chars().count())
+            && text.chars().all(is_allowed)
     }
 
     fn error(&self, text: &str) -> String {
-        let mut error = format!(
-            "{text:?} is not {}: use up to {} letters, digits and {}",
+        let beginning = match self.beginning {
+            Beginning::Letter => ", beginning with a letter",
+            Beginning::WordCharacter => ", beginning with a letter, a digit or _",
+            Beginning::Any => "",
+        };
+        format!(
+            "{text:?} is not {}: use up to {} letters, digits and {}{beginning}",
             self.noun, self.max_length, self.punctuation
-        );
-        if self.begins_with_letter {
-            error.push_str(", beginning with a letter");
-        }
-        error
+        )
     }
 }
 
@@ -104,7 +116,7 @@ name! {
     Name,
     Syntax {
         noun: "an engine name",
-        begins_with_letter: true,
+        beginning: Beginning::Letter,
         punctuation: "_-",
         max_length: 64,
     }
@@ -114,7 +126,7 @@ name! {
     User,
     Syntax {
         noun: "a user name",
-        begins_with_letter: true,
+        beginning: Beginning::WordCharacter,
         punctuation: "._-",
         max_length: 128,
     }
@@ -124,7 +136,7 @@ name! {
     Host,
     Syntax {
         noun: "a host",
-        begins_with_letter: false,
+        beginning: Beginning::Any,
         punctuation: "._%:-[]",
         max_length: 253,
     }
@@ -134,9 +146,32 @@ name! {
     Word,
     Syntax {
         noun: "a plain word",
-        begins_with_letter: false,
+        beginning: Beginning::Any,
         punctuation: "_.:/+-",
         max_length: 128,
+    }
+}
+
+/// The engine's fingerprint of a statement's shape. It is sent without quotes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Digest(Arc<str>);
+
+impl FromStr for Digest {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.len() != 32 || !text.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f')) {
+            return Err(format!(
+                "{text:?} is not a digest: use 32 hexadecimal digits in lower case"
+            ));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 

@@ -104,11 +104,15 @@ impl TaskLoad {
 }
 
 impl Sample {
-    /// The pressure on a group's gate, which is the highest pressure on any copy of the group. The
-    /// result is empty if no pressure is known.
+    /// The pressure on a group's gate, which is the highest pressure on any copy of the group. A
+    /// group with no queue of its own has the pressure of the shared one. The result is empty
+    /// if no pressure is known.
     pub fn pressure_on_group(&self, group: Option<&str>) -> BTreeMap<Node, f64> {
         let copies = self.groups.iter().filter(|copy| Some(&*copy.name) == group);
-        let pressures = copies.filter_map(|copy| copy.load.pressure());
+        let pressures = copies.filter_map(|copy| match &self.shared_queue {
+            Some(shared) if copy.waits_for_cluster => shared.pressure(),
+            _ => copy.load.pressure(),
+        });
         match pressures.reduce(f64::max) {
             Some(pressure) => BTreeMap::from([(Node::default(), pressure)]),
             None => BTreeMap::new(),

@@ -51,6 +51,9 @@ pub struct GroupSample {
     /// The load summed over the whole cluster.
     #[serde(flatten)]
     pub load: Load,
+    /// Whether its queries can wait only for a slot of the whole cluster, in the shared queue.
+    #[serde(skip)]
+    pub waits_for_cluster: bool,
     /// The load on each frontend that answered, in an engine where each frontend has its own queue.
     pub frontends: BTreeMap<Arc<str>, Load>,
     #[serde(flatten)]

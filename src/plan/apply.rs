@@ -130,7 +130,7 @@ impl Planner<'_> {
             let found = match world.items.get(item) {
                 None => Found::Absent,
                 Some(actual) if world.dialect.is_built_in(item) => {
-                    Found::Was(actual.unlike(&want.defaults).to_fields())
+                    Found::Was(world.dialect.remembered(actual, &want.defaults).to_fields())
                 }
                 Some(_) if item.object().is_some() => Found::Adopted,
                 Some(actual) if adopts && want.declared.as_ref() == Some(actual) => Found::Adopted,

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{DeletionPolicy, Reason},
-    model::{Change, Found, ManagedItem, Problem, Settings, User},
+    model::{Change, Found, Holding, ManagedItem, Problem, Settings, User},
 };
 
 impl Ownership<'_> {
@@ -134,6 +134,32 @@ impl Ownership<'_> {
 }
 
 impl Planner<'_> {
+    /// Lets each resource claim what is left of the items that it made. It does not want those
+    /// remnants, so it gives them back as soon as it has made the items anew, or is deleted.
+    pub fn claim_remnants(&mut self) {
+        let ownership = &mut self.ownership;
+        let mut remnants = Vec::new();
+        for (item, holders) in &ownership.holders {
+            let Some(remnant) = self.snapshot.dialect.remnant(item) else {
+                continue;
+            };
+            if self.snapshot.items.contains_key(item) {
+                continue;
+            }
+            for &at in holders {
+                let holding = ownership.plans[at].claim.get(item);
+                if holding.is_some_and(|holding| !holding.refused) {
+                    remnants.push((at, remnant.clone()));
+                }
+            }
+        }
+        for (at, remnant) in remnants {
+            if let Err(problem) = ownership.take(at, &remnant, Holding::default) {
+                ownership.plans[at].verdict.notes.push(problem.message);
+            }
+        }
+    }
+
     /// Gives back what can be, and tells whether that was all.
     pub fn give_back_unwanted(&mut self, unfinished: &Unfinished) -> bool {
         let mut unwanted = Vec::new();

@@ -57,6 +57,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn run(mut self, mut goals: Vec<Goal>) -> Plan {
+        self.claim_remnants();
         self.release_gates();
         self.ownership.settle_ceilings(&mut goals, &self.world);
         goals.sort_by_cached_key(|goal| {
@@ -148,6 +149,7 @@ impl<'a> Planner<'a> {
             let dialect = &*self.snapshot.dialect;
             self.budgets.check_fits(dialect, &change.item, to)?;
         }
+        self.snapshot.dialect.check_change(change, &self.world)?;
         let attempts = &self.ownership.context.attempts;
         let plan = &mut self.ownership.plans[owner];
         if let Some(problem) = attempts.refusal(change, plan.resolved) {

@@ -82,5 +82,6 @@ tests! {
     doris_2_1: Doris2_1,
     doris_2_0: Doris2_0,
     selectdb: SelectDb,
-    starrocks: StarRocks3_5,
+    starrocks_3_5: StarRocks3_5,
+    starrocks_4_1: StarRocks4_1,
 }

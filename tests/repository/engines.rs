@@ -46,6 +46,7 @@ const SAMPLES: [(Kind, &str, &str); 5] = [
         "maxConcurrency: 1
         maxQueueSize: 1, queueTimeout: 1s
         computeGroups: [etl]
+        warehouses: [etl]
         tag: cold
         type: mv
         minCpuPercent: 1, maxCpuPercent: 9
@@ -54,9 +55,12 @@ const SAMPLES: [(Kind, &str, &str); 5] = [
         cpuWeight: 1
         cpuCoreLimit: 1
         exclusiveCpuCores: 1
+        cpuWeightPercent: 10
+        exclusiveCpuPercent: 10
         maxCpuCores: 1
         minMemoryPercent: 1
         maxMemoryPercent: 9
+        memPool: shared
         memoryLimit: 10
         enableMemoryOvercommit: true
         memoryLowWatermark: 50, memoryHighWatermark: 60
@@ -117,6 +121,7 @@ const SAMPLES: [(Kind, &str, &str); 5] = [
         "sql: cross join, global: true
         `sql` for some accounts => sql: cross join
         sqlHash: d41d8cd98f00b204e9800998ecf8427e + global: true
+        sqlDigest: d41d8cd98f00b204e9800998ecf8427e + global: true
         partitionNum: 1
         tabletNum: 1
         cardinality: 1
@@ -129,6 +134,7 @@ const SAMPLES: [(Kind, &str, &str); 5] = [
         CLUSTER,
         "cpuMode: Soft
         enableSqlBlacklist: true
+        enableSqlDigest: true
         enableQueryQueueSelect: true, enableQueryQueueLoad: true, \
             enableQueryQueueStatistic: true
         enableGroupLevelQueryQueue: true
@@ -182,7 +188,10 @@ fn refusal(dialect: &str, subject: &Resource) -> Option<Problem> {
             continue;
         }
         match engine.dialect.wants(desired, &referents, &engine) {
-            Ok(_) => return None,
+            Ok(wants) => match wants.caveat {
+                Some(problem) if problem.reason == Reason::Unsupported => refusal = Some(problem),
+                _ => return None,
+            },
             Err(problem) => refusal = Some(problem),
         }
     }

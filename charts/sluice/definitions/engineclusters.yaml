@@ -190,7 +190,7 @@ spec:
                 - message: must be a duration such as 500ms, 30s or 10m, up to 596h
                   rule: duration(self) <= duration('596h')
               enableGroupLevelQueryQueue:
-                description: "StarRocks: queries beyond a group's maxConcurrency wait instead of being rejected."
+                description: "StarRocks: queries beyond a group's maxConcurrency wait instead of being rejected. It needs enable_query_queue_v2 to be false, and from 4.1 that is true by default."
                 type: boolean
               enableQueryQueueLoad:
                 description: "StarRocks: let loads wait in the cluster's queue."
@@ -203,6 +203,9 @@ spec:
                 type: boolean
               enableSqlBlacklist:
                 description: "StarRocks and Kylin: turns on the rules that match SQL text. Sluice turns it on again after a StarRocks frontend restarts."
+                type: boolean
+              enableSqlDigest:
+                description: "StarRocks: makes the frontends compute the digest of each statement, which rules with sqlDigest need. Sluice turns it on again after a frontend restarts."
                 type: boolean
               endpoint:
                 description: The address of any frontend, or of a Service in front of several.
@@ -276,7 +279,7 @@ spec:
                 pattern: ^(100|[1-9]?[0-9])%$
                 x-kubernetes-int-or-string: true
               queryQueuePendingTimeout:
-                description: "StarRocks: how long a query may wait. A query that runs for longer is no longer counted against any limit."
+                description: "StarRocks: how long a query may wait. Before 4.0.6, a query that runs for longer is no longer counted against any limit."
                 maxLength: 32
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string

@@ -146,6 +146,11 @@ spec:
                     sql cannot be NULL or \N, which the engine reads as unset; put it in a group
                     such as (NULL)
                   rule: "!(self in ['NULL', '\\\\N'])"
+              sqlDigest:
+                description: "StarRocks 4.1: the Digest that the audit log shows for a statement. It ignores literals and comments, so it stands for all statements of one shape."
+                maxLength: 32
+                pattern: ^[0-9a-f]{32}$
+                type: string
               sqlHash:
                 description: The MD5 of the exact statement, in lower case.
                 maxLength: 32
@@ -161,10 +166,10 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: >-
-                set exactly one of sql, sqlHash, or scan limits (partitionNum, tabletNum,
-                cardinality, requirePartitionFilter)
-              rule: "[has(self.sql), has(self.sqlHash), has(self.partitionNum) || has(self.tabletNum) || has(self.cardinality) || has(self.requirePartitionFilter) && self.requirePartitionFilter].exists_one(kind, kind)"
-            - message: samples go with sql or sqlHash, not scan limits
+                set exactly one of sql, sqlHash, sqlDigest, or scan limits (partitionNum,
+                tabletNum, cardinality, requirePartitionFilter)
+              rule: "[has(self.sql), has(self.sqlHash), has(self.sqlDigest), has(self.partitionNum) || has(self.tabletNum) || has(self.cardinality) || has(self.requirePartitionFilter) && self.requirePartitionFilter].exists_one(kind, kind)"
+            - message: samples go with sql or sqlHash, not scan limits or sqlDigest
               rule: "!has(self.samples) || has(self.sql) || has(self.sqlHash)"
           status:
             default:

@@ -113,6 +113,13 @@ spec:
                 maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
+              cpuWeightPercent:
+                description: "StarRocks 4.1: a relative share of CPU, as a percentage of each backend's cores. Defaults to 100."
+                maxLength: 4
+                maximum: 100.0
+                minimum: 1.0
+                pattern: ^(100|[1-9][0-9]?)%$
+                x-kubernetes-int-or-string: true
               deletionPolicy:
                 description: >-
                   What happens in the engine when you delete this resource. Delete removes what
@@ -131,6 +138,13 @@ spec:
                 maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
+              exclusiveCpuPercent:
+                description: "StarRocks 4.1: the percentage of each backend's cores that is reserved for the group, up to 99. It is rounded down to whole cores, and the group uses no others."
+                maxLength: 4
+                maximum: 100.0
+                minimum: 1.0
+                pattern: ^(100|[1-9][0-9]?)%$
+                x-kubernetes-int-or-string: true
               maxConcurrency:
                 description: >-
                   How many queries may run at once. The limit applies to each Doris frontend, to
@@ -178,6 +192,11 @@ spec:
                 x-kubernetes-validations:
                 - message: must be positive, or -1 for the engine's choice
                   rule: self != 0
+              memPool:
+                description: "StarRocks 4.x: the groups that name one pool share one maxMemoryPercent, which each must state. The engine cannot change either field later."
+                maxLength: 128
+                pattern: ^[a-zA-Z0-9_.:/+-]+$
+                type: string
               memoryHighWatermark:
                 description: The share of the group's memory at which queries are paused.
                 maxLength: 4
@@ -319,6 +338,16 @@ spec:
                 - short_query
                 - mv
                 type: string
+              warehouses:
+                description: "StarRocks 4.1: the warehouses in which the group has its share of CPU. If this is unset, it has it in all of them."
+                items:
+                  maxLength: 64
+                  pattern: ^\pL[\pL0-9_-]{0,63}$
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
             required:
             - clusterRef
             type: object
@@ -337,8 +366,10 @@ spec:
                 (has(self.maxRemoteScanThreadNum) && self.maxRemoteScanThreadNum > 0)
             - message: minRemoteScanThreadNum must not exceed maxRemoteScanThreadNum
               rule: "!has(self.minRemoteScanThreadNum) || !has(self.maxRemoteScanThreadNum) || self.minRemoteScanThreadNum <= self.maxRemoteScanThreadNum"
-            - message: set only one of cpuWeight, cpuCoreLimit and exclusiveCpuCores
-              rule: "[has(self.cpuWeight), has(self.cpuCoreLimit), has(self.exclusiveCpuCores)].filter(set, set).size() <= 1"
+            - message: >-
+                set only one of cpuWeight, cpuCoreLimit, cpuWeightPercent, exclusiveCpuCores
+                and exclusiveCpuPercent
+              rule: "[has(self.cpuWeight), has(self.cpuCoreLimit), has(self.exclusiveCpuCores), has(self.cpuWeightPercent), has(self.exclusiveCpuPercent)].filter(set, set).size() <= 1"
           status:
             default:
               observedGeneration: -1

@@ -122,6 +122,13 @@ spec:
                           maximum: 2147483647.0
                           minimum: 1.0
                           type: integer
+                        cpuWeightPercent:
+                          description: "StarRocks 4.1: a relative share of CPU, as a percentage of each backend's cores. Defaults to 100."
+                          maxLength: 4
+                          maximum: 100.0
+                          minimum: 1.0
+                          pattern: ^(100|[1-9][0-9]?)%$
+                          x-kubernetes-int-or-string: true
                         enableMemoryOvercommit:
                           description: "Before Doris 4: whether the group may exceed memoryLimit while the backend has memory to spare."
                           type: boolean
@@ -131,6 +138,13 @@ spec:
                           maximum: 2147483647.0
                           minimum: 1.0
                           type: integer
+                        exclusiveCpuPercent:
+                          description: "StarRocks 4.1: the percentage of each backend's cores that is reserved for the group, up to 99. It is rounded down to whole cores, and the group uses no others."
+                          maxLength: 4
+                          maximum: 100.0
+                          minimum: 1.0
+                          pattern: ^(100|[1-9][0-9]?)%$
+                          x-kubernetes-int-or-string: true
                         maxConcurrency:
                           description: >-
                             How many queries may run at once. The limit applies to each Doris frontend, to

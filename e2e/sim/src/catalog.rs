@@ -15,6 +15,8 @@ pub struct Catalog {
 pub struct Database {
     pub id: u64,
     pub tables: BTreeMap<String, Table>,
+    /// The properties of each materialized view.
+    pub views: BTreeMap<String, Vec<(String, String)>>,
 }
 
 /// The names of a database and of a table in it.
@@ -62,6 +64,7 @@ pub fn create_database(cluster: &mut Cluster, sql: &mut Parser) -> Result<Reply>
         Database {
             id,
             tables: BTreeMap::new(),
+            views: BTreeMap::new(),
         },
     );
     Ok(Reply::Done)

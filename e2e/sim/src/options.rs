@@ -27,6 +27,15 @@ pub enum Engine {
     /// StarRocks 3.5, with backends of 16 cores.
     #[value(name = "starrocks-3.5")]
     StarRocks3_5,
+    /// StarRocks 4.1, with backends of 16 cores.
+    #[value(name = "starrocks-4.1")]
+    StarRocks4_1,
+}
+
+impl Engine {
+    pub fn is_starrocks(self) -> bool {
+        matches!(self, Self::StarRocks3_5 | Self::StarRocks4_1)
+    }
 }
 
 /// A server certificate chain and its private key, both as PEM text.

@@ -137,10 +137,15 @@ impl Settings {
         if !self.topics.iter().any(|topic| pattern.contains(topic)) {
             self.find(engine, &pattern.trim_matches('%').replace('\\', ""))?;
         }
-        let fits = |row: &&Setting| row.engines.contains(&engine) && like(&pattern, &row.label());
+        Ok(self.modelled(engine, &pattern))
+    }
+
+    /// The settings of the table that match a LIKE pattern. The real engine may have more.
+    pub fn modelled(&self, engine: Engine, pattern: &str) -> Vec<&'static Setting> {
+        let fits = |row: &&Setting| row.engines.contains(&engine) && like(pattern, &row.label());
         let mut found: Vec<_> = self.rows.iter().filter(fits).collect();
         found.dedup_by_key(|row| row.name);
         found.sort_by_key(|row| row.label());
-        Ok(found)
+        found
     }
 }

@@ -66,7 +66,7 @@ impl Simulator {
         }
         let shared = Shared::new(&options, &addresses);
         let runtime = listener::new_runtime()?;
-        if options.engine == Engine::StarRocks3_5 {
+        if options.engine.is_starrocks() {
             let _context = runtime.enter();
             for frontend in 0..options.frontends {
                 let listener = bind(SocketAddr::new(options.listen.ip(), 0))?.listen(BACKLOG)?;
@@ -193,16 +193,17 @@ impl Simulator {
         self.listen_on_all()
     }
 
-    /// Restarts a Doris 2.1 or 3.x cluster as Doris 4.x, which rewrites its groups.
+    /// Restarts a Doris 2.1 or 3.x cluster as Doris 4.x, which rewrites its groups, or StarRocks
+    /// 3.5 as 4.1.
     pub fn upgrade(&self) -> Result<()> {
         let engine = self.shared.lock().cluster.engine;
-        let known = matches!(
-            engine,
-            Engine::Doris2_1 | Engine::Doris3_0 | Engine::Doris3_1
-        );
-        ensure!(known, "an upgrade from {engine:?} is not modelled");
+        let newer = match engine {
+            Engine::Doris2_1 | Engine::Doris3_0 | Engine::Doris3_1 => Engine::Doris4,
+            Engine::StarRocks3_5 => Engine::StarRocks4_1,
+            _ => anyhow::bail!("an upgrade from {engine:?} is not modelled"),
+        };
         self.stop_all();
-        self.shared.lock().cluster.engine = Engine::Doris4;
+        self.shared.lock().cluster.engine = newer;
         for frontend in self.frontends() {
             self.restart(frontend)?;
         }

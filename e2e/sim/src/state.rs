@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::cluster::Cluster;
 use crate::dialect::Dialect;
 use crate::doris::Doris;
-use crate::options::{Engine, Options};
+use crate::options::Options;
 use crate::starrocks::StarRocks;
 
 /// A text that a client sent, and how it ended.
@@ -117,7 +117,7 @@ impl Shared {
 pub fn new_cluster(options: &Options, addresses: &[SocketAddr]) -> (Cluster, Box<dyn Dialect>) {
     let mut cluster = Cluster::new(options, addresses);
     let mut dialect: Box<dyn Dialect> = match options.engine {
-        Engine::StarRocks3_5 => Box::new(StarRocks::new()),
+        engine if engine.is_starrocks() => Box::new(StarRocks::new()),
         engine => Box::new(Doris::new(engine)),
     };
     dialect.start(&mut cluster, 0);

@@ -27,7 +27,7 @@ impl Cleanup {
 
 pub struct Borrowed {
     root: Session,
-    cleanups: &'static [Cleanup],
+    cleanups: Vec<&'static Cleanup>,
     /// These statements would drop what was there before the loan, so they are never sent.
     spared: BTreeSet<String>,
     /// The statements that put back what cannot be dropped.
@@ -42,12 +42,12 @@ impl Borrowed {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let root = Session::connect(address, "root", "")?;
         let (cleanups, restoration) = if starrocks::is_starrocks(&root) {
-            (starrocks::CLEANUPS, starrocks::restoration(&root)?)
+            (starrocks::cleanups(&root), starrocks::restoration(&root)?)
         } else {
-            (doris::CLEANUPS, doris::restoration(&root)?)
+            (doris::CLEANUPS.iter().collect(), doris::restoration(&root)?)
         };
         let mut spared = BTreeSet::new();
-        for cleanup in cleanups {
+        for cleanup in &cleanups {
             spared.extend(cleanup.statements(&root)?);
         }
         Ok(Self {
@@ -60,7 +60,7 @@ impl Borrowed {
     }
 
     fn give_back(&self) -> Result<()> {
-        for cleanup in self.cleanups {
+        for cleanup in &self.cleanups {
             for statement in cleanup.statements(&self.root)?.difference(&self.spared) {
                 self.root.query(statement)?;
             }

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use clap::ValueEnum;
-use engine_sim::Engine::{self, Doris2_0, Doris3_0, Doris4, SelectDb, StarRocks3_5};
+use engine_sim::Engine::{self, Doris2_0, Doris3_0, Doris4, SelectDb, StarRocks3_5, StarRocks4_1};
 
 use crate::object::{Id, Kind};
 
@@ -54,14 +54,17 @@ impl Dialect {
 
     /// Whether it is a release of Doris before 4.x, or is derived from one.
     pub(super) fn is_older_doris(self) -> bool {
-        !matches!(self, Self::Kylin | Self::Sql(Doris4 | StarRocks3_5))
+        !matches!(
+            self,
+            Self::Kylin | Self::Sql(Doris4 | StarRocks3_5 | StarRocks4_1)
+        )
     }
 
     /// Whether the resources include a role's routing that sets properties on each member.
     pub(super) fn follows_members(self) -> bool {
         !matches!(
             self,
-            Self::Kylin | Self::Sql(Doris2_0 | SelectDb | Doris3_0 | StarRocks3_5)
+            Self::Kylin | Self::Sql(Doris2_0 | SelectDb | Doris3_0 | StarRocks3_5 | StarRocks4_1)
         )
     }
 
@@ -72,10 +75,10 @@ impl Dialect {
             (Self::Kylin, true) => {
                 "engine: Kylin, enableSqlBlacklist: true, shareStateSwitchImplement: jdbc"
             }
-            (Self::Sql(StarRocks3_5), false) => {
+            (Self::Sql(StarRocks3_5 | StarRocks4_1), false) => {
                 "enableSqlBlacklist: true, enableQueryQueueLoad: true"
             }
-            (Self::Sql(StarRocks3_5), true) => "enableSqlBlacklist: true",
+            (Self::Sql(StarRocks3_5 | StarRocks4_1), true) => "enableSqlBlacklist: true",
             _ => "",
         }
     }
@@ -84,7 +87,7 @@ impl Dialect {
     pub fn size(self) -> &'static str {
         match self {
             Self::Sql(Doris2_0 | SelectDb) => "cpuShare: 1, memoryLimit: 10",
-            Self::Sql(StarRocks3_5) => "cpuWeight: 1, maxMemoryPercent: 10",
+            Self::Sql(StarRocks3_5 | StarRocks4_1) => "cpuWeight: 1, maxMemoryPercent: 10",
             _ => "",
         }
     }
@@ -106,7 +109,7 @@ impl Dialect {
         };
         let either = |first, second| if edited { second } else { first };
         let pattern = either("cross join", "union all");
-        let is_global = matches!(self, Self::Kylin | Self::Sql(StarRocks3_5));
+        let is_global = matches!(self, Self::Kylin | Self::Sql(StarRocks3_5 | StarRocks4_1));
         add(
             Kind::RULE,
             "joins",
@@ -196,7 +199,7 @@ pub fn history(engine: Engine) -> Vec<String> {
         .map(String::from),
     );
     let mut add = |sql: &str| statements.push(sql.into());
-    if engine == StarRocks3_5 {
+    if engine.is_starrocks() {
         add("GRANT analysts TO USER bob");
         add(
             "CREATE RESOURCE GROUP etl TO (user='loader') WITH ('cpu_weight'='1', 'mem_limit'='10%')",

@@ -8,7 +8,7 @@ mod references;
 
 use std::{collections::BTreeMap, mem::ManuallyDrop, process::ExitCode};
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use self::{cluster::Cluster, references::Index};
 use super::{
@@ -24,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     files: Files,
     /// Check against this engine only [default: report an error only if every engine would refuse]
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(offline::dialects()))]
+    #[arg(long, value_name = "NAME", value_parser = dialect_parser())]
     engine: Option<String>,
     /// Print how many queries each group can hold with this many frontends
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
@@ -35,6 +35,23 @@ pub struct Args {
     /// The namespace for resources that do not name one
     #[arg(short, long, value_name = "NAME", default_value = "default")]
     namespace: String,
+}
+
+/// Names that an EngineCluster's status has or once had, and the dialect that stands for each.
+const ALIASES: [(&str, &str); 2] = [
+    ("starrocks-3", "starrocks-3.5"),
+    ("starrocks-4", "starrocks-4.1"),
+];
+
+fn dialect_parser() -> impl TypedValueParser<Value = String> {
+    let dialects = offline::dialects().into_iter().map(PossibleValue::new);
+    let aliases = ALIASES.map(|(alias, _)| PossibleValue::new(alias).hide(true));
+    PossibleValuesParser::new(dialects.chain(aliases)).map(|name| {
+        match ALIASES.iter().find(|(alias, _)| *alias == name) {
+            Some((_, dialect)) => dialect.to_string(),
+            None => name,
+        }
+    })
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{Explanation, Fate, Load, Sample};
+use crate::model::{Explanation, Fate, GroupSample, Load, ManagedItem, Sample};
 
 const SHARED_QUEUE: &str = " in the queue that all groups share";
 
@@ -30,9 +30,21 @@ impl Prediction {
 /// Returns a prediction for each queue that the query may meet.
 pub fn predict(explanation: &Explanation, sample: &Sample) -> Vec<Prediction> {
     let mut predictions = predict_group_queues(explanation, sample);
-    if let Some(load) = &sample.shared_queue {
+    if let Some(load) = &sample.shared_queue
+        && !explanation.skips_queue
+    {
         let shared = predict_shared_queue(load);
-        if matches!(shared.fate, Some(Fate::Waits | Fate::Rejected)) {
+        let waits_for_cluster = groups_of(explanation, sample).any(|it| it.waits_for_cluster);
+        if waits_for_cluster && shared.fate == Some(Fate::Waits) {
+            // Its group is looked at only when the wait is over.
+            predictions = vec![shared];
+        } else if waits_for_cluster
+            && shared.fate == Some(Fate::Runs)
+            && let Some(waiting @ 1..) = load.waiting
+        {
+            let why = format!("it may have to wait, as {waiting} queries do{SHARED_QUEUE}");
+            predictions = vec![Prediction::unknown(why)];
+        } else if matches!(shared.fate, Some(Fate::Waits | Fate::Rejected)) {
             // A query must pass both queues, so a better prediction for its group does not count.
             predictions.retain(|own| own.fate >= shared.fate);
             predictions.push(shared);
@@ -49,22 +61,28 @@ pub fn predict(explanation: &Explanation, sample: &Sample) -> Vec<Prediction> {
     predictions
 }
 
+fn groups_of<'a>(
+    explanation: &'a Explanation,
+    sample: &'a Sample,
+) -> impl Iterator<Item = &'a GroupSample> {
+    let is_copy = |item: &ManagedItem| explanation.copies.contains(item);
+    let groups = sample.groups.iter();
+    groups.filter(move |group| group.item.as_ref().is_some_and(is_copy))
+}
+
 fn predict_group_queues(explanation: &Explanation, sample: &Sample) -> Vec<Prediction> {
     let mut predictions = Vec::new();
-    for group in &sample.groups {
-        let is_users_group = group
-            .item
-            .as_ref()
-            .is_some_and(|item| explanation.copies.contains(item));
-        if !is_users_group {
-            continue;
-        }
+    for group in groups_of(explanation, sample) {
         let mut place = String::new();
         if explanation.copies.len() > 1 {
             place = format!(" in compute group {}", group.compute_group);
         }
         if group.frontends.is_empty() {
-            predictions.push(predict_queue(&group.load, &place));
+            let mut load = group.load;
+            if explanation.skips_queue {
+                load.queue_capacity = Some(0);
+            }
+            predictions.push(predict_queue(&load, &place));
         }
         for (frontend, load) in &group.frontends {
             predictions.push(predict_queue(load, &format!("{place} on {frontend}")));

@@ -5,36 +5,38 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, stream};
 
+use super::variables::{self, GROUP_ID, GROUP_NAME, TIMEOUT};
 use crate::{
     api::Reason,
     engine::{
         failure::Cause,
         pool::Pool,
-        property::{Properties, or_default, property},
+        property::{Properties, Property, property},
         sql,
     },
     model::{
-        Accounts, DEFAULT_GROUP, Dependent, Effect, Grantee, PARTITION_LIMIT, Problem, Settings,
-        Snapshot, Statement, Unit::*, User,
+        Accounts, Effect, Grantee, PARTITION_LIMIT, Problem, Settings, Snapshot, Statement,
+        Unit::*, User, Value, list,
     },
 };
 
-pub(super) const TIMEOUT: &str = "queryTimeout";
 pub(super) const CONNECTIONS: &str = "maxUserConnections";
-/// Comes before every classifier. Sluice reads it, and never writes it.
-const PINNED_GROUP: &str = "session.resource_group";
+const CONNECTION_LIMIT: Property = property(CONNECTIONS, "max_user_connections", Count, "1024");
+/// The field that names a user's other session variables, which Sluice neither reads nor writes.
+pub(super) const OTHER_VARIABLES: &str = "otherVariables";
 
-/// An empty value removes a `session.` key.
+/// The properties that Sluice writes.
 pub(super) fn properties() -> Properties {
     Properties(vec![
-        property(TIMEOUT, "session.query_timeout", Seconds, ""),
+        property(TIMEOUT.field, "session.query_timeout", Seconds, ""),
         property(
             PARTITION_LIMIT,
             "session.scan_olap_partition_num_limit",
             Count,
             "",
         ),
-        property(CONNECTIONS, "max_user_connections", Count, "1024"),
+        property(GROUP_NAME.field, "session.resource_group", Text, ""),
+        CONNECTION_LIMIT,
     ])
 }
 
@@ -62,11 +64,15 @@ pub(super) fn check_exists(account: &Grantee, snapshot: &Snapshot) -> Result<(),
     )))
 }
 
-pub(super) fn render(user: &User, field: &str, to: Option<&Settings>) -> Statement {
-    set_properties(
-        user,
-        properties().write(&or_default(&properties(), field, to)),
-    )
+/// An empty value removes a property. The default connection limit cannot be written out, because
+/// it may be above `qe_max_connection`.
+pub(super) fn render(user: &User, field: &str, to: Option<&Settings>) -> Option<Statement> {
+    let properties = properties();
+    let values = match to {
+        Some(to) => properties.write(to),
+        None => vec![(properties.get(field)?.key, String::new())],
+    };
+    Some(set_properties(user, values))
 }
 
 pub(super) fn set_properties(user: &User, values: Vec<(&'static str, String)>) -> Statement {
@@ -83,8 +89,19 @@ pub(super) fn set_properties(user: &User, values: Vec<(&'static str, String)>) -
 #[derive(Default)]
 pub(super) struct AccountReading {
     pub accounts: Accounts,
-    /// Users whose names Sluice cannot manage, and who are pinned to a group.
-    pub unmanaged_dependents: Vec<Dependent>,
+    /// The users whose names no resource can have, if they have properties.
+    pub unmanaged_users: Vec<(String, Settings)>,
+}
+
+impl AccountReading {
+    /// Each user whose `session.resource_group_id` is set, and that id.
+    pub fn group_ids(&self) -> impl Iterator<Item = (&str, i64)> {
+        let managed = self.accounts.users.iter();
+        let managed = managed.map(|(user, account)| (&**user, &*account.properties));
+        let unmanaged = self.unmanaged_users.iter().map(|(user, it)| (&**user, it));
+        let users = managed.chain(unmanaged);
+        users.filter_map(|(user, properties)| Some((user, properties.number(GROUP_ID.field)?)))
+    }
 }
 
 /// Reads every role, and the users whose name is wanted. No statement lists the properties of all
@@ -125,7 +142,7 @@ pub(super) async fn read(
     let mut replies = stream::iter(names)
         .map(|name| async move { (read_properties(pool, &name).await, name) })
         .buffered(pool.room().div_ceil(2));
-    let mut unmanaged_dependents = Vec::new();
+    let mut unmanaged_users = Vec::new();
     let mut distinct: BTreeSet<Arc<Settings>> = BTreeSet::new();
     while let Some((reply, name)) = replies.next().await {
         let Some(set) = reply? else {
@@ -135,19 +152,15 @@ pub(super) async fn read(
         if let Some(account) = accounts.users.get_mut(name.as_str()) {
             account.properties = distinct.get(&set).cloned().unwrap_or_else(|| Arc::new(set));
             distinct.insert(account.properties.clone());
-        } else if let Some(group) = set.text(DEFAULT_GROUP) {
-            unmanaged_dependents.push(Dependent {
-                description: format!("the default group of user {name:?}"),
-                group: Some(group.into()),
-                rules: Vec::new(),
-            });
+        } else if !set.is_empty() {
+            unmanaged_users.push((name, set));
         }
     }
     // A map that is built in one go has full nodes, and takes half the memory.
     accounts.users = accounts.users.into_iter().collect();
     Ok(AccountReading {
         accounts,
-        unmanaged_dependents,
+        unmanaged_users,
     })
 }
 
@@ -158,18 +171,21 @@ async fn read_properties(pool: &Pool, name: &str) -> Result<Option<Settings>, Pr
         Err(failure) if failure.cause == Cause::UnknownUser => return Ok(None),
         reply => reply?,
     };
-    let pairs: Vec<[&str; 2]> = table.select(["Key", "Value"])?.collect();
-    let value = |key: &str| {
-        pairs
-            .iter()
-            .find(|[known, _]| known.eq_ignore_ascii_case(key))
-            .map(|[_, value]| *value)
-    };
-    let mut properties = properties();
-    properties
-        .0
-        .push(property(DEFAULT_GROUP, PINNED_GROUP, Text, ""));
-    Ok(Some(properties.read(value).unlike(&properties.defaults())))
+    let (mut set, mut others) = (Settings::default(), Vec::new());
+    for [key, text] in table.select(["Key", "Value"])? {
+        if key == CONNECTION_LIMIT.key && text != CONNECTION_LIMIT.default {
+            set = set.with(CONNECTIONS, CONNECTION_LIMIT.read(text));
+        } else if let Some(name) = key.strip_prefix("session.") {
+            match variables::named(name) {
+                Some(variable) => set = set.with(variable.field, variable.read(text)),
+                None => others.push(key),
+            }
+        }
+    }
+    if !others.is_empty() {
+        set = set.with(OTHER_VARIABLES, Value::text(&list(others)));
+    }
+    Ok(Some(set))
 }
 
 /// The `max_user_connections` of a user with these properties.

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use super::{
     StarRocks,
     classifiers::{overlap, weight},
-    groups,
+    effect, groups,
     routing::criteria_of,
+    variables::{GROUP_ID, GROUP_NAME},
 };
 use crate::model::{
-    AllUsers, Criteria, ManagedItem, Problem, Referents, Routing, Snapshot, Want, Wants, list,
+    AllUsers, Criteria, ManagedItem, Problem, Referents, Routing, Snapshot, User, Want, Wants, list,
 };
 
 fn only_user(user: &str) -> Criteria {
@@ -56,10 +57,27 @@ impl StarRocks {
         }
         let everyone = all_users.among(&snapshot.directory, &self.own_user);
         wants.users = everyone.cloned().collect();
+        effect::judge_properties(self, &declared, &mut wants);
         if let Some(group) = group {
+            effect::judge_classified(self.session(), group, &mut wants);
+            self.note_pinned_users(&group.name, snapshot, &mut wants);
             self.note_gaps(&group.name, &mut wants);
         }
         Ok(wants)
+    }
+
+    fn note_pinned_users(&self, group: &str, snapshot: &Snapshot, wants: &mut Wants) {
+        let is_pinned_elsewhere = |user: &&User| {
+            let pinned = self.session().of(user, snapshot).pinned_group();
+            pinned.is_some_and(|(other, _)| other != group)
+        };
+        let users = list(wants.users.iter().filter(is_pinned_elsewhere));
+        if !users.is_empty() {
+            let (name, id) = (GROUP_NAME.key, GROUP_ID.key);
+            wants.notes.push(format!(
+                "session.{name} or session.{id} sends these users to another group: {users}"
+            ));
+        }
     }
 
     /// Names the users that no classifier can name, and the classifiers that tie with the users'.

@@ -1,15 +1,24 @@
 //! What the commands `import`, `check` and `explain` know about StarRocks.
 
+use std::collections::BTreeSet;
+
 use super::{
     StarRocks,
-    group_properties::{CONCURRENCY, MEMORY},
+    effect::how_to_queue_by_group,
+    group_properties::{CONCURRENCY, DEFAULT_POOL, MEMORY, POOL},
     groups,
-    settings::{self, BLACKLIST, BY_GROUP, CAPACITY, PENDING_TIMEOUT, SELECTS},
+    queue::Excess,
+    settings::{BLACKLIST, CAPACITY, DIGESTS, SELECTS},
 };
+use crate::api::QueryType;
 use crate::model::{
     Advice, Analyzer, Capacity, Explanation, Export, ManagedItem, Problem, Question, Settings,
     Snapshot, Value,
 };
+
+fn needs(switch: &str) -> String {
+    format!("it blocks nothing without {switch} in the EngineCluster, or the setting in fe.conf")
+}
 
 impl Analyzer for StarRocks {
     fn export(&self, snapshot: &Snapshot) -> Export {
@@ -24,7 +33,7 @@ impl Analyzer for StarRocks {
         let cluster = set.fold(self.config.settings.clone(), |all, (_, setting)| {
             all.overlaid(setting)
         });
-        let queues = settings::queues_by_group(&cluster);
+        let is_rejected = self.config.queue().excess(QueryType::Select) == Excess::Rejected;
         let mut advice = Vec::new();
         for (item, content) in &world.items {
             let mut warn = |field, message: String| {
@@ -35,24 +44,29 @@ impl Analyzer for StarRocks {
                 })
             };
             match item {
-                ManagedItem::Group { .. } if !queues && content.number(CONCURRENCY) > Some(0) => {
-                    warn(
-                        CONCURRENCY,
-                        format!(
-                            "with no queue, queries beyond it are rejected; set {SELECTS} and {BY_GROUP} in the EngineCluster"
-                        ),
-                    )
+                // The second version of the queue cannot do otherwise.
+                ManagedItem::Group { .. }
+                    if is_rejected
+                        && !self.config.queue_v2
+                        && content.number(CONCURRENCY) > Some(0) =>
+                {
+                    let remedy = how_to_queue_by_group(self);
+                    let message =
+                        format!("with no queue, queries beyond it are rejected; {remedy}");
+                    warn(CONCURRENCY, message);
                 }
-                ManagedItem::Pattern(_) if cluster.is(BLACKLIST.field) => {
+                ManagedItem::Pattern(_) if !cluster.is(BLACKLIST.field) => {
+                    warn("sql", needs(BLACKLIST.field));
+                }
+                ManagedItem::Digest(_) if !cluster.is(BLACKLIST.field) => {
+                    warn("sqlDigest", needs(BLACKLIST.field));
+                }
+                ManagedItem::Digest(_) if !cluster.is(DIGESTS.field) => {
+                    warn("sqlDigest", needs(DIGESTS.field));
+                }
+                ManagedItem::Pattern(_) => {
                     warn("global", "it binds every account, root included".into())
                 }
-                ManagedItem::Pattern(_) => warn(
-                    "sql",
-                    format!(
-                        "it blocks nothing without {} in the EngineCluster, or the setting in fe.conf",
-                        BLACKLIST.field
-                    ),
-                ),
                 ManagedItem::Setting(field)
                     if field == SELECTS && cluster.number(CAPACITY) > Some(0) =>
                 {
@@ -61,28 +75,20 @@ impl Analyzer for StarRocks {
                         "once the queue is full, the queries of idle groups are rejected too; 0 is no limit".into(),
                     );
                 }
-                ManagedItem::Property { field, .. }
-                    if queues && field == super::accounts::TIMEOUT =>
-                {
-                    if let Some(limit) = cluster
-                        .get(PENDING_TIMEOUT)
-                        .filter(|limit| content.get(field) > Some(*limit))
-                    {
-                        warn(
-                            super::accounts::TIMEOUT,
-                            format!(
-                                "a query frees its slot after {limit}, though it runs on; raise {PENDING_TIMEOUT} in the EngineCluster"
-                            ),
-                        );
-                    }
-                }
                 _ => {}
             }
         }
         let declared = world
             .groups()
             .filter(|(item, _)| item.object().is_some_and(|name| !groups::is_built_in(name)));
+        // The groups of a pool share one limit.
+        let mut pools = BTreeSet::new();
         let shares: Vec<_> = declared
+            .filter(|(_, group)| {
+                group
+                    .text(POOL)
+                    .is_none_or(|it| it == DEFAULT_POOL || pools.insert(it))
+            })
             .filter_map(|(item, group)| Some((item, group.number(MEMORY)?)))
             .filter(|(_, share)| *share < 100 * Value::PERCENT)
             .collect();

@@ -7,7 +7,10 @@ use fancy_regex::Regex;
 use super::{StarRocks, profile::Classifier};
 use crate::{
     engine::{connection::Table, sql},
-    model::{CostRange, Criteria, Dependent, ManagedItem, Name, Problem, Snapshot, Word},
+    model::{
+        CostRange, Criteria, Dependent, INERT, ManagedItem, Name, Problem, Settings, Snapshot,
+        Value, Word,
+    },
 };
 
 /// The API's name for each condition, and the engine's.
@@ -24,14 +27,28 @@ const KEYS: [(&str, &str); 7] = [
 /// Stands for a database that was dropped. One that is created with the same name does not match.
 const DROPPED_DATABASE: &str = "unknown";
 
-/// Whether the engine shows these conditions as it shows those of a classifier that can never match
-/// again.
+/// Whether the engine shows these conditions as it shows those of a classifier that has lost a
+/// database.
+pub(super) fn has_lost_database(criteria: &Criteria) -> bool {
+    criteria.databases.contains(DROPPED_DATABASE)
+}
+
+/// Whether it has lost all its databases, and so can never match again.
 pub(super) fn looks_dead(criteria: &Criteria) -> bool {
-    criteria
-        .databases
-        .iter()
-        .map(|it| &**it)
-        .eq([DROPPED_DATABASE])
+    has_lost_database(criteria) && criteria.databases.len() == 1
+}
+
+/// Whether `remnant` is how the engine would show `whole` after some of its databases were dropped.
+fn is_remnant_of(remnant: &Criteria, whole: &Criteria) -> bool {
+    let is_known = |name: &Word| **name == *DROPPED_DATABASE || whole.databases.contains(name);
+    let with_its_databases = || Criteria {
+        databases: whole.databases.clone(),
+        ..remnant.clone()
+    };
+    has_lost_database(remnant)
+        && remnant.databases.len() <= whole.databases.len()
+        && remnant.databases.iter().all(is_known)
+        && with_its_databases() == *whole
 }
 
 /// CREATE needs a classifier, and some releases do not list a group that has none. No built-in role
@@ -106,7 +123,8 @@ pub(super) fn covers(wide: &Criteria, narrow: &Criteria) -> bool {
         && (wide.query_types.len() != 1 || wide.query_types == narrow.query_types)
         && (wide.databases.is_empty()
             || (!narrow.databases.is_empty() && wide.databases.is_superset(&narrow.databases)))
-        && implied(wide.source, narrow.source, |a, b| a.covers(b))
+        && (wide.source.is_some_and(|it| it.prefix == 0)
+            || implied(wide.source, narrow.source, |a, b| a.covers(b)))
         && implied(wide.cpu_cost, narrow.cpu_cost, costs)
         && implied(wide.memory_cost, narrow.memory_cost, costs)
 }
@@ -167,6 +185,20 @@ impl StarRocks {
         &self.classifiers[from..to]
     }
 
+    /// What is left of a classifier that names a database which has been dropped.
+    pub(super) fn remnant_of(&self, criteria: &Criteria, group: &Name) -> Option<ManagedItem> {
+        if criteria.databases.is_empty() {
+            return None;
+        }
+        let mut classifiers = self.classifiers_of(criteria.user.as_ref()).iter();
+        let remnant =
+            classifiers.find(|it| it.group == **group && is_remnant_of(&it.criteria, criteria))?;
+        Some(ManagedItem::Classifier {
+            criteria: remnant.criteria.clone(),
+            group: group.clone(),
+        })
+    }
+
     /// Dropping another group's id would switch that classifier off, so only ids read for this
     /// group are sent.
     pub(super) fn render_classifier(
@@ -205,18 +237,18 @@ impl StarRocks {
                 continue;
             };
             // A group without classifiers has one row with no condition.
-            if looks_dead(&criteria) || criteria == placeholder || criteria == Criteria::default() {
+            if criteria == placeholder || criteria == Criteria::default() {
                 continue;
             }
             let criteria = Arc::new(criteria);
             if let Ok(group) = group.parse() {
-                snapshot.items.insert(
-                    ManagedItem::Classifier {
-                        criteria: criteria.clone(),
-                        group,
-                    },
-                    Default::default(),
-                );
+                let mut content = Settings::default();
+                if looks_dead(&criteria) {
+                    content = content.with(INERT, Value::Flag(true));
+                }
+                let criteria = criteria.clone();
+                let item = ManagedItem::Classifier { criteria, group };
+                snapshot.items.insert(item, content);
             }
             self.classifiers.push(Classifier {
                 criteria,

@@ -1,40 +1,39 @@
 //! What a cluster is like, apart from its groups, rules and accounts.
 
-use super::{accounts, settings};
+use super::{
+    nodes::Nodes,
+    queue::Queue,
+    settings::{self, BLACKLIST, DIGESTS, FrontendFlags, SHOW_FLAGS},
+    variables,
+};
 use crate::{
     engine::{
         connection::Table, frontend_pool::FrontendPool, identity::SHOW_FRONTENDS, pool::Pool,
     },
-    model::{PARTITION_LIMIT, Problem, Settings, Value, list},
+    model::{Problem, Settings, Value, list},
 };
 
-/// The variable behind each user property, and its compiled default.
-const SESSION_DEFAULTS: [(&str, &str, &str); 2] = [
-    (accounts::TIMEOUT, "query_timeout", "300"),
-    (PARTITION_LIMIT, "scan_olap_partition_num_limit", "0"),
-];
-const SHOW_SWITCH: &str = "ADMIN SHOW FRONTEND CONFIG LIKE 'enable_sql_blacklist'";
+const SHOW_VARIABLES: &str = "SHOW GLOBAL VARIABLES";
+const SHOW_CONNECTION_LIMIT: &str = "ADMIN SHOW FRONTEND CONFIG LIKE 'qe_max_connection'";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Config {
-    /// `None` until a backend has reported.
-    pub cores: Option<Cores>,
+    pub nodes: Nodes,
     pub frontends: usize,
-    /// Every setting that the engine has, including those at their default.
+    /// Every setting of an EngineCluster that the engine has, including those at their default.
     pub settings: Settings,
+    /// The global values of the session [`variables`].
+    pub globals: Settings,
     pub blacklist: Switch,
+    pub digests: Switch,
+    /// The leader's value decides. Any frontend may become the leader, so this is true if it is
+    /// true on any.
     pub queue_v2: bool,
-    /// The global value of each of [`SESSION_DEFAULTS`] that is not at its default.
-    pub shadows: Vec<(&'static str, String)>,
+    /// `qe_max_connection`, which no user's own limit may exceed.
+    pub most_connections: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cores {
-    pub mean: i64,
-    pub least: i64,
-}
-
-/// Where the blacklist is switched on. Each frontend has its own switch, and forgets it when it
+/// Where a feature is switched on. Each frontend has its own switch, and forgets it when it
 /// restarts.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Switch {
@@ -45,6 +44,19 @@ pub(super) struct Switch {
 }
 
 impl Switch {
+    /// `flags` has the value on each frontend that answered.
+    fn new<'a>(flags: impl IntoIterator<Item = (&'a str, Option<bool>)>) -> Self {
+        let mut switch = Self::default();
+        for (frontend, flag) in flags {
+            match flag {
+                Some(true) => switch.on.push(frontend.into()),
+                Some(false) => switch.off.push(frontend.into()),
+                None => switch.unknown.push(frontend.into()),
+            }
+        }
+        switch
+    }
+
     pub fn doubt(&self) -> Option<String> {
         if self.unknown.is_empty() {
             return None;
@@ -53,14 +65,6 @@ impl Switch {
             "Sluice cannot reach {} to see whether the blacklist is on there",
             list(&self.unknown)
         ))
-    }
-
-    fn note(&mut self, frontend: &str, on: bool) {
-        if on {
-            self.on.push(frontend.into());
-        } else {
-            self.off.push(frontend.into());
-        }
     }
 
     fn value(&self) -> Value {
@@ -72,105 +76,77 @@ impl Switch {
 }
 
 impl Config {
-    /// The global variable that makes the engine ignore a user property, and its value.
-    pub fn shadow(&self, field: &str) -> Option<&(&'static str, String)> {
-        let (_, variable, _) = SESSION_DEFAULTS
-            .iter()
-            .find(|(known, ..)| *known == field)?;
-        self.shadows.iter().find(|(known, _)| known == variable)
-    }
-
     /// The pool dials only if there are several frontends.
     pub async fn read(pool: &Pool, frontend_pool: &mut FrontendPool) -> Result<Self, Problem> {
-        let (frontends, switch, settings, queue_v2, shadows, cores) = tokio::try_join!(
+        let (frontends, flags, connection_limit, variables, nodes) = tokio::try_join!(
             pool.query(SHOW_FRONTENDS),
-            pool.query(SHOW_SWITCH),
-            pool.query(settings::SHOW),
-            pool.query("ADMIN SHOW FRONTEND CONFIG LIKE 'enable_query_queue_v2'"),
-            read_shadows(pool),
-            read_cores(pool),
+            pool.query(SHOW_FLAGS),
+            pool.query(SHOW_CONNECTION_LIMIT),
+            pool.query(SHOW_VARIABLES),
+            Nodes::read(pool),
         )?;
-        let blacklist = read_switch(is_on(&switch)?, &frontends, frontend_pool).await?;
+        let here = FrontendFlags::read(&flags)?;
+        let flags = read_each_frontend(here, &frontends, frontend_pool).await?;
+        let switch = |flag: fn(FrontendFlags) -> bool| {
+            Switch::new(flags.iter().map(|(name, it)| (&**name, it.map(flag))))
+        };
+        let blacklist = switch(|flags| flags.blacklist);
+        let digests = switch(|flags| flags.digests == Some(true));
+
+        let mut settings = settings::read(&variables)?.with(BLACKLIST.field, blacklist.value());
+        if here.digests.is_some() {
+            settings = settings.with(DIGESTS.field, digests.value());
+        }
+        let [connection_limit] = connection_limit
+            .select(["Value"])?
+            .next()
+            .unwrap_or_default();
         Ok(Self {
-            cores,
+            nodes,
             frontends: frontends.records().count(),
-            settings: settings::read(&settings)?.with(settings::BLACKLIST.field, blacklist.value()),
-            queue_v2: is_on(&queue_v2)?,
+            settings,
+            globals: variables::read_globals(&variables)?,
+            queue_v2: !switch(|flags| flags.queue_v2).on.is_empty(),
             blacklist,
-            shadows,
+            digests,
+            most_connections: connection_limit.parse().ok(),
         })
     }
-}
 
-async fn read_shadows(pool: &Pool) -> Result<Vec<(&'static str, String)>, Problem> {
-    let mut shadows = Vec::new();
-    for (_, variable, default) in SESSION_DEFAULTS {
-        let query = format!("SHOW GLOBAL VARIABLES LIKE '{variable}'");
-        for [value] in pool.query(&query).await?.select(["Value"])? {
-            if value != default {
-                shadows.push((variable, value.into()));
-            }
-        }
+    /// The queue as a session with the global variables meets it.
+    pub fn queue(&self) -> Queue<'_> {
+        Queue::new(&self.settings, &self.globals, self.queue_v2)
     }
-    Ok(shadows)
 }
 
-fn is_on(table: &Table) -> Result<bool, Problem> {
-    Ok(table.select(["Value"])?.any(|[value]| value == "true"))
-}
-
-/// `here` is the switch of the frontend at the endpoint.
-async fn read_switch(
-    here: bool,
+/// The flags of each live frontend, or `None` if it does not answer. `here` are those of the
+/// frontend at the endpoint.
+async fn read_each_frontend(
+    here: FrontendFlags,
     frontends: &Table,
     frontend_pool: &mut FrontendPool,
-) -> Result<Switch, Problem> {
-    let mut switch = Switch::default();
-    let live = frontends
-        .select(["IP", "QueryPort", "Alive"])?
-        .filter(|[.., alive]| *alive == "true");
-    let live: Vec<String> = live
-        .map(|[host, port, _]| format!("{host}:{port}"))
-        .collect();
+) -> Result<Vec<(String, Option<FrontendFlags>)>, Problem> {
+    let mut live = Vec::new();
+    for [host, port, alive] in frontends.select(["IP", "QueryPort", "Alive"])? {
+        if alive == "true" {
+            live.push(format!("{host}:{port}"));
+        }
+    }
     if let [only] = &live[..] {
-        switch.note(only, here);
-        return Ok(switch);
+        return Ok(vec![(only.clone(), Some(here))]);
     }
     // If the pool cannot follow, the frontends that it lacks are unknown.
     frontend_pool.follow().await.ok();
-    let replies = frontend_pool.ask_each(SHOW_SWITCH, is_on).await;
+    let mut replies = frontend_pool
+        .ask_each(SHOW_FLAGS, FrontendFlags::read)
+        .await;
+    let mut flags = Vec::new();
     for frontend in live {
-        match replies.get(&*frontend) {
-            Some(Ok(on)) => switch.note(&frontend, *on),
-            _ => switch.unknown.push(frontend),
-        }
+        let reply = replies.remove(&*frontend).and_then(Result::ok);
+        flags.push((frontend, reply));
     }
-    let agreeing = if here { &switch.on } else { &switch.off };
-    if agreeing.is_empty() {
-        switch.note("the frontend at the endpoint", here);
+    if !flags.iter().any(|(_, reply)| *reply == Some(here)) {
+        flags.push(("the frontend at the endpoint".into(), Some(here)));
     }
-    Ok(switch)
-}
-
-/// The cores of each backend or compute node that has ever reported. A dead one counts until it is
-/// dropped.
-pub(super) fn cores_in(nodes: &Table) -> impl Iterator<Item = i64> {
-    nodes
-        .records()
-        .filter_map(|cell| cell("CpuCores")?.parse().ok())
-        .filter(|cores| *cores > 0)
-}
-
-async fn read_cores(pool: &Pool) -> Result<Option<Cores>, Problem> {
-    let (backends, compute_nodes) = tokio::try_join!(
-        pool.query("SHOW BACKENDS"),
-        pool.query("SHOW COMPUTE NODES")
-    )?;
-    let cores: Vec<i64> = cores_in(&backends)
-        .chain(cores_in(&compute_nodes))
-        .collect();
-    Ok(cores.iter().min().map(|least| Cores {
-        mean: cores.iter().sum::<i64>() / cores.len() as i64,
-        least: *least,
-    }))
+    Ok(flags)
 }

@@ -1,6 +1,10 @@
 //! StarRocks as the planner sees it. Each method hands over to the file for the kind in question.
 
-use super::{StarRocks, accounts, all_users, group_properties, groups, policies, rules, settings};
+use super::{
+    StarRocks, accounts, all_users, cpu, group_properties, groups, policies, refusals, rules,
+    settings,
+    statement::{Words, blacklist_scope},
+};
 use crate::{
     engine::{
         java,
@@ -8,17 +12,13 @@ use crate::{
     },
     model::{
         Analyzer, Change, Charge, Desired, Dialect, Effect, Fields, ManagedItem, NoAnswer, Problem,
-        Referents, Routing, Settings, Snapshot, Statement, Want, Wants,
+        Referents, Routing, Settings, Snapshot, Statement, Value, Want, Wants,
     },
 };
 
 impl Dialect for StarRocks {
     fn name(&self) -> &'static str {
-        match self.version {
-            [(4..), ..] => "starrocks-4",
-            [3, (5..), _] => "starrocks-3.5",
-            _ => "starrocks-3",
-        }
+        self.release.dialect()
     }
 
     fn own_user(&self) -> Option<&str> {
@@ -64,8 +64,28 @@ impl Dialect for StarRocks {
         java::finds_in_each(&rules::normalise(pattern), &statements)
     }
 
+    fn exemption(&self, statement: &str) -> Option<&'static str> {
+        if Words::of(statement).meets_blacklist(self.release) {
+            return None;
+        }
+        Some(blacklist_scope(self.release))
+    }
+
     fn is_built_in(&self, item: &ManagedItem) -> bool {
         matches!(item, ManagedItem::Group { name, .. } if groups::is_built_in(name))
+    }
+
+    /// The default weight follows the nodes, so the share is remembered even if it is the default.
+    fn remembered(&self, actual: &Settings, defaults: &Settings) -> Settings {
+        let share: Settings = cpu::share_in(actual).into_iter().collect();
+        actual.unlike(defaults).overlaid(&share)
+    }
+
+    fn remnant(&self, item: &ManagedItem) -> Option<ManagedItem> {
+        match item {
+            ManagedItem::Classifier { criteria, group } => self.remnant_of(criteria, group),
+            _ => None,
+        }
     }
 
     fn restored(
@@ -79,19 +99,19 @@ impl Dialect for StarRocks {
         };
         match item {
             ManagedItem::Group { name, .. } if self.is_built_in(item) => {
-                let found = found
-                    .map(|found| self.group_properties.remembered(found))
-                    .unwrap_or_default();
-                snapshot
-                    .items
-                    .get(item)
-                    .map(|_| self.group_defaults(name).overlaid(&found))
+                self.restored_group(name, found, snapshot)
             }
             ManagedItem::Limit { group, field } if snapshot.copies(group).next().is_some() => {
                 value(group_properties::limits(), field)
             }
             ManagedItem::Property { user, field } if accounts::may_exist(user, snapshot) => {
-                let restored = value(accounts::properties(), field)?;
+                let mut restored = value(accounts::properties(), field)?;
+                // `qe_max_connection` may have been lowered since.
+                if let Some(most) = self.config.most_connections
+                    && restored.number(accounts::CONNECTIONS) > Some(most)
+                {
+                    restored = restored.with(accounts::CONNECTIONS, Value::Count(most));
+                }
                 // A claim can be edited, so it gets no more trust than a spec.
                 if **user == *self.own_user && self.check_properties(user, &restored).is_err() {
                     return None;
@@ -103,12 +123,13 @@ impl Dialect for StarRocks {
         }
     }
 
-    fn charges(&self, item: &ManagedItem, settings: &Settings) -> Vec<Charge> {
-        if matches!(item, ManagedItem::Group { .. }) {
-            self.group_charges(settings)
-        } else {
-            Vec::new()
-        }
+    /// Exclusive cores are no plain sum, so [`refusals`] adds them up.
+    fn charges(&self, _: &ManagedItem, _: &Settings) -> Vec<Charge> {
+        Vec::new()
+    }
+
+    fn check_change(&self, change: &Change, world: &Snapshot) -> Result<(), Problem> {
+        refusals::check(self, change, world)
     }
 
     fn stand_ins(&self, _: &Change, _: &Snapshot) -> Option<Vec<Want>> {
@@ -116,21 +137,25 @@ impl Dialect for StarRocks {
     }
 
     fn render(&self, change: &Change, _: &Snapshot) -> Vec<Statement> {
+        let of_group = policies::as_group_change(change);
+        if let ManagedItem::Group { name, .. } = &of_group.item {
+            let texts = self.render_group(name, &of_group);
+            return texts.into_iter().map(Statement::from).collect();
+        }
         let wanted = change.to.is_some();
         let statement = match &change.item {
-            ManagedItem::Group { name, .. } => Some(self.render_group(name, change).into()),
-            ManagedItem::Limit { group, .. } => Some(
-                self.render_group(group, &policies::as_group_change(change))
-                    .into(),
-            ),
             ManagedItem::Classifier { criteria, group } => self
                 .render_classifier(group, criteria, wanted)
                 .map(|text| Statement::new(text, Effect::ChangeClassifier)),
             ManagedItem::Pattern(pattern) => self
                 .render_pattern(pattern, wanted)
                 .map(|text| Statement::new(text, Effect::ChangeRule)),
+            ManagedItem::Digest(digest) => {
+                let text = rules::render_digest(digest, wanted);
+                Some(Statement::new(text, Effect::ChangeRule))
+            }
             ManagedItem::Property { user, field } => {
-                Some(accounts::render(user, field, change.to.as_ref()))
+                accounts::render(user, field, change.to.as_ref())
             }
             ManagedItem::Setting(field) => settings::render(field, change.to.as_ref())
                 .map(|text| Statement::new(text, Effect::ChangeSetting)),
@@ -185,19 +210,34 @@ mod tests {
 
     use super::*;
     use crate::{
-        engine::starrocks::config::{Config, Cores},
+        engine::starrocks::{
+            config::Config,
+            nodes::{Node, Nodes},
+            release::Release,
+        },
         model::{Group, Rule},
     };
 
     /// What 3.2, on so many frontends, is sent for a new resource.
     fn sent_to_an_old_release(desired: Desired, frontends: usize) -> Result<Vec<String>, Problem> {
         let config = Config {
-            cores: Some(Cores { mean: 8, least: 8 }),
+            nodes: Nodes(vec![Node {
+                warehouse: "w".into(),
+                cores: 8,
+            }]),
             frontends,
             ..Config::default()
         };
-        let shows = |column: &str| !matches!(column, "cpu_weight" | "exclusive_cpu_cores");
-        let engine = Arc::new(StarRocks::new("sluice", [3, 2, 9], Arc::new(config), shows));
+        let shows = |column: &str| {
+            !matches!(column, "cpu_weight" | "exclusive_cpu_cores")
+                && !group_properties::SINCE_4_1.contains(&column)
+        };
+        let engine = Arc::new(StarRocks::new(
+            "sluice",
+            Release([3, 2, 9]),
+            Arc::new(config),
+            shows,
+        ));
         let snapshot = Snapshot::empty(engine.clone(), "1".into());
         let want = engine
             .wants(&desired, &Referents::default(), &snapshot)?

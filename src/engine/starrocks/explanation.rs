@@ -6,36 +6,33 @@ use std::collections::BTreeMap;
 use super::{
     StarRocks, accounts,
     classifiers::score,
+    effect,
     group_properties::LIMITS,
     groups::{self, DEFAULT},
+    queue::Excess,
+    rules::Ban,
     scoring::Fit,
-    settings::{self, BY_GROUP, LOADS, PENDING_TIMEOUT, SELECTS},
+    settings::PENDING_TIMEOUT,
+    statement::{Words, blacklist_scope},
+    variables::{INSERT_TIMEOUT, PARTITIONS, Session, TIMEOUT},
 };
 use crate::{
     api::{QueryType, Reason},
-    engine::{hint, pool::Pool, sql, unless_outage},
+    engine::{pool::Pool, sql, unless_outage},
     model::{
-        Candidate, Dialect, Explanation, Fate, Fields, Grantee, Login, ManagedItem, Name,
-        PARTITION_LIMIT, Problem, QueryFacts, Question, Snapshot, User, Value, list,
+        Candidate, Dialect, Explanation, Fate, Fields, Grantee, Login, ManagedItem, Name, NoAnswer,
+        PARTITION_LIMIT, Problem, QueryFacts, Question, Snapshot, User, list,
     },
 };
 
 const ROLES: &str = "roles";
-const INSERT_TIMEOUT: &str = "insert_timeout";
 
-/// The global time-out of an INSERT, and the roles granted to the user's identities, if Sluice may
-/// see them.
+/// The roles granted to the user's identities, if Sluice may see them.
 pub(super) async fn defaults(
     pool: &Pool,
     logins: &[Login],
 ) -> Result<BTreeMap<String, String>, Problem> {
-    let table = pool
-        .query(&format!("SHOW GLOBAL VARIABLES LIKE '{INSERT_TIMEOUT}'"))
-        .await?;
-    let mut defaults: BTreeMap<_, _> = table
-        .select(["Value"])?
-        .map(|[value]| (INSERT_TIMEOUT.into(), value.into()))
-        .collect();
+    let mut defaults = BTreeMap::new();
     for login in logins {
         let Ok(grants) = unless_outage(
             pool.query(&format!("SHOW GRANTS FOR {}", sql::login(login)))
@@ -60,8 +57,9 @@ struct Case<'a> {
     snapshot: &'a Snapshot,
     question: &'a Question,
     user: &'a User,
-    /// The statement's first word, in lower case.
-    verb: String,
+    session: Session<'a>,
+    /// Without a statement, the question is about a SELECT from a table.
+    words: Words,
     answer: Explanation,
 }
 
@@ -88,132 +86,121 @@ impl StarRocks {
             access: "everyone may use every group".into(),
             ..Explanation::default()
         };
+        let statement = question.sql.as_deref();
         let mut case = Case {
             engine: self,
             snapshot,
             question,
             user,
-            verb: verb(question.sql.as_deref()),
+            session: self.session().of(user, snapshot).running(statement),
+            words: Words::of(statement.unwrap_or("select from")),
             answer,
         };
-        case.rules();
+        case.blacklists();
+        case.partitions();
         case.group();
         case.limits();
+        case.timeouts();
+        case.queue();
         case.escapes();
         Ok(case.answer)
     }
 }
 
-/// The statement's first word after any leading comments, in lower case.
-fn verb(statement: Option<&str>) -> String {
-    let mut rest = statement.unwrap_or("select").trim_start();
-    while let Some((_, after)) = [("/*", "*/"), ("--", "\n")]
-        .iter()
-        .find_map(|(open, close)| rest.strip_prefix(open)?.split_once(close))
-    {
-        rest = after.trim_start();
-    }
-    rest.split(|c: char| !c.is_ascii_alphabetic())
-        .find(|word| !word.is_empty())
-        .unwrap_or_default()
-        .to_lowercase()
-}
-
 impl Case<'_> {
     fn query_type(&self) -> QueryType {
-        if matches!(&*self.verb, "insert" | "update" | "delete" | "create") {
-            QueryType::Insert
-        } else {
-            QueryType::Select
-        }
+        self.words.query_type().unwrap_or(QueryType::Select)
     }
 
-    fn hint(&self, variable: &str) -> Option<&str> {
-        hint::set_var(self.question.sql.as_deref()?, variable)
-    }
-
-    /// A user's property, unless a global value makes the engine ignore it.
-    fn property(&self, field: &'static str) -> Option<&Value> {
-        if self.engine.config.shadow(field).is_some() {
-            return None;
-        }
-        self.snapshot.property(self.user, field)
-    }
-
-    fn rules(&mut self) {
-        let switch = &self.engine.config.blacklist;
-        let state = match (switch.on.is_empty(), switch.off.is_empty()) {
-            (true, _) => "; does nothing, since enable_sql_blacklist is false".into(),
-            (_, false) => format!("; does nothing on {}", list(&switch.off)),
-            _ => String::new(),
-        };
+    fn blacklists(&mut self) {
+        let statement = self.question.sql.as_deref();
         for (pattern, id) in &self.engine.blacklist {
             let rule = Fields::from([("sql".into(), (**pattern).into())]);
-            let result = match self
-                .question
-                .sql
-                .as_ref()
-                .map(|sql| self.engine.matches(&rule, sql))
-            {
-                None => String::new(),
-                _ if !matches!(&*self.verb, "select" | "with" | "insert") => {
-                    "; is tried only on SELECT and INSERT".into()
-                }
-                Some(Ok(true)) => {
-                    let why = format!("blacklist entry {id} matches the statement");
-                    if switch.off.is_empty() {
-                        self.answer.settled.get_or_insert((Fate::Rejected, why));
-                    }
-                    "; matches (approximate: the engine runs Java's regexes)".into()
-                }
-                Some(Ok(false)) => {
-                    "; does not match (approximate: the engine runs Java's regexes)".into()
-                }
-                Some(Err(why)) => format!("; may block it: {why}"),
-            };
-            self.answer.rules.push(format!(
-                "blacklist entry {id} (global), sql: {pattern}{result}{state}"
-            ));
+            let matches = statement.map(|sql| self.engine.matches(&rule, sql));
+            let name = format!("blacklist entry {id}");
+            let result = self.try_entry(&name, &Ban::Text(pattern.clone()), matches);
+            let line = format!("{name} (global), sql: {pattern}{result}");
+            self.answer.rules.push(line);
         }
-        let global = self
-            .engine
-            .config
-            .shadow(PARTITION_LIMIT)
-            .map(|(name, most)| format!("{most} (the global {name})"));
-        let limit = global.or_else(|| {
-            Some(format!(
-                "{} (the user's property)",
-                self.property(PARTITION_LIMIT)?
-            ))
-        });
-        self.answer.rules.extend(
-            limit.map(|limit| {
-                format!("{PARTITION_LIMIT}: {limit}; depends on what the query scans")
-            }),
-        );
+        for item in self.snapshot.items.keys() {
+            if let ManagedItem::Digest(digest) = item {
+                let unknown = NoAnswer::Unsupported("only the engine can compute a digest".into());
+                let (name, ban) = (format!("digest {digest}"), Ban::Digest(digest.clone()));
+                let result = self.try_entry(&name, &ban, statement.map(|_| Err(unknown)));
+                self.answer.rules.push(format!("{name} (global){result}"));
+            }
+        }
+    }
+
+    /// Notes what one entry does to the statement, and returns the end of the entry's line.
+    /// `matches` is `None` if there is no statement.
+    fn try_entry(
+        &mut self,
+        name: &str,
+        ban: &Ban,
+        matches: Option<Result<bool, NoAnswer>>,
+    ) -> String {
+        const APPROXIMATE: &str = "(approximate: the engine runs Java's regexes)";
+        let mut gaps = String::new();
+        for (setting, switch) in effect::switches_of(self.engine, self.session, ban) {
+            if switch.on.is_empty() {
+                return format!("; does nothing, since {} is false", setting.key);
+            }
+            if !switch.off.is_empty() {
+                gaps += &format!("; does nothing on {}", list(&switch.off));
+            }
+        }
+        let Some(matches) = matches else {
+            return gaps;
+        };
+        if !self.words.meets_blacklist(self.engine.release) {
+            return format!("; {}", blacklist_scope(self.engine.release));
+        }
+        match matches {
+            Ok(false) => format!("; does not match {APPROXIMATE}"),
+            Ok(true) => {
+                if gaps.is_empty() {
+                    let why = format!("{name} matches the statement");
+                    self.answer.settled.get_or_insert((Fate::Rejected, why));
+                } else {
+                    let doubt = format!("{name} blocks it on some frontends");
+                    self.answer.doubts.push(doubt);
+                }
+                format!("; matches {APPROXIMATE}{gaps}")
+            }
+            Err(why) => {
+                self.answer.doubts.push(format!("{name} may block it"));
+                format!("; may block it: {why}{gaps}")
+            }
+        }
+    }
+
+    fn partitions(&mut self) {
+        let Some((most, source)) = self.session.get(PARTITIONS) else {
+            return;
+        };
+        if most.number() <= Some(0) {
+            return;
+        }
+        self.answer.rules.push(format!(
+            "{PARTITION_LIMIT}: {most} ({source}); depends on what the query scans"
+        ));
+        if self.question.sql.is_some() && self.words.may_scan() {
+            let doubt = format!("it is refused if it scans more than {most} partitions of a table");
+            self.answer.doubts.push(doubt);
+        }
     }
 
     fn group(&mut self) {
-        let exists = |name: &&str| {
-            name.parse()
-                .is_ok_and(|name| self.snapshot.copies(&name).next().is_some())
-        };
-        let hinted = self
-            .hint("resource_group")
-            .map(|group| (group, "the statement's SET_VAR hint"));
-        let pinned = self
-            .snapshot
-            .default_group(self.user)
-            .map(|group| (group, "the user's session.resource_group"));
-        let named = hinted.or(pinned).filter(|(group, _)| exists(group));
-        let named = named.map(|(group, source)| {
-            (
-                group.to_owned(),
+        let pinned = self.session.pinned_group();
+        let classified = self.classify(pinned.is_some());
+        (self.answer.group, self.answer.why) = match pinned {
+            Some((group, source)) => (
+                group.into(),
                 format!("{source} names it, before any classifier"),
-            )
-        });
-        let classified = self.classify(named.is_some());
-        (self.answer.group, self.answer.why) = named.unwrap_or(classified);
+            ),
+            None => classified,
+        };
         self.answer
             .copies
             .extend(self.answer.group.parse().as_ref().map(groups::item));
@@ -293,15 +280,15 @@ impl Case<'_> {
             ));
         }
         doubts.dedup();
+        if !overruled && self.words.may_scan() && !doubts.is_empty() {
+            self.answer.doubts.push("its group is not certain".into());
+        }
         doubts.insert(0, why);
         (group.into(), doubts.join("; "))
     }
 
     fn limits(&mut self) {
-        let (settings, group) = (
-            &self.engine.config.settings,
-            self.answer.group.parse::<Name>().ok(),
-        );
+        let group = self.answer.group.parse::<Name>().ok();
         for (metric, property) in LIMITS {
             let item = group.clone().map(|group| ManagedItem::Limit {
                 group,
@@ -315,54 +302,59 @@ impl Case<'_> {
                 )
             }));
         }
-        let global = self
-            .engine
-            .config
-            .shadow(accounts::TIMEOUT)
-            .map_or("300", |(_, seconds)| seconds);
-        let query = match (self.hint("query_timeout"), self.property(accounts::TIMEOUT)) {
-            (Some(seconds), _) => format!("query {seconds}s: the statement's SET_VAR hint"),
-            (_, Some(limit)) => format!("query {limit}: the user's property"),
-            _ => format!("query {global}s: the global variable query_timeout"),
-        };
-        let timeouts = &mut self.answer.timeouts;
-        timeouts.push(query);
-        if let Some(seconds) = self.question.defaults.get(INSERT_TIMEOUT) {
-            timeouts.push(format!(
-                "insert {seconds}s: the global variable {INSERT_TIMEOUT}"
-            ));
-        }
-        if settings::is_queue_on(settings)
-            && let Some(limit) = settings.get(PENDING_TIMEOUT)
-        {
-            timeouts.push(format!("queue {limit}: the cluster's {PENDING_TIMEOUT}"));
-        }
+    }
 
-        // The counts would mislead where the queue ignores groups, or holds the other kind of
-        // statement only.
-        let queued = settings.is(if self.query_type() == QueryType::Select {
-            SELECTS
-        } else {
-            LOADS
-        });
-        if settings.is(BY_GROUP) && (queued != settings.is(SELECTS) || self.engine.config.queue_v2)
+    fn timeouts(&mut self) {
+        for (kind, variable) in [("query", TIMEOUT), ("insert", INSERT_TIMEOUT)] {
+            if let Some((limit, source)) = self.session.get(variable) {
+                self.answer
+                    .timeouts
+                    .push(format!("{kind} {limit}: {source}"));
+            }
+        }
+        let queue = self.session.queue();
+        if queue.takes(self.query_type())
+            && let Some(limit) = queue.settings.get(PENDING_TIMEOUT)
         {
+            let line = format!("queue {limit}: the cluster's {PENDING_TIMEOUT}");
+            self.answer.timeouts.push(line);
+        }
+    }
+
+    /// A sample shows the queue as a SELECT with the global variables meets it, so this says how
+    /// the statement differs from that.
+    fn queue(&mut self) {
+        if self.words.query_type().is_none() || !self.words.may_scan() {
+            let why = "it scans no table, so it never waits".into();
+            self.answer.settled.get_or_insert((Fate::Runs, why));
+            return;
+        }
+        if self.words.has("information_schema") {
+            let doubt = "it never waits if it reads only information_schema";
+            self.answer.doubts.push(doubt.into());
+        }
+        let (queue, sampled) = (self.session.queue(), self.engine.config.queue());
+        let excess = queue.excess(self.query_type());
+        let sampled_excess = sampled.excess(QueryType::Select);
+        self.answer.skips_queue = !queue.takes(self.query_type());
+        let meets_sampled_slots = self.answer.skips_queue && sampled_excess == Excess::Waits;
+        if excess != sampled_excess && !meets_sampled_slots {
             self.answer.copies.clear();
         }
     }
 
     fn escapes(&mut self) {
         let others = self
-            .snapshot
-            .groups()
-            .filter_map(|(item, _)| item.object())
-            .filter(|name| ***name != *self.answer.group);
+            .engine
+            .group_ids
+            .keys()
+            .filter(|name| **name != self.answer.group);
         self.answer.escapes.push(format!(
             "SET resource_group, or a hint, picks any other group: {}",
             list(others)
         ));
         let escapes = &mut self.answer.escapes;
-        if settings::is_queue_on(&self.engine.config.settings) {
+        if self.session.queue().takes(QueryType::Select) {
             escapes.push("SET enable_query_queue = false leaves the queue".into());
         }
         escapes.push(

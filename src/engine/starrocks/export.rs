@@ -1,14 +1,21 @@
 //! Turns a snapshot into specs that would leave the engine as it is, for `sluice import`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+};
 
 use serde_json::{Value as Json, json};
 
 use super::{
     StarRocks,
-    group_properties::{EXCLUSIVE, LIMITS, SHORT_QUERY, TYPE, WEIGHT},
+    accounts::{self, OTHER_VARIABLES},
+    classifiers::has_lost_database,
+    cpu,
+    group_properties::LIMITS,
     groups,
-    routing::default_criteria,
+    routing::{default_criteria, is_classifiable},
+    variables::{self, ENTERS_QUEUE, GROUP_ID, PARTITIONS, TIMEOUT},
 };
 use crate::{
     api::{Kind, Operator},
@@ -21,6 +28,10 @@ use crate::{
 
 /// One for each account and group. A user's properties go with the first of theirs.
 type Routings = BTreeMap<(Option<Grantee>, Option<Name>), Routing>;
+
+fn left_out(what: impl Display) -> String {
+    format!("{what} is left out: no spec can say it")
+}
 
 fn login(user: User) -> Option<Grantee> {
     Some(Grantee::Login(Login {
@@ -77,19 +88,44 @@ fn entry(criteria: &Criteria) -> Json {
 }
 
 fn route(criteria: &Criteria, group: &Name, routings: &mut Routings) -> Result<(), String> {
+    if has_lost_database(criteria) {
+        return Err("it names a database that has been dropped".into());
+    }
     let account = match (&criteria.user, &criteria.role) {
         (Some(user), _) => login(user.parse()?),
         (_, Some(role)) => Some(Grantee::Role(role.parse()?)),
         _ => None,
     };
-    let routing = routings
+    let routing = routing_to(group, account, routings);
+    routing.classifiers.push(criteria.clone());
+    Ok(())
+}
+
+fn routing_to<'a>(
+    group: &Name,
+    account: Option<Grantee>,
+    routings: &'a mut Routings,
+) -> &'a mut Routing {
+    routings
         .entry((account.clone(), Some(group.clone())))
         .or_insert_with(|| Routing {
             default_group: Some(Id::label(Kind::WorkloadGroup, group)),
             ..Routing::adopting(account)
-        });
-    routing.classifiers.push(criteria.clone());
-    Ok(())
+        })
+}
+
+/// Says what is left out, if a property is not one that a routing sets.
+fn unmanaged_property(user: &User, field: &str, content: &Settings) -> Option<String> {
+    if field == OTHER_VARIABLES {
+        return Some(format!("{} of user {user}", content.text(field)?));
+    }
+    if field != DEFAULT_GROUP && accounts::properties().get(field).is_some() {
+        return None;
+    }
+    Some(format!(
+        "session.{} of user {user}",
+        variables::name_of(field)?
+    ))
 }
 
 impl StarRocks {
@@ -108,6 +144,13 @@ impl StarRocks {
                         .specs
                         .extend(rule(&label, json!({"sql": pattern, "global": true})));
                 }
+                ManagedItem::Digest(digest) => {
+                    let label = format!("digest_{digest}");
+                    export.specs.extend(rule(
+                        &label,
+                        json!({"sqlDigest": digest.to_string(), "global": true}),
+                    ));
+                }
                 ManagedItem::Classifier { criteria, group } => {
                     let fault = route(criteria, group, &mut routings).err();
                     export
@@ -124,10 +167,20 @@ impl StarRocks {
             let ManagedItem::Property { user, field } = item else {
                 continue;
             };
-            if field == DEFAULT_GROUP {
-                export.remarks.push(format!(
-                    "session.resource_group of user {user} is left out: Sluice routes by classifier"
-                ));
+            if let Some(Ok(group)) = content.text(DEFAULT_GROUP).map(str::parse::<Name>)
+                && !is_classifiable(user)
+                && !groups::is_built_in(&group)
+                && self.group_named(&group, snapshot).is_some()
+            {
+                routing_to(&group, login(user.clone()), &mut routings);
+                continue;
+            }
+            if let Some(what) = unmanaged_property(user, field, content) {
+                // One that names a group is among the dependents already.
+                let id = content.number(GROUP_ID.field);
+                if id.and_then(|id| self.group_with_id(id)).is_none() {
+                    export.remarks.push(left_out(what));
+                }
                 continue;
             }
             let account = login(user.clone());
@@ -159,12 +212,29 @@ impl StarRocks {
                 .into_iter()
                 .map(|((_, group), routing)| finished(routing, group.as_ref())),
         );
-        let unreadable = snapshot
-            .unmanaged_dependents
-            .iter()
-            .map(|it| format!("{} is left out: no spec can say it", it.description));
-        export.remarks.extend(unreadable);
+        export.remarks.extend(self.unmanaged_remarks(snapshot));
         export
+    }
+
+    fn unmanaged_remarks(&self, snapshot: &Snapshot) -> Vec<String> {
+        let dependents = snapshot.unmanaged_dependents.iter();
+        let mut remarks: Vec<_> = dependents.map(|it| left_out(&it.description)).collect();
+        remarks.extend(self.unmanaged.iter().map(left_out));
+        for name in self.unmanaged_groups.keys() {
+            if let Err(fault) = name.parse::<Name>() {
+                remarks.push(format!(
+                    "group {name} is left out, with its classifiers and limits: {fault}"
+                ));
+            }
+        }
+        for variable in [TIMEOUT, PARTITIONS, ENTERS_QUEUE] {
+            if let Some((value, source)) = self.session().get(variable)
+                && value != variable.default_value()
+            {
+                remarks.push(left_out(source));
+            }
+        }
+        remarks
     }
 
     /// A built-in group that is as the engine made it needs a spec only for its policies to refer
@@ -175,7 +245,7 @@ impl StarRocks {
         settings: &Settings,
         snapshot: &Snapshot,
     ) -> Option<(Id, Desired)> {
-        let changed = settings.unlike(&self.group_defaults(name));
+        let changed = settings.unlike(&self.group_defaults(name, snapshot));
         let has_limit = |(_, it): &(_, Property)| {
             snapshot.items.contains_key(&ManagedItem::Limit {
                 group: name.clone(),
@@ -185,15 +255,11 @@ impl StarRocks {
         if groups::is_built_in(name) && changed.is_empty() && !LIMITS.iter().any(has_limit) {
             return None;
         }
-        // The default weight follows the backends, so it is spelt out to keep it as it is.
-        let cpu =
-            if settings.number(EXCLUSIVE) > Some(0) && settings.text(TYPE) != Some(SHORT_QUERY) {
-                EXCLUSIVE
-            } else {
-                WEIGHT
-            };
-        let fields = settings
-            .filter(|field, _| field == cpu || (field != WEIGHT && changed.get(field).is_some()));
+        // The default share follows the backends, so it is spelt out to keep it as it is.
+        let share: Settings = cpu::share_in(settings).into_iter().collect();
+        let fields = changed
+            .filter(|field, _| !cpu::FIELDS.contains(&field))
+            .overlaid(&share);
         let group = Group {
             name: name.clone(),
             compute_groups: Vec::new(),
@@ -204,10 +270,9 @@ impl StarRocks {
 }
 
 fn finished(mut routing: Routing, group: Option<&Name>) -> (Id, Desired) {
-    if routing
-        .account
-        .as_ref()
-        .is_some_and(|account| routing.classifiers == [default_criteria(account)])
+    if let Some(criteria) = routing.account.as_ref().map(default_criteria)
+        && criteria.user.as_deref().is_none_or(is_classifiable)
+        && routing.classifiers == [criteria]
     {
         routing.classifiers.clear();
     }

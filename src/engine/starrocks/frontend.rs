@@ -12,12 +12,14 @@ use super::{
     accounts::{self, AccountReading},
     config::Config,
     explanation, groups,
-    profile::{TESTED, Version},
+    release::Release,
     rules,
     sampler::StarRocksSampler,
     session::SET_UP,
     settings,
     timeouts::Timeouts,
+    variables::{GROUP_ID, GROUP_NAME},
+    views,
 };
 use crate::{
     api::{ClusterFacts, Product, Reason},
@@ -32,12 +34,10 @@ use crate::{
         property::unless_default,
     },
     model::{
-        Account, Delivery, Depth, Detail, Dialect, Effect, EngineState, Login, ManagedItem,
+        Account, Delivery, Dependent, Depth, Detail, Effect, EngineState, Login, ManagedItem,
         Problem, Settings, Snapshot, Statement, Usage, User,
     },
 };
-
-const OLDEST: Version = [3, 1, 0];
 
 /// A follower shows what it has replayed, and does not wait for a change to the blacklist that it
 /// passed on.
@@ -56,7 +56,7 @@ pub struct Frontend {
     /// The other frontends, each of which has its own blacklist switch.
     frontend_pool: tokio::sync::Mutex<FrontendPool>,
     own_user: String,
-    version: Version,
+    release: Release,
     show_groups: &'static str,
     cluster_id: Arc<str>,
     facts: ClusterFacts,
@@ -72,16 +72,6 @@ struct Memory {
     own_account: Option<(User, Account)>,
 }
 
-/// Reads `3.5.0-7e63e32`, or `StarRocks version 3.0.1`.
-fn parse_version(text: &str) -> Option<Version> {
-    let mut numbers = text
-        .rsplit(' ')
-        .next()?
-        .split(['.', '-'])
-        .map(|number| number.parse().ok());
-    Some([numbers.next()??, numbers.next()??, numbers.next()??])
-}
-
 impl Frontend {
     /// `groups` is the reply to the probe.
     pub async fn new(
@@ -90,7 +80,12 @@ impl Frontend {
         version: String,
         groups: &Table,
     ) -> Result<Self, Problem> {
-        let release = parse_version(&version).unwrap_or(TESTED);
+        // A build from source may report no version.
+        let likeliest = match groups.position("cpu_weight_percent") {
+            Some(_) => Release::V4_1,
+            None => Release::V3_5,
+        };
+        let release = Release::parse(&version).unwrap_or(likeliest);
         if let Some(expected) = target
             .product
             .filter(|expected| *expected != Product::StarRocks)
@@ -100,7 +95,7 @@ impl Frontend {
             );
             return Err(Reason::Unsupported.because(message));
         }
-        if release < OLDEST {
+        if release < Release::OLDEST {
             return Err(Reason::Unsupported.because(format!(
                 "the engine reports {version:?}; Sluice needs StarRocks 3.1 or later"
             )));
@@ -116,11 +111,10 @@ impl Frontend {
         let pool = Pool::new(connection, session);
         let mut frontend_pool = FrontendPool::new(target, SET_UP);
         let config = Arc::new(Config::read(&pool, &mut frontend_pool).await?);
-        let dialect = StarRocks::new(&target.user, release, config.clone(), |_| false);
 
         Ok(Self {
             facts: ClusterFacts {
-                engine: Some(dialect.name().into()),
+                engine: Some(release.dialect().into()),
                 version: Some(version),
                 fingerprint: Some(identity.fingerprint()),
             },
@@ -131,7 +125,7 @@ impl Frontend {
             },
             cluster_id: identity.cluster_id,
             own_user: target.user.clone(),
-            version: release,
+            release,
             frontend_pool: frontend_pool.into(),
             memory: Mutex::new(Memory {
                 config,
@@ -196,9 +190,46 @@ impl Frontend {
         Ok(Ok(reading))
     }
 
+    async fn read_digests(&self) -> Result<Vec<ManagedItem>, Problem> {
+        if !self.release.has_digest_blacklist() {
+            return Ok(Vec::new());
+        }
+        rules::read_digests(&self.pool.query(rules::SHOW_DIGESTS).await?)
+    }
+
     fn note_own_properties(&self, properties: &Settings) {
         if let Some(limit) = accounts::connection_limit(properties) {
             self.pool.set_connection_limit(limit);
+        }
+    }
+}
+
+impl StarRocks {
+    /// Notes the variables that name a group but are no items, so that the group is not dropped.
+    fn note_pins(&mut self, reading: &AccountReading, objects: &mut Snapshot) {
+        let mut pins = Vec::new();
+        if let Some((group, source)) = self.session().pinned_group() {
+            pins.push((source.to_string(), Some(group)));
+        }
+        for (user, id) in reading.group_ids() {
+            let description = format!("the property session.{} of user {user}", GROUP_ID.key);
+            pins.push((description, self.group_with_id(id)));
+        }
+        for (user, properties) in &reading.unmanaged_users {
+            let description = format!("the default group of user {user:?}");
+            pins.push((description, properties.text(GROUP_NAME.field)));
+        }
+        for (description, group) in pins {
+            if let Some(group) = group {
+                objects.unmanaged_dependents.push(Dependent {
+                    description,
+                    group: Some(group.into()),
+                    rules: Vec::new(),
+                });
+            }
+        }
+        for (user, _) in &reading.unmanaged_users {
+            self.unmanaged.insert(format!("user {user:?}"));
         }
     }
 }
@@ -218,9 +249,10 @@ impl Engine for Frontend {
             self.pool.refresh_each(CATCH_UP);
         }
         let losses = self.pool.losses();
-        let (groups, blacklist, reading, mut config) = tokio::try_join!(
+        let (groups, blacklist, digests, reading, mut config) = tokio::try_join!(
             self.pool.query(self.show_groups),
             self.pool.query(rules::SHOW),
+            self.read_digests(),
             self.read_accounts(depth, users),
             self.read_config(depth),
         )?;
@@ -230,17 +262,20 @@ impl Engine for Frontend {
         }
 
         let shows = |column: &str| groups.position(column).is_some();
-        let mut dialect = StarRocks::new(&self.own_user, self.version, config.clone(), shows);
+        let mut dialect = StarRocks::new(&self.own_user, self.release, config.clone(), shows);
         let mut objects = Snapshot::empty(Arc::new(dialect.clone()), self.cluster_id.clone());
         objects.complete = depth == Depth::Everything;
         let reading = reading.unwrap_or_else(|problem| {
             objects.accounts_unknown = Some(problem);
             AccountReading::default()
         });
-        objects.unmanaged_dependents = reading.unmanaged_dependents;
         dialect.read_groups(&groups, &mut objects)?;
+        dialect.note_pins(&reading, &mut objects);
         dialect.read_classifiers(&groups, &mut objects)?;
         dialect.read_blacklist(&blacklist, &mut objects)?;
+        objects
+            .items
+            .extend(digests.into_iter().map(|it| (it, Settings::default())));
         for (field, _) in config.settings.split() {
             let content = unless_default(&settings::properties(), &field, &config.settings);
             objects.put(&ManagedItem::Setting(field), content);
@@ -263,7 +298,7 @@ impl Engine for Frontend {
                 names.iter().map(groups::item).collect()
             });
         Ok(Usage {
-            jobs: Ok(Vec::new()),
+            jobs: unless_outage(views::read(&self.pool, &self.own_user).await)?,
             busy,
         })
     }
@@ -310,33 +345,5 @@ impl Engine for Frontend {
             return Err(Reason::DependencyNotReady.because(problem.message));
         }
         Err(problem)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fuzz::{check, near};
-
-    #[test]
-    fn a_version_is_read_in_both_its_forms() {
-        assert_eq!(parse_version("3.5.0-7e63e32"), Some([3, 5, 0]));
-        assert_eq!(parse_version("StarRocks version 3.0.11"), Some([3, 0, 11]));
-        assert_eq!(parse_version("main-7e63e32"), None);
-    }
-
-    #[test]
-    fn fuzz_versions() {
-        check(
-            near(["3.5.0-7e63e32", "StarRocks version 3.0.11"]),
-            |text| {
-                if let Some(version @ [major, minor, patch]) = parse_version(&text) {
-                    assert_eq!(
-                        parse_version(&format!("{major}.{minor}.{patch}")),
-                        Some(version)
-                    );
-                }
-            },
-        );
     }
 }

@@ -4,6 +4,8 @@
 //! Only groups have names here. A routing is classifiers and user properties, a policy is a limit
 //! of its group, and a rule is a blacklist entry or a user property. Sluice sends no SELECT, so no
 //! rule, limit or queue can lock it out.
+//!
+//! [`effect`] knows what defeats a resource, and [`refusals`] what the engine will not take.
 
 mod accounts;
 mod all_users;
@@ -11,23 +13,32 @@ mod analyzer;
 mod audit_table;
 mod classifiers;
 mod config;
+mod cpu;
 mod dialect;
+mod effect;
 mod explanation;
 mod export;
 mod frontend;
 mod group_properties;
 mod groups;
+mod nodes;
 mod offline;
 mod policies;
 mod profile;
 mod queue;
+mod refusals;
+mod release;
+mod rivals;
 mod routing;
 mod rules;
 mod sampler;
 mod scoring;
 mod session;
 mod settings;
+mod statement;
 mod timeouts;
+mod variables;
+mod views;
 
 pub use self::{frontend::Frontend, profile::StarRocks};
 pub(super) use self::{groups::SHOW_PLAIN as PROBE, offline::offline_snapshots};

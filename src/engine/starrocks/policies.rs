@@ -2,17 +2,17 @@
 //! of a query.
 
 use super::{
-    StarRocks,
+    StarRocks, effect,
     group_properties::{CONCURRENCY, LIMITS, limits},
     groups,
-    settings::{BY_GROUP, CAPACITY, SELECTS, queues_by_group},
+    settings::{BY_GROUP, CAPACITY, SELECTS, SLOTS},
 };
 use crate::{
-    api::{Metric, Operator},
+    api::{Metric, Operator, QueryType, Reason},
     engine::property::or_default,
     model::{
-        Change, Clause, ManagedItem, Overload, Policy, Problem, Referents, Settings, Value, Want,
-        Wants,
+        Change, Clause, Group, ManagedItem, Overload, Policy, Problem, Referents, Settings, Value,
+        Want, Wants,
     },
 };
 
@@ -41,6 +41,7 @@ impl StarRocks {
         let mut wants = Wants::default();
         if policy.is_enabled() {
             wants.items.push(want);
+            effect::judge_reach(self, group, &mut wants);
         }
         Ok(wants)
     }
@@ -62,23 +63,10 @@ impl StarRocks {
                 .unsupported("spec.overload.bigQueryPartitions", "use bigQueryRows")
                 .at("overload.bigQueryPartitions"));
         };
-        let (group, watched) = (&referents.group(group).name, referents.group(watched));
-        let mut slots = None;
-        if queues_by_group(&self.config.settings) {
-            slots = self
-                .group_properties
-                .remembered(&watched.fields)
-                .number(CONCURRENCY);
-        }
-        let places = self
-            .config
-            .settings
-            .number(CAPACITY)
-            .filter(|places| *places > 0);
-        let remedy = format!(
-            "set that group's {CONCURRENCY}, and {SELECTS} and {BY_GROUP} in the EngineCluster"
-        );
-        overload.check_reachable(&watched.name, slots, places, &remedy)?;
+        let group = &referents.group(group).name;
+        let mut wants = Wants::default();
+        self.check_can_engage(overload, referents.group(watched), &mut wants)?;
+        effect::judge_reach(self, group, &mut wants);
 
         let (_, property) = LIMITS[0];
         let item = ManagedItem::Limit {
@@ -90,11 +78,67 @@ impl StarRocks {
             needs: vec![groups::item(group)],
             ..Want::new(item, Some(limit))
         };
-        let mut wants = Wants::default();
         if !overload.engaged.is_empty() {
             wants.items.push(want);
         }
         Ok(wants)
+    }
+
+    /// A gate watches the queue of a group that has one, and otherwise that of the whole cluster.
+    fn check_can_engage(
+        &self,
+        overload: &Overload,
+        watched: &Group,
+        wants: &mut Wants,
+    ) -> Result<(), Problem> {
+        if let Some(source) = self.session().leaves_queue() {
+            let remedy = source.remedy();
+            let message = format!("no query can wait while {source} is false; {remedy}");
+            return Err(Reason::SwitchedOff.because(message));
+        }
+        let queue = self.config.queue();
+        let places = queue.limit(CAPACITY);
+        let declared = self.group_properties.remembered(&watched.fields);
+        let more_places = format!("raise {CAPACITY} in the EngineCluster");
+        if let Some(slots) = queue.slots_of_group(declared.number(CONCURRENCY)) {
+            // A limit on the whole cluster can make the group wait before its own slots are taken.
+            let slots = queue.slots_of_cluster().map_or(slots, |_| 1);
+            return overload.check_reachable(&watched.name, Some(slots), places, &more_places);
+        }
+        let Some(slots) = queue.slots_of_cluster() else {
+            return self.check_without_queue(overload, watched);
+        };
+        wants.notes.push(format!(
+            "group {} has no queue of its own, so the gate watches the cluster's",
+            watched.name
+        ));
+        if queue.is_v2 && queue.limit(SLOTS).is_none() {
+            wants.notes.push(format!(
+                "queries wait only once their estimated cost fills the backends; to make them wait \
+                 sooner, set {SLOTS} in the EngineCluster"
+            ));
+        }
+        overload.check_reachable(&watched.name, Some(slots), places, &more_places)
+    }
+
+    fn check_without_queue(&self, overload: &Overload, watched: &Group) -> Result<(), Problem> {
+        let queue = self.config.queue();
+        let remedy = if queue.takes(QueryType::Select) {
+            format!(
+                "set {SLOTS} in the EngineCluster, or {BY_GROUP} and that group's {CONCURRENCY}"
+            )
+        } else {
+            format!(
+                "set that group's {CONCURRENCY}, and {SELECTS} and {BY_GROUP} in the EngineCluster"
+            )
+        };
+        let reachable = overload.check_reachable(&watched.name, None, None, &remedy);
+        if reachable.is_err() && queue.is_v2 {
+            let remedy = format!("set {SELECTS} and {SLOTS} in the EngineCluster");
+            let what = "spec.overload while no query can wait";
+            return Err(self.unsupported(what, &remedy).at("overload"));
+        }
+        reachable
     }
 
     fn limit(&self, clauses: &[Clause]) -> Result<(&'static str, Value), Problem> {

@@ -1,96 +1,134 @@
-//! What an EngineCluster wants of the shared query queue, and what the queue's settings mean for a
-//! group.
+//! The queue that all groups share: what it does with a query, and what an EngineCluster wants of
+//! it.
 
 use super::{
-    StarRocks,
-    group_properties::CONCURRENCY,
-    settings::{
-        BLACKLIST, BY_GROUP, CAPACITY, CPU, MEMORY, QUEUES, SELECTS, SLOTS, is_queue_on,
-        properties, queues_by_group,
-    },
+    StarRocks, effect,
+    settings::{self, BY_GROUP, CAPACITY, CPU, LOADS, MEMORY, QUEUES, SELECTS, SLOTS, is_queue_on},
+    variables::ENTERS_QUEUE,
 };
 use crate::{
-    api::Reason,
+    api::QueryType,
     engine::property::unless_default,
     model::{Dialect, Fields, ManagedItem, Problem, Settings, Value, Want, Wants},
 };
 
+/// The queue as one session meets it.
+#[derive(Clone, Copy)]
+pub(super) struct Queue<'a> {
+    pub settings: &'a Settings,
+    /// The second version knows nothing of groups. It shares out slots by each query's estimated
+    /// cost.
+    pub is_v2: bool,
+    /// False if the session's `enable_query_queue` is.
+    pub is_entered: bool,
+}
+
+/// What becomes of a query beyond its group's `maxConcurrency`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Excess {
+    Waits,
+    /// Each backend rejects it.
+    Rejected,
+    /// The backends leave the limit to the queue, which ignores it.
+    Runs,
+}
+
+impl<'a> Queue<'a> {
+    pub fn new(settings: &'a Settings, globals: &Settings, is_v2: bool) -> Self {
+        Self {
+            settings,
+            is_v2,
+            is_entered: globals.get(ENTERS_QUEUE.field) != Some(&Value::Flag(false)),
+        }
+    }
+
+    /// Whether queries of this type pass through the queue.
+    pub fn takes(&self, query_type: QueryType) -> bool {
+        let switch = match query_type {
+            QueryType::Select => SELECTS,
+            QueryType::Insert => LOADS,
+        };
+        self.is_entered && self.settings.is(switch)
+    }
+
+    pub fn excess(&self, query_type: QueryType) -> Excess {
+        if !self.takes(query_type) || !self.settings.is(BY_GROUP) {
+            Excess::Rejected
+        } else if self.is_v2 {
+            Excess::Runs
+        } else {
+            Excess::Waits
+        }
+    }
+
+    /// A setting for which 0 means that there is no limit.
+    pub fn limit(&self, field: &str) -> Option<i64> {
+        self.settings.number(field).filter(|limit| *limit > 0)
+    }
+
+    /// The slots for which a group's SELECTs wait, given its `maxConcurrency`. Without any, they can
+    /// only wait for the whole cluster.
+    pub fn slots_of_group(&self, concurrency: Option<i64>) -> Option<i64> {
+        if self.excess(QueryType::Select) != Excess::Waits {
+            return None;
+        }
+        concurrency
+    }
+
+    /// The fewest queries that can be running while a SELECT waits for the whole cluster, or `None`
+    /// if none ever does.
+    pub fn slots_of_cluster(&self) -> Option<i64> {
+        if !self.takes(QueryType::Select) {
+            return None;
+        }
+        // One costly query can use up the slots of the second version, or pass a threshold of the
+        // first.
+        if self.is_v2 || self.limit(MEMORY.field).is_some() || self.limit(CPU).is_some() {
+            return Some(1);
+        }
+        self.limit(SLOTS)
+    }
+}
+
+/// The settings that Sluice makes for those that an EngineCluster declares.
+pub(super) fn settings_for(declared: &Settings, is_v2: bool) -> Settings {
+    let mut settings = declared.clone();
+    let switches_queue_on = is_queue_on(declared) || (declared.is(BY_GROUP) && !is_v2);
+    // A full queue rejects the queries of idle groups too, so the queue is unlimited unless the spec
+    // limits it. Connections are limited, so it cannot grow without end.
+    if switches_queue_on && declared.get(CAPACITY).is_none() {
+        settings = settings.with(CAPACITY, Value::Count(0));
+    }
+    // This must be off even if someone else turned it on, or the queue would lift the limit of
+    // every group.
+    if is_v2 && (switches_queue_on || declared.is(BY_GROUP)) {
+        settings = settings.with(BY_GROUP, Value::Flag(false));
+    }
+    settings
+}
+
 impl StarRocks {
     pub(super) fn cluster_wants(&self, fields: &Fields) -> Result<Wants, Problem> {
-        let mut known = properties();
+        let mut known = settings::properties();
         known
             .0
             .retain(|property| self.config.settings.get(property.field).is_some());
-        let mut declared = known.declared(fields, self.name())?;
-        // A full queue rejects the queries of idle groups too, so the queue is unlimited unless the
-        // spec limits it. Connections are limited, so it cannot grow without end.
-        let switches_queue_on = is_queue_on(&declared) || declared.is(BY_GROUP);
-        if switches_queue_on && declared.get(CAPACITY).is_none() {
-            declared = declared.with(CAPACITY, Value::Count(0));
-        }
-        let sets_capacity = unless_default(&known, CAPACITY, &declared).is_some();
+        let declared = known.declared(fields, self.name())?;
+        let settings = settings_for(&declared, self.config.queue_v2);
+        let sets_capacity = unless_default(&known, CAPACITY, &settings).is_some();
 
         let mut wants = Wants::default();
-        for (field, _) in declared.split() {
+        for (field, _) in settings.split() {
             let is_queue_switch = QUEUES.contains(&&*field) || field == BY_GROUP;
-            let content = unless_default(&known, &field, &declared);
+            let turns_queue_on = is_queue_switch && settings.is(&field);
+            let content = unless_default(&known, &field, &settings);
             let mut want = Want::new(ManagedItem::Setting(field), content);
-            if is_queue_switch && sets_capacity {
+            if turns_queue_on && sets_capacity {
                 want.needs.push(ManagedItem::Setting(CAPACITY.into()));
             }
             wants.items.push(want);
         }
-        wants.caveat = self.idle_setting(&declared);
-        if declared.is(BLACKLIST.field) {
-            wants.notes.extend(self.config.blacklist.doubt());
-        }
+        effect::judge_cluster(self, &declared, &mut wants);
         Ok(wants)
-    }
-
-    /// Reports a declared setting that does nothing because no queue is on.
-    fn idle_setting(&self, declared: &Settings) -> Option<Problem> {
-        if is_queue_on(&self.config.settings.clone().overlaid(declared)) {
-            return None;
-        }
-        let is_set = |field: &&str| {
-            declared.is(field) || declared.number(field).is_some_and(|limit| limit > 0)
-        };
-        let field = [BY_GROUP, SLOTS, MEMORY.field, CPU]
-            .into_iter()
-            .find(is_set)?;
-        Some(Reason::SwitchedOff.because(format!(
-            "spec.{field} does nothing while no kind of query is queued; set {SELECTS}: true"
-        )).at(field))
-    }
-
-    /// Judges a group's settings by those of the queue. It returns why they have no effect, and
-    /// notes for the status.
-    pub(super) fn queueing(&self, group: &Settings) -> (Option<Problem>, Vec<String>) {
-        let queues = queues_by_group(&self.config.settings);
-        let is_limited = group.get(CONCURRENCY).is_some();
-        let mut notes = Vec::new();
-        if is_limited && !queues {
-            notes.push(format!(
-                "queries beyond {CONCURRENCY} are rejected; to let them wait, set {SELECTS} and {BY_GROUP} in the EngineCluster"
-            ));
-        } else if is_limited && let Some(places @ 1..) = self.config.settings.number(CAPACITY) {
-            notes.push(format!(
-                "once {places} queries wait, those of every group are rejected; to prevent that, set {CAPACITY}: 0 in the EngineCluster"
-            ));
-        }
-        if group.get("maxCpuCores").is_some() {
-            notes.push(
-                "maxCpuCores can only make new queries wait; exclusiveCpuCores is the hard limit"
-                    .into(),
-            );
-        }
-        let mut caveat = None;
-        if is_limited && queues && self.config.queue_v2 {
-            caveat = Some(Reason::SwitchedOff.because(format!(
-                "the frontend setting enable_query_queue_v2 is true, and that queue ignores spec.{CONCURRENCY}; set it to \
-                 false, or {BY_GROUP}: false in the EngineCluster"
-            )).at(CONCURRENCY));
-        }
-        (caveat, notes)
     }
 }

@@ -1,20 +1,22 @@
 //! Account routing: classifiers for the group, and user properties for the rest. Everyone may use
 //! every group.
 
-use std::{cmp::Ordering, collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     StarRocks, accounts,
-    classifiers::{covers, looks_dead, overlap, score, weight},
+    classifiers::looks_dead,
+    effect,
     group_properties::{MV, SHORT_QUERY, TYPE},
-    groups,
+    groups, rivals,
     rules::Ban,
+    variables::{GROUP_NAME, TIMEOUT},
 };
 use crate::{
     api::{QueryType, Reason},
     engine::{FEWEST_CONNECTIONS, property::unless_default},
     model::{
-        Criteria, Dialect, Grantee, Group, ManagedItem, Name, PARTITION_LIMIT, Problem, Referents,
+        Criteria, Dialect, Grantee, Group, ManagedItem, PARTITION_LIMIT, Problem, Referents,
         Routing, Settings, Snapshot, User, Value, Want, Wants, list,
     },
 };
@@ -66,16 +68,18 @@ pub(super) fn criteria_of(routing: &Routing) -> Vec<Criteria> {
     vec![criteria]
 }
 
-/// A user's `session.resource_group` comes before every classifier, if that group exists.
-fn pinned_elsewhere(user: &User, group: &Group, snapshot: &Snapshot) -> Option<Problem> {
-    let other: Name = snapshot.default_group(user)?.parse().ok()?;
-    if other == group.name || snapshot.copies(&other).next().is_none() {
-        return None;
-    }
-    Some(Reason::Overridden.because(format!(
-        "the property session.resource_group sends every query of user {user} to group {other}; run \
-         ALTER USER '{user}' SET PROPERTIES ('session.resource_group'='')"
-    )))
+fn is_word(text: &[u8]) -> bool {
+    text.iter()
+        .all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+}
+
+/// Whether a classifier can name this user on every release. Users such as `40417` and `_svc` can
+/// be created, but not named.
+pub(super) fn is_classifiable(user: &str) -> bool {
+    user.is_ascii()
+        && user.len() < 128
+        && user.starts_with(char::is_alphabetic)
+        && user.as_bytes().get(..2).is_some_and(is_word)
 }
 
 fn type_of(group: &Group) -> Option<&str> {
@@ -117,13 +121,24 @@ impl StarRocks {
                 "only users have properties, so make an AccountRouting for each",
             ));
         }
+        let mut session = self.session();
+        if let Some(user) = user {
+            session = session.of(user, snapshot);
+            self.set_properties(user, &declared, &mut wants)?;
+            effect::judge_properties(self, &declared, &mut wants);
+        }
         if let Some(group) = routing.default_group.as_ref().map(|id| referents.group(id)) {
-            self.classify(routing, group, &mut wants)?;
-            if let Some(user) = user
-                && let Some(problem) = pinned_elsewhere(user, group, snapshot)
-            {
-                wants.caveat = Some(problem);
+            self.check_takes_classifiers(group)?;
+            match user {
+                Some(user) if routing.classifiers.is_empty() && !is_classifiable(user) => {
+                    self.pin(user, group, &mut wants)?;
+                }
+                _ => {
+                    self.classify(routing, group, &mut wants)?;
+                    effect::judge_classified(session, group, &mut wants);
+                }
             }
+            effect::judge_queued(self, session, &mut wants);
         }
         if let Some(account) = &routing.account {
             accounts::check_exists(account, snapshot)?;
@@ -133,9 +148,6 @@ impl StarRocks {
                     .as_ref()
                     .map(|why| format!("the account is not checked: {why}")),
             );
-        }
-        if let Some(user) = user {
-            self.set_properties(user, &declared, &mut wants)?;
         }
         Ok(wants)
     }
@@ -162,13 +174,13 @@ impl StarRocks {
     }
 
     pub(super) fn check_properties(&self, user: &User, declared: &Settings) -> Result<(), Problem> {
-        if self.version < [3, 3, 3]
+        if !self.release.has_user_properties()
             && let Some((field, _)) = declared.iter().next()
         {
             return Err(self.unsupported(&format!("a user's {field}"), "upgrade to 3.3.3 or later"));
         }
         if declared
-            .get(accounts::TIMEOUT)
+            .get(TIMEOUT.field)
             .is_some_and(|timeout| *timeout > LONGEST_TIMEOUT)
         {
             return Err(self
@@ -199,12 +211,6 @@ impl StarRocks {
     ) -> Result<(), Problem> {
         self.check_properties(user, declared)?;
         for (field, _) in declared.split() {
-            if let Some((variable, value)) = self.config.shadow(&field) {
-                wants.caveat = Some(Reason::SwitchedOff.because(format!(
-                    "the global {variable} is {value}, and StarRocks ignores each user's own while it is not the \
-                     default; run SET GLOBAL {variable} = DEFAULT"
-                )));
-            }
             let content = unless_default(&accounts::properties(), &field, declared);
             wants.items.push(Want::new(
                 ManagedItem::Property {
@@ -229,36 +235,41 @@ impl StarRocks {
         Ok(())
     }
 
+    /// Routes a user whom no classifier can name, by the property `session.resource_group`.
+    fn pin(&self, user: &User, group: &Group, wants: &mut Wants) -> Result<(), Problem> {
+        let content = Settings::default().with(GROUP_NAME.field, Value::text(&group.name));
+        self.check_properties(user, &content)?;
+        wants.items.push(Want {
+            needs: vec![groups::item(&group.name)],
+            ..Want::new(ManagedItem::default_group_of(user), Some(content))
+        });
+        Ok(())
+    }
+
     fn classify(&self, routing: &Routing, group: &Group, wants: &mut Wants) -> Result<(), Problem> {
-        self.check_takes_classifiers(group)?;
-        let (name, type_) = (&group.name, type_of(group));
-        for criteria in criteria_of(routing) {
+        let classifiers = criteria_of(routing);
+        let is_short_query = type_of(group) == Some(SHORT_QUERY);
+        rivals::judge(self, &classifiers, &group.name, is_short_query, wants);
+        for criteria in classifiers {
             self.check_names(&criteria)?;
-            self.report_rivals(&criteria, name, type_ == Some(SHORT_QUERY), wants);
             let item = ManagedItem::Classifier {
                 criteria: Arc::new(criteria),
-                group: name.clone(),
+                group: group.name.clone(),
             };
-            wants
-                .items
-                .push(Want::present(item, vec![groups::item(name)]));
+            let needs = vec![groups::item(&group.name)];
+            wants.items.push(Want::present(item, needs));
         }
         Ok(())
     }
 
     /// Some accounts and databases can exist and yet not be named in a classifier.
     pub(super) fn check_names(&self, criteria: &Criteria) -> Result<(), Problem> {
-        let is_word = |text: &[u8]| {
-            text.iter()
-                .all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
-        };
-        let fits = |user: &str| {
-            user.is_ascii() && user.len() < 128 && user.as_bytes().get(..2).is_some_and(is_word)
-        };
+        let can_name = |user: &str| is_classifiable(user) || self.release.classifies_any_user();
         let (what, remedy) = match (&criteria.user, &criteria.role) {
-            (Some(user), _) if !fits(user) => (
+            (Some(user), _) if !can_name(user) => (
                 format!("user {user}"),
-                "it takes ASCII names that begin with two letters or digits; route a role of the user",
+                "it takes ASCII names that begin with a letter and then a letter, digit or _; \
+                 remove spec.classifiers, or route a role of the user",
             ),
             (_, Some(role)) if !is_word(role.as_bytes()) => (
                 format!("role {role}"),
@@ -275,56 +286,5 @@ impl StarRocks {
             _ => return Ok(()),
         };
         Err(self.unsupported(&format!("a classifier for {what}"), remedy))
-    }
-
-    /// Reports other groups' classifiers that beat this one or tie with it. One that names a user
-    /// is meant to beat a wider one, so it is not reported there.
-    fn report_rivals(&self, ours: &Criteria, group: &str, first: bool, wants: &mut Wants) {
-        let own_user = ours
-            .user
-            .iter()
-            .flat_map(|user| self.classifiers_of(Some(user)));
-        let (mut heavier, mut tied) = (BTreeSet::new(), BTreeSet::new());
-        for rival in self.classifiers_of(None).iter().chain(own_user) {
-            let (theirs, their_group) = (&*rival.criteria, &rival.group);
-            let order = rival.rank().cmp(&(first, weight(ours)));
-            if their_group == group || order == Ordering::Less || !overlap(theirs, ours) {
-                continue;
-            }
-            let precedence = if rival.first {
-                ", which is short_query and so comes first"
-            } else {
-                ""
-            };
-            let described = format!(
-                "({theirs}) of group {their_group}{precedence}, score {}",
-                score(theirs)
-            );
-            if covers(theirs, ours) {
-                let how = if order == Ordering::Equal {
-                    "ties with it, so the engine picks either"
-                } else {
-                    "wins"
-                };
-                wants.caveat = Some(Reason::Overridden.because(format!(
-                    "classifier ({ours}) has score {}, and on each of its queries {described}, {how}; drop that one, or \
-                     add a condition to spec.classifiers",
-                    score(ours)
-                )).at("classifiers"));
-            }
-            if order == Ordering::Equal {
-                tied.insert(described);
-            } else {
-                heavier.insert(described);
-            }
-        }
-        for (rivals, effect) in [(heavier, "goes there"), (tied, "may go to either group")] {
-            if !rivals.is_empty() {
-                wants.notes.push(format!(
-                    "a query that matches both ({ours}) and one of these {effect}: {}",
-                    list(&rivals)
-                ));
-            }
-        }
     }
 }

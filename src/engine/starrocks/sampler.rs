@@ -15,10 +15,13 @@ use async_trait::async_trait;
 
 use super::{
     groups::{self, QUERIES},
+    queue::{Excess, Queue},
     session::SET_UP,
-    settings::{self, CAPACITY, SLOTS},
+    settings::{self, CAPACITY, FrontendFlags, SHOW_FLAGS, SLOTS},
+    variables,
 };
 use crate::{
+    api::QueryType,
     engine::{
         Sampler, Target,
         background::{Background, Recent},
@@ -38,6 +41,26 @@ pub(super) struct StarRocksSampler {
     frontend_pool: FrontendPool,
     slow_reads: Background<FrontendPool>,
     replies: Arc<Replies>,
+    queue_v2: bool,
+    /// How many connections had been made when `queue_v2` was read. It changes only with a restart.
+    queue_v2_read_at: Option<u32>,
+    /// Whether SELECTs passed through the queue at the last sample.
+    queues_selects: bool,
+}
+
+/// The global variables that concern the queue.
+struct Variables {
+    settings: Settings,
+    globals: Settings,
+}
+
+impl Variables {
+    fn read(table: &Table) -> Result<Self, Problem> {
+        Ok(Self {
+            settings: settings::read(table)?,
+            globals: variables::read_globals(table)?,
+        })
+    }
 }
 
 #[derive(Default)]
@@ -52,7 +75,7 @@ struct Replies {
 struct Group {
     id: String,
     name: String,
-    slots: Option<u64>,
+    concurrency: Option<i64>,
 }
 
 /// A query that runs or waits.
@@ -67,15 +90,16 @@ struct Query {
     was_waiting: bool,
 }
 
+/// The queries that hold a slot or wait for one.
 #[derive(Default)]
-struct Queue {
+struct Listing {
     /// The id of each waiting query's group, by the query's id.
     waiting: BTreeMap<String, String>,
     /// How many queries hold a slot, by the id of their group.
     admitted: BTreeMap<String, u64>,
 }
 
-impl Queue {
+impl Listing {
     fn holds_back(&self, query: &Query) -> bool {
         self.waiting.contains_key(&query.id)
     }
@@ -106,11 +130,14 @@ impl StarRocksSampler {
             frontend_pool: FrontendPool::new(target, SET_UP),
             slow_reads: Background::new(FrontendPool::new(target, SET_UP)),
             replies: Arc::default(),
+            queue_v2: false,
+            queue_v2_read_at: None,
+            queues_selects: false,
         }
     }
 
     /// Asks every frontend for the global variables, which also shows which of them are up.
-    async fn read_settings(&mut self, sample: &mut Sample) -> Option<Settings> {
+    async fn read_variables(&mut self, sample: &mut Sample) -> Option<Variables> {
         if let Err(problem) = self.frontend_pool.follow().await {
             sample
                 .gaps
@@ -119,12 +146,12 @@ impl StarRocksSampler {
         let mut known = None;
         for (frontend, reply) in self
             .frontend_pool
-            .ask_each(settings::SHOW, settings::read)
+            .ask_each(settings::SHOW, Variables::read)
             .await
         {
             sample.frontends.insert(frontend, reply.is_ok());
             match reply {
-                Ok(settings) => known = Some(settings),
+                Ok(variables) => known = Some(variables),
                 Err(problem) => sample.gaps.push(problem.message),
             }
         }
@@ -132,6 +159,23 @@ impl StarRocksSampler {
         // counts may be too low.
         sample.partial = known.is_none() || !sample.all_frontends_answer();
         known
+    }
+
+    async fn read_queue_version(&mut self) {
+        let members = self.frontend_pool.members().values();
+        let connections = Some(members.map(|member| member.connections()).sum());
+        if self.queue_v2_read_at == connections {
+            return;
+        }
+        let replies = self
+            .frontend_pool
+            .ask_each(SHOW_FLAGS, FrontendFlags::read)
+            .await;
+        let flags: Vec<_> = replies.into_values().flatten().collect();
+        if !flags.is_empty() {
+            self.queue_v2 = flags.iter().any(|flags| flags.queue_v2);
+            self.queue_v2_read_at = connections;
+        }
     }
 
     async fn read<T>(
@@ -142,7 +186,7 @@ impl StarRocksSampler {
         parse(&self.frontend_pool.ask_any(sql).await?).map(Some)
     }
 
-    async fn start_slow_reads(&mut self, queue: Arc<Queue>, patience: Duration) {
+    async fn start_slow_reads(&mut self, listing: Arc<Listing>, patience: Duration) {
         let (routes, replies, detail) = (
             self.frontend_pool.routes(),
             self.replies.clone(),
@@ -154,7 +198,7 @@ impl StarRocksSampler {
                 let table = frontend_pool.ask_by_any_route(QUERIES).await;
                 replies
                     .queries
-                    .set(table.and_then(|table| read_queries(&table, &queue)));
+                    .set(table.and_then(|table| read_queries(&table, &listing)));
                 let table = frontend_pool.ask_by_any_route(USAGE).await;
                 replies
                     .memory
@@ -169,13 +213,13 @@ impl StarRocksSampler {
             .await;
     }
 
-    fn add_running_queries(&self, queries: &[Query], queue: &Queue, sample: &mut Sample) {
+    fn add_running_queries(&self, queries: &[Query], listing: &Listing, sample: &mut Sample) {
         let texts = self.replies.texts.get().transpose();
         let texts = sample
             .or_gap("the queries' text", texts)
             .unwrap_or_default();
         let mut running = Vec::new();
-        for query in queries.iter().filter(|query| queue.lets_run(query)) {
+        for query in queries.iter().filter(|query| listing.lets_run(query)) {
             let session = [query.connection.clone(), query.user.clone()];
             running.push(RunningQuery {
                 id: query.id.clone(),
@@ -191,26 +235,37 @@ impl StarRocksSampler {
 
 #[async_trait]
 impl Sampler for StarRocksSampler {
+    /// While the queue is off it lists nothing, and only the list of all queries shows any.
+    async fn glance(&mut self) -> bool {
+        let list = if self.queues_selects { QUEUE } else { QUERIES };
+        let is_empty = |table: &Table| Ok(table.records().next().is_none());
+        let replies = self.frontend_pool.ask_each(list, is_empty).await;
+        replies.values().all(|reply| *reply == Ok(true))
+    }
+
     async fn sample_within(&mut self, patience: Duration) -> Sample {
         let mut sample = Sample::default();
-        let Some(settings) = self.read_settings(&mut sample).await else {
+        let Some(Variables { settings, globals }) = self.read_variables(&mut sample).await else {
             return sample;
         };
+        self.read_queue_version().await;
+        let queue = Queue::new(&settings, &globals, self.queue_v2);
+        self.queues_selects = queue.takes(QueryType::Select);
         let groups = sample.or_gap(
             "the groups",
             self.read(groups::SHOW_PLAIN, read_groups).await,
         );
-        let queue = sample
-            .or_gap("the queue", self.read(QUEUE, read_queue).await)
+        let listing = sample
+            .or_gap("the queue", self.read(QUEUE, read_listing).await)
             .map(Arc::new);
 
-        self.start_slow_reads(queue.clone().unwrap_or_default(), patience)
+        self.start_slow_reads(listing.clone().unwrap_or_default(), patience)
             .await;
         let queries = sample.or_gap("the queries", self.replies.queries.get().transpose());
         let memory = sample.or_gap("the groups' memory", self.replies.memory.get().transpose());
-        sample.partial |= groups.is_none() || queue.is_none() || queries.is_none();
+        sample.partial |= groups.is_none() || listing.is_none() || queries.is_none();
 
-        let (queue, queries) = (queue.as_deref(), queries.as_deref().map(Vec::as_slice));
+        let (listing, queries) = (listing.as_deref(), queries.as_deref().map(Vec::as_slice));
         for group in groups.unwrap_or_default() {
             // An idle group has no row, so a missing row means 0 bytes. The same table has a CPU
             // figure, but Sluice does not use it, because the backends wrongly cap it.
@@ -220,20 +275,21 @@ impl Sampler for StarRocksSampler {
             sample.groups.push(GroupSample {
                 compute_group: "default".into(),
                 item: group.name.parse().ok().as_ref().map(groups::item),
-                load: group_load(&group, &settings, queue, queries),
+                load: group_load(&group, queue, listing, queries),
                 consumption: Consumption {
                     memory_bytes,
                     ..Consumption::default()
                 },
+                waits_for_cluster: queue.slots_of_group(group.concurrency).is_none(),
                 name: group.name,
                 ..GroupSample::default()
             });
         }
         if settings::is_queue_on(&settings) {
-            sample.shared_queue = Some(shared_load(&settings, queue, queries));
+            sample.shared_queue = Some(shared_load(queue, listing, queries));
         }
-        if let (Some(queries), Some(queue), Detail::Queries) = (queries, queue, self.detail) {
-            self.add_running_queries(queries, queue, &mut sample);
+        if let (Some(queries), Some(listing), Detail::Queries) = (queries, listing, self.detail) {
+            self.add_running_queries(queries, listing, &mut sample);
         }
         sample
     }
@@ -241,20 +297,22 @@ impl Sampler for StarRocksSampler {
 
 fn group_load(
     group: &Group,
-    settings: &Settings,
-    queue: Option<&Queue>,
+    queue: Queue,
+    listing: Option<&Listing>,
     queries: Option<&[Query]>,
 ) -> Load {
-    let mut load = Load {
-        slots: group.slots,
-        ..Load::default()
-    };
-    // Unless the frontend queues by group, the backends reject each query beyond the group's limit.
-    // That is the same as a queue with no room.
-    if group.slots.is_some() && !settings::queues_by_group(settings) {
-        load.queue_capacity = Some(0);
+    let mut load = Load::default();
+    let excess = queue.excess(QueryType::Select);
+    if let Some(slots) = group.concurrency
+        && excess != Excess::Runs
+    {
+        load.slots = Some(slots.unsigned_abs());
+        // To be rejected is the same as to meet a queue with no room.
+        if excess == Excess::Rejected {
+            load.queue_capacity = Some(0);
+        }
     }
-    let Some(queue) = queue else {
+    let Some(listing) = listing else {
         return load;
     };
     let listed = || {
@@ -263,41 +321,40 @@ fn group_load(
             .flatten()
             .filter(|query| query.group == group.name)
     };
-    let waiting = queue.waiting.values().filter(|id| **id == group.id).count() as u64;
-    let admitted = queue.admitted.get(&group.id).copied().unwrap_or_default();
+    let waiting = listing
+        .waiting
+        .values()
+        .filter(|id| **id == group.id)
+        .count() as u64;
+    let admitted = listing.admitted.get(&group.id).copied().unwrap_or_default();
 
     load.waiting = Some(waiting);
-    load.oldest_wait_seconds = queue.oldest_wait(waiting, listed());
+    load.oldest_wait_seconds = listing.oldest_wait(waiting, listed());
     // The list of all queries also has those that bypass the queue, so it gives the fuller count.
     // But it was read at another moment than the queue, so it is not used while queries are
     // waiting. A query that ended or arrived between the two reads would count as running, which
     // would hide the overload from a gate.
     if waiting == 0 && queries.is_some() {
-        let running = listed().filter(|query| queue.lets_run(query)).count() as u64;
+        let running = listed().filter(|query| listing.lets_run(query)).count() as u64;
         load.running = Some(running.max(admitted));
-    } else if waiting > 0 || settings.is(settings::SELECTS) {
+    } else if waiting > 0 || queue.takes(QueryType::Select) {
         load.running = Some(admitted);
     }
     load
 }
 
-fn shared_load(settings: &Settings, queue: Option<&Queue>, queries: Option<&[Query]>) -> Load {
-    // A limit of 0 means that there is none.
-    let limit = |field| {
-        u64::try_from(settings.number(field)?)
-            .ok()
-            .filter(|limit| *limit > 0)
-    };
+fn shared_load(queue: Queue, listing: Option<&Listing>, queries: Option<&[Query]>) -> Load {
+    let limit = |field| queue.limit(field).map(i64::unsigned_abs);
     let mut load = Load {
         slots: limit(SLOTS),
         queue_capacity: limit(CAPACITY),
         ..Load::default()
     };
-    if let Some(queue) = queue {
-        let waiting = queue.waiting.len() as u64;
-        load.running = Some(queue.admitted.values().sum());
+    if let Some(listing) = listing {
+        let waiting = listing.waiting.len() as u64;
+        load.running = Some(listing.admitted.values().sum());
         load.waiting = Some(waiting);
-        load.oldest_wait_seconds = queue.oldest_wait(waiting, queries.into_iter().flatten());
+        load.oldest_wait_seconds = listing.oldest_wait(waiting, queries.into_iter().flatten());
     }
     load
 }
@@ -310,26 +367,26 @@ fn read_groups(table: &Table) -> Result<Vec<Group>, Problem> {
         let group = Group {
             id: id.into(),
             name: name.into(),
-            slots: slots.parse().ok().filter(|slots| *slots > 0),
+            concurrency: slots.parse().ok().filter(|slots| *slots > 0),
         };
         groups.insert(name, group);
     }
     Ok(groups.into_values().collect())
 }
 
-fn read_queue(table: &Table) -> Result<Queue, Problem> {
-    let mut queue = Queue::default();
+fn read_listing(table: &Table) -> Result<Listing, Problem> {
+    let mut listing = Listing::default();
     for [query, group, state] in table.select(["QueryId", "ResourceGroupId", "State"])? {
         if state == "PENDING" {
-            queue.waiting.insert(query.into(), group.into());
+            listing.waiting.insert(query.into(), group.into());
         } else if state == "RUNNING" {
-            *queue.admitted.entry(group.into()).or_default() += 1;
+            *listing.admitted.entry(group.into()).or_default() += 1;
         }
     }
-    Ok(queue)
+    Ok(listing)
 }
 
-fn read_queries(table: &Table, queue: &Queue) -> Result<Vec<Query>, Problem> {
+fn read_queries(table: &Table, listing: &Listing) -> Result<Vec<Query>, Problem> {
     let mut seen = BTreeSet::new();
     let mut queries = Vec::new();
     for [id, group, user, connection, time] in table.select([
@@ -348,7 +405,7 @@ fn read_queries(table: &Table, queue: &Queue) -> Result<Vec<Query>, Problem> {
                 user: user.into(),
                 connection: connection.into(),
                 seconds,
-                was_waiting: queue.waiting.contains_key(id),
+                was_waiting: listing.waiting.contains_key(id),
             });
         }
     }

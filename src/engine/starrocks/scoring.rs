@@ -3,7 +3,12 @@
 
 use std::cmp::Reverse;
 
-use super::{StarRocks, classifiers::weight, profile::Classifier, routing::BUILT_IN_ROLES};
+use super::{
+    StarRocks,
+    classifiers::{looks_dead, weight},
+    profile::Classifier,
+    routing::BUILT_IN_ROLES,
+};
 use crate::{
     api::QueryType,
     model::{CostRange, Criteria, QueryFacts, User},
@@ -47,7 +52,9 @@ fn fit(criteria: &Criteria, query_type: QueryType, facts: &QueryFacts) -> Fit {
             facts.source.map(|ip| subnet.covers(ip.into())),
         );
     }
-    if !criteria.databases.is_empty() {
+    if looks_dead(criteria) {
+        test("db", "--database", Some(false));
+    } else if !criteria.databases.is_empty() {
         let are_known = !facts.databases.is_empty();
         let are_listed = facts
             .databases
@@ -115,14 +122,14 @@ mod tests {
     use std::sync::Arc;
 
     use super::{
-        super::{classifiers::score, profile::TESTED},
+        super::{classifiers::score, release::Release},
         *,
     };
 
     /// The groups and scores of the classifiers that match a SELECT of Alice's from 192.168.1.7,
     /// best first.
     fn matches(classifiers: &[(&str, &str)], facts: QueryFacts) -> Vec<(String, f64)> {
-        let mut engine = StarRocks::new("sluice", TESTED, Arc::default(), |_| true);
+        let mut engine = StarRocks::new("sluice", Release::V3_5, Arc::default(), |_| true);
         for (id, (group, criteria)) in (1..).zip(classifiers) {
             let criteria = Arc::new(criteria.parse().unwrap());
             engine.classifiers.push(Classifier {

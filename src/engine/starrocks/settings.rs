@@ -1,4 +1,4 @@
-//! The cluster-wide settings: the one queue that all groups share, and the blacklist's switch.
+//! The cluster-wide settings: the one queue that all groups share, and the blacklists' switches.
 
 use crate::{
     engine::{
@@ -11,9 +11,14 @@ use crate::{
 
 pub(super) const SHOW: &str = "SHOW GLOBAL VARIABLES LIKE '%query_queue%'";
 
-/// A frontend setting. The rest are global variables.
+/// Lists the [`FrontendFlags`], among others.
+pub(super) const SHOW_FLAGS: &str = "ADMIN SHOW FRONTEND CONFIG LIKE 'enable_%'";
+
+/// This and the next are frontend settings. The rest are global variables.
 pub(super) const BLACKLIST: Property =
     property("enableSqlBlacklist", "enable_sql_blacklist", Flag, "false");
+pub(super) const DIGESTS: Property =
+    property("enableSqlDigest", "enable_sql_digest", Flag, "false");
 pub(super) const SELECTS: &str = "enableQueryQueueSelect";
 pub(super) const LOADS: &str = "enableQueryQueueLoad";
 const STATISTICS: &str = "enableQueryQueueStatistic";
@@ -32,8 +37,13 @@ pub(super) const CPU: &str = "queryQueueCpuUsedPermilleLimit";
 pub(super) const QUEUES: [&str; 3] = [SELECTS, LOADS, STATISTICS];
 
 pub(super) fn properties() -> Properties {
+    let mut properties = variables();
+    properties.0.extend([BLACKLIST, DIGESTS]);
+    properties
+}
+
+fn variables() -> Properties {
     Properties(vec![
-        BLACKLIST,
         property(SELECTS, "enable_query_queue_select", Flag, "false"),
         property(LOADS, "enable_query_queue_load", Flag, "false"),
         property(STATISTICS, "enable_query_queue_statistic", Flag, "false"),
@@ -51,9 +61,28 @@ pub(super) fn properties() -> Properties {
     ])
 }
 
-/// Whether SELECTs beyond a group's concurrency wait. Otherwise each backend rejects them.
-pub(super) fn queues_by_group(settings: &Settings) -> bool {
-    settings.is(SELECTS) && settings.is(BY_GROUP)
+/// The switches that each frontend has for itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct FrontendFlags {
+    pub blacklist: bool,
+    /// `None` if this release lacks the setting.
+    pub digests: Option<bool>,
+    pub queue_v2: bool,
+}
+
+impl FrontendFlags {
+    pub fn read(table: &Table) -> Result<Self, Problem> {
+        let pairs: Vec<[&str; 2]> = table.select(["Key", "Value"])?.collect();
+        let flag = |key: &str| {
+            let [_, value] = pairs.iter().find(|[known, _]| *known == key)?;
+            Some(*value == "true")
+        };
+        Ok(Self {
+            blacklist: flag(BLACKLIST.key) == Some(true),
+            digests: flag(DIGESTS.key),
+            queue_v2: flag("enable_query_queue_v2") == Some(true),
+        })
+    }
 }
 
 /// Whether any kind of query is queued.
@@ -61,7 +90,7 @@ pub(super) fn is_queue_on(settings: &Settings) -> bool {
     QUEUES.iter().any(|switch| settings.is(switch))
 }
 
-/// The queue's settings, from the reply to [`SHOW`].
+/// The queue's settings, from a list of global variables.
 pub(super) fn read(table: &Table) -> Result<Settings, Problem> {
     let pairs: Vec<[&str; 2]> = table.select(["Variable_name", "Value"])?.collect();
     let value = |key: &str| {
@@ -73,7 +102,7 @@ pub(super) fn read(table: &Table) -> Result<Settings, Problem> {
     let percent = value(MEMORY.key)
         .and_then(|it| it.parse::<f64>().ok())
         .map(|fraction| (fraction * 100.0).to_string());
-    Ok(properties().read(|key| {
+    Ok(variables().read(|key| {
         if key == MEMORY.key {
             percent.as_deref()
         } else {
@@ -86,7 +115,7 @@ pub(super) fn render(field: &str, to: Option<&Settings>) -> Option<String> {
     let to = or_default(&properties(), field, to);
     let (key, value) = properties().write(&to).pop()?;
     Some(match to.get(field)? {
-        _ if key == BLACKLIST.key => format!(
+        _ if key == BLACKLIST.key || key == DIGESTS.key => format!(
             "ADMIN SET FRONTEND CONFIG ({})",
             sql::assignments([(key, value)])
         ),

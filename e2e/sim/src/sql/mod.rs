@@ -6,7 +6,7 @@ mod parser;
 mod select;
 
 pub use condition::{Condition, like};
-pub use lexer::{Tokens, split};
+pub use lexer::{Kind, Tokens, split};
 pub use parser::{Assignment, Parser};
 pub use select::{Expression, Item, Select, Source};
 

@@ -280,7 +280,7 @@ pub fn create_role(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let name = sql.name()?;
     let comment = sql.partial().after("COMMENT", Parser::literal)?;
     sql.end()?;
-    if !is_word(&name) {
+    if !is_word(&name) || name.starts_with(|c: char| c.is_ascii_digit()) {
         invalid!("invalid role format: {name}");
     }
     cx.require("GRANT")?;

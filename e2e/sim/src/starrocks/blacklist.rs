@@ -1,8 +1,8 @@
 //! The SQL blacklist. Patterns and statements alike are trimmed and lower-cased, with their blanks
 //! collapsed.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fancy_regex::Regex;
 
@@ -16,6 +16,7 @@ pub struct Blacklist {
     /// The id and the compiled form of each pattern.
     entries: BTreeMap<String, (u64, Regex)>,
     next_id: u64,
+    pub digests: BTreeSet<String>,
 }
 
 /// Normalises a text as the engine's Java code does, which also trims control characters and treats
@@ -41,7 +42,9 @@ pub fn add(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         analysis_error(1064, format_args!("Sql syntax error: {fault}"))
     })?;
     cx.require("BLACKLIST")?;
-    let Blacklist { entries, next_id } = cx.blacklist;
+    let Blacklist {
+        entries, next_id, ..
+    } = cx.blacklist;
     if let Entry::Vacant(entry) = entries.entry(pattern) {
         entry.insert((*next_id, regex));
         *next_id += 1;
@@ -69,18 +72,20 @@ pub fn show(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
 }
 
 pub fn check(cx: &Context, text: &str) -> Result<()> {
-    let text = normalised(text);
-    let is_listed = || {
-        cx.blacklist
-            .entries
-            .values()
-            .any(|(_, regex)| regex.is_match(&text).unwrap_or_default())
-    };
-    if cx.config("enable_sql_blacklist") == "true" && is_listed() {
-        return Err(Error::sent(
-            5202,
-            "Access denied; This sql is in blacklist, please contact your admin",
-        ));
+    if cx.config("enable_sql_blacklist") != "true" {
+        return Ok(());
     }
-    Ok(())
+    let text = normalised(text);
+    let mut entries = cx.blacklist.entries.values();
+    let Some((id, _)) = entries.find(|(_, regex)| regex.is_match(&text).unwrap_or_default()) else {
+        return Ok(());
+    };
+    let mut entry = String::new();
+    if cx.is_4_1() {
+        entry = format!(" (id: {id})");
+    }
+    Err(Error::sent(
+        5202,
+        format_args!("Access denied; This sql is in blacklist{entry}, please contact your admin"),
+    ))
 }

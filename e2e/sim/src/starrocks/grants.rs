@@ -10,7 +10,7 @@ use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::Parser;
 
 /// The modelled privileges, in the order in which the engine lists them.
-const PRIVILEGES: [&str; 12] = [
+const PRIVILEGES: [&str; 13] = [
     "BLACKLIST",
     "GRANT",
     "NODE",
@@ -19,6 +19,7 @@ const PRIVILEGES: [&str; 12] = [
     "DELETE",
     "DROP",
     "INSERT",
+    "REFRESH",
     "SELECT",
     "UPDATE",
     "USAGE",
@@ -53,6 +54,7 @@ fn object(cx: &mut Context, sql: &mut Parser) -> Result<Object> {
         "SYSTEM",
         "ALL RESOURCE GROUPS",
         "RESOURCE GROUP",
+        "ALL MATERIALIZED VIEWS IN ALL DATABASES",
         "ALL TABLES IN ALL DATABASES",
         "ALL TABLES IN DATABASE",
         "TABLE",
@@ -64,6 +66,7 @@ fn object(cx: &mut Context, sql: &mut Parser) -> Result<Object> {
             Some(group) => Object::Group(group.id),
             None => invalid!("cannot find resource group"),
         },
+        "ALL MATERIALIZED VIEWS IN ALL DATABASES" => Object::AllViews,
         "ALL TABLES IN ALL DATABASES" => Object::AllTables,
         "ALL TABLES IN DATABASE" => Object::Database(sql.identifier()?),
         _ => {

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::classifiers::{self, Classifier, Condition, Plan};
-use super::group_properties::{EXCLUSIVE, MV, Properties, SHORT_QUERY, WEIGHT, too_many_cores};
+use super::group_properties::{
+    EXCLUSIVE, EXCLUSIVE_PERCENT, MV, Properties, SHORT_QUERY, WEIGHT, WEIGHT_PERCENT,
+    too_many_cores,
+};
 use super::privileges::Object;
-use super::{Context, analysis_error, nodes, properties};
+use super::{Context, analysis_error, exclusive_cores, is_4_1, nodes, properties};
 use crate::cluster::Cluster;
 use crate::reply::{Reply, Result, Rows};
 use crate::sql::Parser;
@@ -17,7 +20,7 @@ const BUILT_IN: [&str; 2] = [DEFAULT, DEFAULT_FOR_VIEWS];
 #[derive(Default)]
 pub struct Groups {
     pub by_name: BTreeMap<String, Group>,
-    /// The engine's running total of exclusive cores. The engine forgets to update it when the
+    /// The running total of exclusive cores that 3.5 keeps. It forgets to update it when the
     /// weight of the short-query group changes.
     exclusive_cores: i64,
 }
@@ -43,22 +46,31 @@ impl Groups {
             return;
         }
         let (mean_cores, _) = nodes::mean_and_least_cores(cluster);
+        let (key, highest) = if is_4_1(cluster) {
+            (WEIGHT_PERCENT, 100)
+        } else {
+            (WEIGHT, mean_cores)
+        };
         let group = |id, weight, memory, spill| Group {
             id,
             properties: Properties {
-                integers: [(WEIGHT.into(), weight)].into(),
+                integers: [(key.into(), weight)].into(),
                 memory: Some(memory),
                 spill,
-                kind: None,
+                ..Properties::default()
             },
             classifiers: Vec::new(),
         };
         self.by_name
             .entry(DEFAULT.into())
-            .or_insert(group(2, mean_cores, 1.0, None));
+            .or_insert(group(2, highest, 1.0, None));
         self.by_name
             .entry(DEFAULT_FOR_VIEWS.into())
             .or_insert(group(3, 1, 0.8, Some(0.8)));
+    }
+
+    pub fn with_id(&self, id: u64) -> Option<(&String, &Group)> {
+        self.by_name.iter().find(|(_, group)| group.id == id)
     }
 
     fn classifiers_mut(&mut self) -> impl Iterator<Item = &mut Classifier> {
@@ -101,6 +113,9 @@ impl Groups {
 pub fn choose<'a>(cx: &'a Context, plan: &Plan) -> Option<(&'a String, &'a Group)> {
     let groups = &cx.groups.by_name;
     if let Some(named) = groups.get_key_value(cx.variable("resource_group")) {
+        return Some(named);
+    }
+    if let Some(named) = cx.groups.with_id(cx.number("resource_group_id") as u64) {
         return Some(named);
     }
     let mut chosen = groups.get_key_value(DEFAULT);
@@ -153,6 +168,18 @@ fn check_exclusive_cores(cx: &Context, more: i64) -> Result<()> {
     Ok(())
 }
 
+fn check_pool(cx: &Context, new: &Properties) -> Result<()> {
+    let mut groups = cx.groups.by_name.values().map(|group| &group.properties);
+    if let Some(pool) = new.named_pool()
+        && groups.any(|other| other.named_pool() == Some(pool) && other.memory != new.memory)
+    {
+        refuse!(
+            "Property `mem_limit` must be equal for all resource groups using the mem_pool [{pool}]."
+        );
+    }
+    Ok(())
+}
+
 /// Finds a group, and checks that the session has a privilege on it.
 fn group_with_privilege<'a>(
     cx: &'a mut Context,
@@ -176,7 +203,7 @@ pub fn create(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     sql.end()?;
     let classifiers = check_classifiers(cx, &classifiers)?;
     let properties = Properties::check(cx.cluster, pairs)?;
-    properties.check_cpu()?;
+    properties.check_cpu(cx.cluster)?;
     if properties.memory.is_none() {
         invalid!("property 'mem_limit' is absent");
     }
@@ -200,15 +227,19 @@ pub fn create(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     if properties.is(MV) && !classifiers.is_empty() {
         refuse!("MV Resource Group not support classifiers.");
     }
-    if !properties.is(MV) && classifiers.is_empty() {
+    let built_in_id = BUILT_IN.iter().zip(2..).find(|(it, _)| **it == name);
+    if !properties.is(MV) && classifiers.is_empty() && built_in_id.is_none() {
         refuse!("This type Resource Group need define classifiers.");
     }
-    if properties.exclusive() > 0 {
+    if cx.is_4_1() {
+        exclusive_cores::check(cx, &name, &properties, properties.is_bound())?;
+        check_pool(cx, &properties)?;
+    } else if properties.exclusive() > 0 {
         check_exclusive_cores(cx, properties.exclusive())?;
     }
     cx.groups.remove(cx.cluster, &name);
     cx.groups.exclusive_cores += properties.exclusive();
-    let id = cx.cluster.next_id();
+    let id = built_in_id.map_or_else(|| cx.cluster.next_id(), |(_, id)| id);
     cx.groups.by_name.insert(
         name,
         Group {
@@ -271,12 +302,18 @@ fn alter_properties(cx: &mut Context, name: &str, changes: Properties) -> Result
     if changes.kind.is_some() {
         invalid!("type of ResourceGroup is immutable");
     }
-    let old = &cx.groups.get_mut(name)?.properties;
+    let old = cx.groups.get_mut(name)?.properties.clone();
+    old.check_pool_change(&changes)?;
     let new = old.merged(changes);
-    new.check_cpu()?;
+    new.check_cpu(cx.cluster)?;
     let more = new.positive(EXCLUSIVE) - old.positive(EXCLUSIVE);
-    if new.positive(EXCLUSIVE) > 0 {
-        check_exclusive_cores(cx, more)?;
+    if new.positive(EXCLUSIVE) + new.positive(EXCLUSIVE_PERCENT) > 0 {
+        if cx.is_4_1() {
+            // The engine sorts the group by where it was before the statement.
+            exclusive_cores::check(cx, name, &new, old.is_bound())?;
+        } else {
+            check_exclusive_cores(cx, more)?;
+        }
     }
     cx.groups.exclusive_cores += more;
     cx.groups.get_mut(name)?.properties = new;
@@ -285,14 +322,36 @@ fn alter_properties(cx: &mut Context, name: &str, changes: Properties) -> Result
 }
 
 pub fn drop(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    let if_exists = cx.is_4_1() && sql.eat("IF EXISTS");
     let name = name(sql)?;
     sql.end()?;
     if BUILT_IN.contains(&name.as_str()) {
         invalid!("cannot drop builtin resource group [{name}]");
     }
+    if if_exists && !cx.groups.by_name.contains_key(&name) {
+        return Ok(Reply::Done);
+    }
     group_with_privilege(cx, &name, "DROP")?;
     cx.groups.remove(cx.cluster, &name);
     Ok(Reply::Done)
+}
+
+fn columns(cx: &Context, verbose: bool) -> String {
+    const LIMITS: &str = "big_query_cpu_second_limit,big_query_scan_rows_limit,big_query_mem_limit,\
+        concurrency_limit,spill_mem_limit_threshold";
+    match (cx.is_4_1(), verbose) {
+        (false, false) => format!("name,id,{WEIGHT},{EXCLUSIVE},mem_limit,{LIMITS},classifiers"),
+        (false, true) => format!(
+            "name,id,{WEIGHT},{EXCLUSIVE},mem_limit,max_cpu_cores,{LIMITS},type,classifiers"
+        ),
+        (true, false) => format!(
+            "name,id,{WEIGHT_PERCENT},{EXCLUSIVE_PERCENT},mem_limit,{LIMITS},classifiers,warehouses"
+        ),
+        (true, true) => format!(
+            "name,id,{WEIGHT},{WEIGHT_PERCENT},{EXCLUSIVE},{EXCLUSIVE_PERCENT},mem_limit,\
+             max_cpu_cores,{LIMITS},type,classifiers,mem_pool,warehouses"
+        ),
+    }
 }
 
 /// Lists one row for each classifier. Unless the statement names a group or says `ALL`, it lists
@@ -325,18 +384,9 @@ pub fn show(cx: &mut Context, sql: &mut Parser, verbose: bool) -> Result<Reply> 
             .iter()
             .map(move |classifier| (name, group, classifier))
     });
-    let [cores, kind] = if verbose {
-        ["max_cpu_cores,", "type,"]
-    } else {
-        ["", ""]
-    };
-    let columns = format!(
-        "name,id,{WEIGHT},{EXCLUSIVE},mem_limit,{cores}big_query_cpu_second_limit,big_query_scan_rows_limit,\
-         big_query_mem_limit,concurrency_limit,spill_mem_limit_threshold,{kind}classifiers"
-    );
     let rows = rows.filter(|(.., classifier)| all || classifier.fits_session(cx));
     let rows = Rows::by_column(
-        &columns,
+        &columns(cx, verbose),
         rows,
         |&(name, group, classifier), column| match column {
             "name" => name.clone(),

@@ -1,4 +1,4 @@
-//! StarRocks 3.5.
+//! StarRocks 3.5 and 4.1.
 
 /// Returns the engine's general error, with a formatted message.
 macro_rules! refuse {
@@ -13,6 +13,8 @@ macro_rules! invalid {
 mod accounts;
 mod blacklist;
 mod classifiers;
+mod digests;
+mod exclusive_cores;
 mod explain;
 mod grants;
 mod group_properties;
@@ -26,11 +28,13 @@ mod queue;
 mod statements;
 mod user_properties;
 mod variables;
+mod views;
 
 use std::fmt::Display;
 
 use crate::cluster::{Cluster, Session};
 use crate::dialect::{Batches, Dialect, Protocol};
+use crate::options::Engine;
 use crate::reply::{Error, Reply, Result};
 use crate::sql::{Escapes, Parser, Syntax};
 use crate::wire::Credentials;
@@ -48,6 +52,16 @@ struct Context<'a> {
     accounts: &'a mut accounts::Accounts,
     cluster: &'a mut Cluster,
     session: &'a mut Session,
+}
+
+impl Context<'_> {
+    fn is_4_1(&self) -> bool {
+        is_4_1(self.cluster)
+    }
+}
+
+fn is_4_1(cluster: &Cluster) -> bool {
+    cluster.engine == Engine::StarRocks4_1
 }
 
 fn analysis_error(code: u16, message: impl Display) -> Error {

@@ -3,24 +3,25 @@
 use jiff::Timestamp;
 
 use super::privileges::Object;
-use super::variables::{ENGINE, row};
-use super::{Context, properties};
+use super::variables::{V3_5, V4_1, row};
+use super::{Context, is_4_1, properties};
 use crate::cluster::{Backend, Cluster, Health, format_time};
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Flag::ReadOnly;
-use crate::settings::Settings;
+use crate::settings::{Settings, setting};
 use crate::sql::Parser;
-
-/// Nothing listens on this port. It only appears in the frontends' names and listing.
-const FIRST_EDIT_LOG_PORT: usize = 39_010;
 
 const CONFIG: Settings = Settings {
     topics: &["blacklist"],
     rows: &[
-        row("enable_query_queue_v2", "false", &[ReadOnly]),
+        setting("enable_query_queue_v2", "false", V3_5, &[ReadOnly]),
+        setting("enable_query_queue_v2", "true", V4_1, &[ReadOnly]),
         row("enable_sql_blacklist", "false", &[]),
+        row("enable_sql_digest", "false", &[]),
         row("mysql_server_version", "8.0.33", &[]),
         row("qe_max_connection", "4096", &[ReadOnly]),
+        row("query_queue_v2_concurrency_level", "4", &[]),
+        row("query_queue_v2_schedule_strategy", "SWRR", &[]),
         row("run_mode", "shared_nothing", &[ReadOnly]),
     ],
 };
@@ -28,7 +29,7 @@ const CONFIG: Settings = Settings {
 impl Context<'_> {
     pub fn config(&self, key: &str) -> &str {
         CONFIG.get(
-            ENGINE,
+            self.cluster.engine,
             &self.cluster.frontends[self.session.frontend].config,
             key,
         )
@@ -52,13 +53,31 @@ pub fn mean_and_least_cores(cluster: &Cluster) -> (i64, i64) {
     (all.iter().sum::<i64>() / all.len() as i64, least)
 }
 
+/// Nothing listens on this port. It only appears in the frontends' names and listing, and the first
+/// is that of the recordings.
+fn edit_log_port(cluster: &Cluster, index: usize) -> usize {
+    let first = if is_4_1(cluster) { 27_333 } else { 39_010 };
+    first + index
+}
+
 pub fn frontend_name(cluster: &Cluster, index: usize) -> String {
     let founded = 1_700_000_000_000 + u64::from(cluster.id);
     format!(
         "{}_{}_{founded}",
         cluster.frontends[index].address.ip(),
-        FIRST_EDIT_LOG_PORT + index
+        edit_log_port(cluster, index)
     )
+}
+
+fn comment(key: &str) -> &'static str {
+    match key {
+        "enable_sql_digest" => {
+            "Enable the sql digest feature, building a parameterized digest for each sql in the \
+             query detail"
+        }
+        "query_queue_v2_schedule_strategy" => "Schedule strategy of pending queries: SWRR/SJF",
+        _ => "",
+    }
 }
 
 pub fn show_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
@@ -66,7 +85,12 @@ pub fn show_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let pattern = sql.literal()?;
     sql.end()?;
     cx.require("OPERATE")?;
-    let rows = CONFIG.matching(ENGINE, &pattern)?.into_iter().map(|key| {
+    let keys = match pattern.as_str() {
+        // Of the many switches, only those that are modelled are listed.
+        "enable_%" => CONFIG.modelled(cx.cluster.engine, &pattern),
+        _ => CONFIG.matching(cx.cluster.engine, &pattern)?,
+    };
+    let rows = keys.into_iter().map(|key| {
         let mutable = if key.is(ReadOnly) { "false" } else { "true" };
         [
             key.name,
@@ -74,7 +98,7 @@ pub fn show_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
             cx.config(key.name),
             key.java_type(),
             mutable,
-            "",
+            comment(key.name),
         ]
         .map(String::from)
     });
@@ -90,7 +114,9 @@ pub fn set_config(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let [(name, text)] = pairs.as_slice() else {
         invalid!("config parameter size is not equal to 1")
     };
-    let key = CONFIG.find(ENGINE, name)?.filter(|key| !key.is(ReadOnly));
+    let key = CONFIG
+        .find(cx.cluster.engine, name)?
+        .filter(|key| !key.is(ReadOnly));
     let Some(key) = key else {
         refuse!("Config '{name}' does not exist or is not mutable")
     };
@@ -143,7 +169,7 @@ pub fn show_frontends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
             "Id" | "ReplayedJournalId" => (index + 1).to_string(),
             "Name" => frontend_name(cx.cluster, index),
             "IP" => frontend.address.ip().to_string(),
-            "EditLogPort" => (FIRST_EDIT_LOG_PORT + index).to_string(),
+            "EditLogPort" => edit_log_port(cx.cluster, index).to_string(),
             "QueryPort" => frontend.address.port().to_string(),
             "HttpPort" => frontend.http_port.to_string(),
             "RpcPort" => "-1".into(),
@@ -171,6 +197,10 @@ pub fn show_backends(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         MaxDiskUsedPct,ErrMsg,Version,Status,DataTotalCapacity,DataUsedPct,CpuCores,MemLimit,NumRunningQueries,\
         MemUsedPct,CpuUsedPct,DataCacheMetrics,Location,StatusCode";
     let fixed = |column: &str| match column {
+        "AvailCapacity" | "DataTotalCapacity" if cx.is_4_1() => "1.000 TB",
+        "UsedPct" if cx.is_4_1() => "-0.00 %",
+        "MaxDiskUsedPct" | "MemUsedPct" if cx.is_4_1() => "0.00 %",
+        "MemLimit" if cx.is_4_1() => "32.000GB",
         "BePort" | "HttpPort" | "BrpcPort" => "-1",
         "SystemDecommissioned" | "ClusterDecommissioned" => "false",
         "TabletNum" | "NumRunningQueries" => "0",

@@ -12,6 +12,7 @@ pub enum Object {
     AllGroups,
     /// A group is known by its id, so a grant does not apply to a later group of the same name.
     Group(u64),
+    AllViews,
     AllTables,
     Database(String),
     Table(TableName),
@@ -47,6 +48,7 @@ impl Object {
                 ],
             ),
             Self::AllGroups | Self::Group(_) => ("RESOURCE GROUP", &["ALTER", "DROP"]),
+            Self::AllViews => ("MATERIALIZED VIEW", &["REFRESH"]),
             _ => (
                 "TABLE",
                 &["ALTER", "DELETE", "DROP", "INSERT", "SELECT", "UPDATE"],
@@ -63,6 +65,7 @@ impl Object {
                 "RESOURCE GROUP {}",
                 cx.groups.by_name.iter().find(|(_, it)| it.id == *id)?.0
             ),
+            Self::AllViews => "ALL MATERIALIZED VIEWS IN ALL DATABASES".into(),
             Self::AllTables => "ALL TABLES IN ALL DATABASES".into(),
             Self::Database(name) => format!("ALL TABLES IN DATABASE {name}"),
             Self::Table((database, table)) => format!("TABLE {database}.{table}"),

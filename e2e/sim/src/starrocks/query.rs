@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 use super::classifiers::Plan;
 use super::privileges::Object;
-use super::{Context, analysis_error, blacklist, groups, queue, variables};
+use super::{Context, analysis_error, blacklist, digests, groups, queue, variables};
 use crate::catalog::{self, TableName};
 use crate::past;
 use crate::reply::{Error, Reply, Result, Rows};
@@ -36,7 +36,7 @@ pub fn with_hints(
     let hints = select
         .hints
         .iter()
-        .map(|(name, value)| variables::check_assignment(name, Some(value), false));
+        .map(|(name, value)| variables::check_assignment(cx.cluster, name, Some(value), false));
     let hints = hints.collect::<Result<Vec<_>>>()?;
     let unhinted = cx.session.variables.clone();
     cx.session.variables.extend(hints);
@@ -160,11 +160,17 @@ fn scalar(cx: &Context, item: &Item) -> Result<(String, String)> {
     })
 }
 
-fn run(cx: &mut Context, select: &Select, target: Option<&TableName>, text: &str) -> Result<Reply> {
+fn run(
+    cx: &mut Context,
+    select: &Select,
+    target: Option<&TableName>,
+    sql: &Parser,
+) -> Result<Reply> {
     let Planned {
         group, scans, rows, ..
     } = plan(cx, select, target)?;
-    blacklist::check(cx, text)?;
+    blacklist::check(cx, sql.text)?;
+    digests::check(cx, sql)?;
     let asks_backend = |item: &Item| matches!(&item.expression, Expression::Call(name, _) if name == "current_version");
     let needs_backend = scans || select.limit.is_some() || select.items.iter().any(asks_backend);
     if needs_backend && !cx.cluster.has_live_backend() {
@@ -185,7 +191,7 @@ fn run(cx: &mut Context, select: &Select, target: Option<&TableName>, text: &str
     };
     let mut query = Query {
         group,
-        ..Query::new(cx.session, text, duration, Ok(reply))
+        ..Query::new(cx.session, sql.text, duration, Ok(reply))
     };
     // The time-out applies only to running, not to the time in the queue.
     let seconds = cx.number(timer) as u64;
@@ -204,7 +210,15 @@ fn run(cx: &mut Context, select: &Select, target: Option<&TableName>, text: &str
 pub fn select(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let select = Select::parse(sql)?;
     sql.end()?;
-    with_hints(cx, &select, |cx| run(cx, &select, None, sql.text))
+    with_hints(cx, &select, |cx| run(cx, &select, None, sql))
+}
+
+/// CREATE TABLE, or its form with AS SELECT as far as the blacklist refuses that.
+pub fn create_table(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    if cx.is_4_1() && !sql.is_checking() && sql.text.to_uppercase().contains(" AS SELECT ") {
+        blacklist::check(cx, sql.text)?;
+    }
+    cx.cluster.catalog.create_table(cx.session, sql)
 }
 
 pub fn insert(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
@@ -212,7 +226,7 @@ pub fn insert(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     if sql.one_of(&["VALUES", "SELECT"])? == "SELECT" {
         let select = Select::parse(sql)?;
         sql.end()?;
-        return with_hints(cx, &select, |cx| run(cx, &select, Some(&table), sql.text));
+        return with_hints(cx, &select, |cx| run(cx, &select, Some(&table), sql));
     }
     let rows = sql.separated(",", |sql| sql.list(Parser::value))?;
     sql.end()?;

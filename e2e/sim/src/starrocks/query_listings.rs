@@ -1,10 +1,16 @@
 //! The statements that list running and waiting queries.
 
+use std::time::Duration;
+
 use super::queue::id;
 use super::{Context, groups, nodes};
 use crate::cluster::format_time;
 use crate::reply::{Reply, Result, Rows};
+use crate::running::Query;
 use crate::sql::Parser;
+
+/// The bytes that a backend has in the recordings of 4.1.
+const BACKEND_MEMORY: f64 = (32_u64 << 30) as f64;
 
 /// `SHOW RUNNING QUERIES` lists the queries that hold a slot or wait for one.
 pub fn show_slots(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
@@ -32,16 +38,20 @@ pub fn show_slots(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     rows.into()
 }
 
-/// `SHOW PROC '/global_current_queries'` lists every query, without saying whether it waits. A
+/// `SHOW PROC '/global_current_queries'` lists every query, and on 4.1 whether it waits. A
 /// running query has the fixed figures of the stand-in backend in the recordings.
 pub fn show_queries(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     sql.end()?;
     cx.require("OPERATE")?;
-    let columns = "StartTime,feIp,QueryId,ConnectionId,Database,User,ScanBytes,ScanRows,MemoryUsage,DiskSpillSize,\
-        CPUTime,ExecTime,ExecProgress,Warehouse,CustomQueryId,ResourceGroup";
-    let rows = Rows::by_column(columns, &cx.cluster.queries, |query, column| {
+    let state = if cx.is_4_1() { "ExecState," } else { "" };
+    let columns = format!(
+        "StartTime,feIp,QueryId,ConnectionId,Database,User,ScanBytes,ScanRows,MemoryUsage,\
+         DiskSpillSize,CPUTime,ExecTime,ExecProgress,{state}Warehouse,CustomQueryId,ResourceGroup"
+    );
+    let rows = Rows::by_column(&columns, &cx.cluster.queries, |query, column| {
         let figure = |running: &str, waiting: &str| {
-            if query.is_waiting() { waiting } else { running }.to_owned()
+            let is_blank = query.is_waiting() || cx.is_4_1();
+            if is_blank { waiting } else { running }.to_owned()
         };
         match column {
             "StartTime" => format_time(query.arrived.time),
@@ -56,6 +66,8 @@ pub fn show_queries(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
             "ScanBytes" => figure("2.000 KB", "0.000 B"),
             "ScanRows" => figure("12 rows", "0 rows"),
             "MemoryUsage" => figure("3.000 MB", "0.000 B"),
+            "ExecState" if query.is_waiting() => "PENDING".into(),
+            "ExecState" => "RUNNING".into(),
             "DiskSpillSize" => "0.000 B".into(),
             "CPUTime" => figure("1.500 s", "0.000 s"),
             "ExecTime" => format!("{:.3} s", query.arrived.elapsed().as_secs_f64()),
@@ -71,22 +83,33 @@ pub fn show_queries(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     rows.into()
 }
 
-/// `SHOW FULL PROCESSLIST`, without the sessions that have no query.
+/// `SHOW FULL PROCESSLIST`, without the other sessions that have no query.
 pub fn show_sessions(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     sql.partial().end()?;
     cx.require("OPERATE")?;
-    let columns = "ServerName,Id,User,Host,Db,Command,ConnectionStartTime,Time,State,Info,IsPending,Warehouse";
-    let rows = Rows::by_column(columns, &cx.cluster.queries, |query, column| match column {
+    let mut columns = String::from(
+        "ServerName,Id,User,Host,Db,Command,ConnectionStartTime,Time,State,Info,IsPending,Warehouse",
+    );
+    if cx.is_4_1() {
+        columns += ",CNGroup,Catalog,QueryId";
+    }
+    let mut own = Query::new(cx.session, sql.text, Duration::ZERO, Ok(Reply::Done));
+    own.start();
+    let queries = cx.cluster.queries.iter().chain([&own]);
+    let rows = Rows::by_column(&columns, queries, |query, column| match column {
         "ServerName" => nodes::frontend_name(cx.cluster, query.frontend),
         "Id" => query.session.to_string(),
         "User" => query.user.clone(),
         "Db" => query.database.clone(),
         "Command" => "Query".into(),
+        "ConnectionStartTime" => format_time(query.arrived.time),
         "Time" => query.arrived.elapsed().as_secs().to_string(),
         "State" => "OK".into(),
         "Info" => query.text.clone(),
         "IsPending" => query.is_waiting().to_string(),
         "Warehouse" => "default_warehouse".into(),
+        "Catalog" => "default_catalog".into(),
+        "QueryId" => id(query),
         _ => String::new(),
     });
     rows.into()
@@ -109,19 +132,32 @@ pub fn show_usage(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
             continue;
         }
         for backend in cx.cluster.live_backends() {
-            rows.push([
-                name.clone(),
-                group.id.to_string(),
-                backend.host.clone(),
-                "0.0".into(),
-                "0".into(),
-                running.to_string(),
-            ]);
+            rows.push((name, group, backend, running));
         }
     }
-    Rows::new(
-        "Name,Id,Backend,BEInUseCpuCores,BEInUseMemBytes,BERunningQueries",
+    let mut columns =
+        String::from("Name,Id,Backend,BEInUseCpuCores,BEInUseMemBytes,BERunningQueries");
+    if cx.is_4_1() {
+        columns += ",BEMemLimitBytes,BEMemPool,BEMemPoolInUseMemBytes,BEMemPoolMemLimitBytes";
+    }
+    let rows = Rows::by_column(
+        &columns,
         rows,
-    )
-    .into()
+        |&(name, group, backend, running), column| {
+            let memory = group.properties.memory.unwrap_or_default();
+            match column {
+                "Name" => name.clone(),
+                "Id" => group.id.to_string(),
+                "Backend" => backend.host.clone(),
+                "BEInUseCpuCores" => "0.0".into(),
+                "BERunningQueries" => running.to_string(),
+                "BEMemPool" => group.properties.shown("mem_pool"),
+                "BEMemLimitBytes" | "BEMemPoolMemLimitBytes" => {
+                    (memory * BACKEND_MEMORY).floor().to_string()
+                }
+                _ => "0".into(),
+            }
+        },
+    );
+    rows.into()
 }

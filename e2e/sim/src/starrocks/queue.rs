@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::Context;
+use super::{Context, nodes};
 use crate::reply::{Error, Reply, Result};
 use crate::running::{Limits, Query, Ticket};
 use crate::sql::Parser;
@@ -62,14 +62,15 @@ fn is_below(count: usize, limit: usize) -> bool {
 
 /// Looks at the session's query again, and frees its slot if it has ended.
 pub fn resume(cx: &mut Context, index: usize) -> Result<Reply> {
+    let keeps_slots = cx.is_4_1();
     let query = &mut cx.cluster.queries[index];
-    // When the pending time-out has passed, even a running query loses its slot, though it keeps
-    // running.
+    // On 3.5, even a running query loses its slot at the pending time-out, though it keeps running.
+    let can_expire = query.is_waiting() || !keeps_slots;
     let arrived = query.arrived;
     let is_done = query.is_done();
     let given_up = query
         .ticket
-        .take_if(|ticket| is_done || arrived.elapsed() >= ticket.limits.wait);
+        .take_if(|ticket| is_done || (can_expire && arrived.elapsed() >= ticket.limits.wait));
     let outcome = if is_done {
         cx.cluster.queries.remove(index).outcome
     } else if let Some(ticket) = given_up
@@ -120,8 +121,19 @@ fn has_free_slot(cx: &Context, group: u64) -> bool {
         .filter(|query| !query.is_waiting());
     let taken: Vec<_> = running.filter_map(|query| query.ticket).collect();
     let taken_in_group = taken.iter().filter(|slot| slot.group == group).count();
-    is_below(taken.len(), cx.number("query_queue_concurrency_limit"))
-        && is_below(taken_in_group, group_limit(cx, group))
+    let has_room = if cx.config("enable_query_queue_v2") == "true" {
+        taken.len() < small_query_slots(cx)
+    } else {
+        is_below(taken_in_group, group_limit(cx, group))
+    };
+    has_room && is_below(taken.len(), cx.number("query_queue_concurrency_limit"))
+}
+
+/// How many queries of no cost the second version of the queue lets run. It ignores groups.
+fn small_query_slots(cx: &Context) -> usize {
+    let (cores, _) = nodes::mean_and_least_cores(cx.cluster);
+    let level = cx.config("query_queue_v2_concurrency_level").parse();
+    cores as usize * (level.unwrap_or(4) * cx.cluster.backends.len() + 1)
 }
 
 /// The number of slots that the queue allows a group, or 0 for no limit.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::privileges::Object;
 use super::{
-    Context, accounts, blacklist, explain, grants, groups, nodes, query, query_listings, queue,
-    user_properties, variables,
+    Context, accounts, blacklist, digests, explain, grants, groups, nodes, query, query_listings,
+    queue, user_properties, variables, views,
 };
 use crate::catalog;
 use crate::cluster::Health;
@@ -52,6 +52,7 @@ const STATEMENTS: &[(&str, Route, Handler)] = &[
         Local,
         query_listings::show_queries,
     ),
+    ("SHOW PROC", Local, views::show_proc),
     (
         "SHOW FULL PROCESSLIST",
         Local,
@@ -61,6 +62,9 @@ const STATEMENTS: &[(&str, Route, Handler)] = &[
     ("ADD SQLBLACKLIST", Leader, blacklist::add),
     ("DELETE SQLBLACKLIST", Leader, blacklist::delete),
     ("SHOW SQLBLACKLIST", Local, blacklist::show),
+    ("ADD SQL DIGEST BLACKLIST", Leader, digests::add),
+    ("DELETE SQL DIGEST BLACKLIST", Leader, digests::delete),
+    ("SHOW SQL DIGEST BLACKLIST", Local, digests::show),
     ("CREATE USER", Leader, accounts::create_user),
     ("ALTER USER", Leader, accounts::alter_user),
     ("DROP USER", Leader, accounts::drop_user),
@@ -98,8 +102,15 @@ const STATEMENTS: &[(&str, Route, Handler)] = &[
         may_change_schemas(cx).and_then(|()| cx.cluster.catalog.drop_database(sql))
     }),
     ("CREATE TABLE", Leader, |cx, sql| {
-        may_change_schemas(cx).and_then(|()| cx.cluster.catalog.create_table(cx.session, sql))
+        may_change_schemas(cx).and_then(|()| query::create_table(cx, sql))
     }),
+    ("CREATE MATERIALIZED VIEW", Leader, |cx, sql| {
+        may_change_schemas(cx).and_then(|()| views::create(cx, sql))
+    }),
+    ("DROP MATERIALIZED VIEW", Leader, |cx, sql| {
+        may_change_schemas(cx).and_then(|()| views::drop(cx, sql))
+    }),
+    ("SHOW CREATE MATERIALIZED VIEW", Local, views::show),
     ("DROP TABLE", Leader, |cx, sql| {
         may_change_schemas(cx).and_then(|()| cx.cluster.catalog.drop_table(cx.session, sql))
     }),

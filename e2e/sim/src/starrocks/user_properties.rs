@@ -2,7 +2,7 @@
 //! own.
 
 use super::accounts::User;
-use super::{Context, variables};
+use super::{Context, is_4_1, variables};
 use crate::cluster::{Cluster, Session};
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Values;
@@ -27,16 +27,16 @@ pub fn connection_limit(user: &User) -> usize {
     with_defaults(user)[CONNECTIONS].parse().unwrap_or_default()
 }
 
-/// A `session.` property is ignored while the variable's global value differs from its default.
+/// On 3.5, a `session.` property is ignored while the variable's global value differs from its default.
 pub fn apply(cluster: &Cluster, user: &User, session: &mut Session) {
     for (key, value) in &user.properties {
         let Some(name) = key.strip_prefix("session.") else {
             continue;
         };
-        if variables::changed_globally(cluster, name).is_some() {
+        if !is_4_1(cluster) && variables::changed_globally(cluster, name).is_some() {
             continue;
         }
-        if let Ok((name, value)) = variables::check_assignment(name, Some(value), false) {
+        if let Ok((name, value)) = variables::check_assignment(cluster, name, Some(value), false) {
             session.variables.insert(name, value);
         }
     }
@@ -90,7 +90,7 @@ pub fn change(cx: &mut Context, name: &str, pairs: Vec<(String, String)>) -> Res
 fn check(cx: &Context, key: &str, value: &str) -> Result<()> {
     if let Some(name) = key.strip_prefix("session.") {
         let text = if value.is_empty() { None } else { Some(value) };
-        variables::check_assignment(name, text, false)?;
+        variables::check_assignment(cx.cluster, name, text, false)?;
         return Ok(());
     }
     let most = cx.config("qe_max_connection").parse().unwrap_or(i64::MAX);

@@ -8,10 +8,13 @@ use crate::settings::Flag::{Global, Hidden, Long, ReadOnly, Session};
 use crate::settings::{Flag, Setting, Settings, Values, setting};
 use crate::sql::{Assignment, Parser};
 
-pub const ENGINE: Engine = Engine::StarRocks3_5;
+pub const V3_5: &[Engine] = &[Engine::StarRocks3_5];
+pub const V4_1: &[Engine] = &[Engine::StarRocks4_1];
 
+/// A setting that both releases have.
 pub const fn row(name: &'static str, default: &'static str, flags: &'static [Flag]) -> Setting {
-    setting(name, default, &[ENGINE], flags)
+    let both = &[Engine::StarRocks3_5, Engine::StarRocks4_1];
+    setting(name, default, both, flags)
 }
 
 const VARIABLES: Settings = Settings {
@@ -25,6 +28,11 @@ const VARIABLES: Settings = Settings {
         row("enable_query_queue_load", "false", &[Global]),
         row("enable_query_queue_select", "false", &[Global]),
         row("enable_query_queue_statistic", "false", &[Global]),
+        setting("enable_query_queue_v2", "", &[], &[]),
+        row("enable_show_all_variables", "false", &[Hidden]),
+        row("enable_spill", "false", &[]),
+        row("enable_sql_digest", "false", &[Hidden]),
+        row("forward_to_leader", "false", &[]),
         row("insert_timeout", "14400", &[]),
         row("max_allowed_packet", "33554432", &[]),
         row("pipeline_dop", "0", &[]),
@@ -43,21 +51,24 @@ const VARIABLES: Settings = Settings {
         row("query_queue_pending_timeout_second", "300", &[Global]),
         row("query_timeout", "300", &[]),
         row("resource_group", "", &[Session]),
+        row("resource_group_id", "0", &[Hidden]),
         row("scan_hive_partition_num_limit", "0", &[]),
         row("scan_olap_partition_num_limit", "0", &[]),
         setting("socket", "", &[], &[]),
+        row("sql_dialect", "StarRocks", &[]),
         row("sql_mode", "ONLY_FULL_GROUP_BY", &[]),
         row("time_zone", "Etc/UTC", &[]),
         row("version", "8.0.33", &[ReadOnly]),
-        row("version_comment", "3.5.0-7e63e32", &[ReadOnly]),
+        setting("version_comment", "3.5.0-7e63e32", V3_5, &[ReadOnly]),
+        setting("version_comment", "4.1.0-ad83983", V4_1, &[ReadOnly]),
         row("wait_timeout", "28800", &[]),
     ],
 };
 
 /// The global value of a variable, if that is not its default.
 pub fn changed_globally<'a>(cluster: &'a Cluster, name: &str) -> Option<&'a str> {
-    let value = VARIABLES.get(ENGINE, &cluster.globals, name);
-    if value == VARIABLES.get(ENGINE, &Values::new(), name) {
+    let value = VARIABLES.get(cluster.engine, &cluster.globals, name);
+    if value == VARIABLES.get(cluster.engine, &Values::new(), name) {
         return None;
     }
     Some(value)
@@ -65,7 +76,7 @@ pub fn changed_globally<'a>(cluster: &'a Cluster, name: &str) -> Option<&'a str>
 
 impl Context<'_> {
     pub fn variable(&self, name: &str) -> &str {
-        find(name).map_or("", |variable| variable.value(self.values(variable, false)))
+        find(self.cluster, name).map_or("", |variable| variable.value(self.values(variable, false)))
     }
 
     /// An integer variable, or 0 if it is negative.
@@ -82,16 +93,21 @@ impl Context<'_> {
     }
 }
 
-fn find(name: &str) -> Result<&'static Setting> {
+fn find(cluster: &Cluster, name: &str) -> Result<&'static Setting> {
     VARIABLES
-        .find(ENGINE, name)?
+        .find(cluster.engine, name)?
         .ok_or_else(|| analysis_error(1193, format_args!("Unknown system variable '{name}'")))
 }
 
 /// Checks the scope and type of an assignment, and returns the variable's name and new value. A
 /// `text` of `None` assigns the default.
-pub fn check_assignment(name: &str, text: Option<&str>, global: bool) -> Result<(String, String)> {
-    let variable = find(name)?;
+pub fn check_assignment(
+    cluster: &Cluster,
+    name: &str,
+    text: Option<&str>,
+    global: bool,
+) -> Result<(String, String)> {
+    let variable = find(cluster, name)?;
     let refusal = |code, why: &str| Err(Error::sent(code, format_args!("Variable '{name}' {why}")));
     if variable.is(ReadOnly) {
         return refusal(1621, "is a read only variable");
@@ -124,7 +140,7 @@ pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
         cx.require("OPERATE")?;
     }
     for Assignment { global, name, text } in assignments {
-        let (name, value) = check_assignment(&name, text.as_deref(), global)?;
+        let (name, value) = check_assignment(cx.cluster, &name, text.as_deref(), global)?;
         match (name.as_str(), value.parse::<i64>()) {
             ("query_timeout" | "insert_timeout", Ok(..1)) => {
                 invalid!("{name} must be equal or greater than 1")
@@ -138,6 +154,11 @@ pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
             {
                 invalid!("resource group not exists: {value}")
             }
+            ("resource_group_id", Ok(id @ 1..))
+                if cx.groups.with_id(id.unsigned_abs()).is_none() =>
+            {
+                invalid!("resource group not exists: {id}")
+            }
             _ => {}
         }
         if global {
@@ -150,22 +171,25 @@ pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
 
 /// The value of `@@name`.
 pub fn select(cx: &Context, name: &str, global: bool) -> Result<String> {
-    find(name).map(|variable| variable.selected(cx.values(variable, global)))
+    find(cx.cluster, name).map(|variable| variable.selected(cx.values(variable, global)))
 }
 
+/// Without a pattern, it lists the variables that are modelled, of the several hundred.
 pub fn show(cx: &mut Context, sql: &mut Parser, global: bool, verbose: bool) -> Result<Reply> {
-    sql.partial().expect("LIKE")?;
-    let pattern = sql.literal()?;
+    let pattern = sql.partial().after("LIKE", Parser::literal)?;
     sql.end()?;
     let columns = if verbose {
         "Variable_name,Value,Default_value,Is_changed"
     } else {
         "Variable_name,Value"
     };
-    let variables = VARIABLES
-        .matching(ENGINE, &pattern)?
-        .into_iter()
-        .filter(|variable| !variable.is(Hidden));
+    let mut variables = match pattern {
+        Some(pattern) => VARIABLES.matching(cx.cluster.engine, &pattern)?,
+        None => VARIABLES.modelled(cx.cluster.engine, "%"),
+    };
+    if cx.variable("enable_show_all_variables") != "true" {
+        variables.retain(|variable| !variable.is(Hidden));
+    }
     let rows = Rows::by_column(columns, variables, |variable, column| {
         let value = variable.value(cx.values(variable, global));
         String::from(match column {

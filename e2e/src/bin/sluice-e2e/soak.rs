@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use engine_sim::Engine::StarRocks3_5;
+use engine_sim::Engine::{StarRocks3_5, StarRocks4_1};
 use fastrand::Rng;
 use serde_json::Value;
 use sluice_e2e::faults::disturbance::Disturbance;
@@ -184,7 +184,7 @@ fn delete(site: &Site, kind: Kind, name: &str) -> Result<()> {
 /// Changes or drops something of Sluice's. The engine refuses if it is not there at the moment.
 fn edit_by_hand(site: &Site, rng: &mut Rng) -> Result<()> {
     let statements: &[&str] = match site.dialect {
-        Dialect::Sql(StarRocks3_5) => &[
+        Dialect::Sql(StarRocks3_5 | StarRocks4_1) => &[
             "ALTER RESOURCE GROUP adhoc WITH ('concurrency_limit'='9')",
             "DROP RESOURCE GROUP adhoc",
         ],

@@ -175,7 +175,12 @@ fn what_no_classifier_can_name_is_refused() {
     world.engine.add_user("x");
     for (name, account, reason, word) in [
         ("missing", "user: nobody", "AccountNotFound", "nobody"),
-        ("short", "user: x", "Unsupported", "user x"),
+        (
+            "short",
+            "user: x, classifiers: [{queryType: [select]}]",
+            "Unsupported",
+            "user x",
+        ),
         ("host", "user: ann, host: 10.%", "Unsupported", "sourceIp"),
         ("built-in", "role: db_admin", "Unsupported", "built-in role"),
         (

@@ -193,7 +193,7 @@ fn explain_picks_the_group_that_the_engine_does_in_the_guides_examples() {
 
 #[test]
 fn explain_and_top_tell_what_binds_a_user_and_how_full_the_group_is() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     let engine = &world.engine;

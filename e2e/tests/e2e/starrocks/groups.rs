@@ -16,7 +16,7 @@ const COLUMNS: [&str; 6] = [
 
 #[test]
 fn each_edit_is_one_alter_of_what_differs_and_a_removed_field_is_undone() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     let shown = || world.engine.resource_group("ad-hoc", COLUMNS).unwrap();
@@ -100,7 +100,7 @@ fn exclusive_cores_shrink_before_others_grow() {
 
 #[test]
 fn a_type_is_set_once_and_never_by_dropping_the_group() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     world.install(group("points"), "type: short_query, cpuWeight: 4");
@@ -211,7 +211,7 @@ fn a_group_is_dropped_only_once_nothing_made_by_hand_uses_it_and_its_queries_hav
 }
 
 #[test]
-fn a_group_waits_for_a_backend_and_its_default_weight_follows_the_backends() {
+fn a_group_waits_for_a_backend_and_starts_with_the_weight_of_one() {
     let Some(world) = World::simulated(engine_sim::Options {
         backends: 0,
         ..simulator()
@@ -232,13 +232,9 @@ fn a_group_waits_for_a_backend_and_its_default_weight_follows_the_backends() {
         .set_backend_config(0, "num_cores", "8");
     world.resync();
     world.resync();
-    assert_eq!(
-        world
-            .engine
-            .resource_group("adhoc", ["cpu_weight"])
-            .unwrap(),
-        ["8"]
-    );
+    world.install(group("later"), "");
+    let weight = |name| world.engine.resource_group(name, ["cpu_weight"]).unwrap();
+    assert_eq!([weight("adhoc"), weight("later")], [["16"], ["8"]]);
     // The engine would refuse its weight now, if that were sent again.
     world.install(group("heavy"), "cpuWeight: 16, maxConcurrency: 2");
 }

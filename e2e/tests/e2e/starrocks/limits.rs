@@ -90,14 +90,12 @@ fn a_refused_edit_of_the_group_does_not_hold_up_its_limit() {
     };
     world.install(group("adhoc"), "");
     world.crash_operator();
-    world.apply(group("adhoc"), "cpuWeight: 999");
+    let refusal = sluice_e2e::Fault::Reject("not now");
+    world.engine.proxy.inject("'cpu_weight'='9'", refusal);
+    world.apply(group("adhoc"), "cpuWeight: 9");
     world.apply(policy("rows"), &limit("BeScanRows", "10"));
     world.start_operator();
-    world.reports(
-        group("adhoc"),
-        "EngineRejected",
-        &["cpu_weight should range"],
-    );
+    world.reports(group("adhoc"), "EngineRejected", &["not now"]);
     world.ready(policy("rows"));
     assert_eq!(rows(&world), "10");
 }

@@ -4,18 +4,43 @@ mod blacklist;
 mod classifiers;
 mod commands;
 mod groups;
+mod in_effect;
 mod limits;
 mod overload;
 mod queue;
 mod runbook;
 mod users;
+mod version_4;
 
 use engine_sim::{Engine, Options};
+use sluice_e2e::{World, dialect, engine::skip};
 
 const QUEUE_ON: &str = "enableQueryQueueSelect: true, enableGroupLevelQueryQueue: true";
 
 fn simulator() -> Options {
     Options::new(Engine::StarRocks3_5)
+}
+
+fn is_4_1(world: &World) -> bool {
+    world.engine.global("version_comment").starts_with("4.1")
+}
+
+/// For a test of what only one release does. A real frontend of the other release skips it.
+fn on(release: Engine) -> Option<World> {
+    let world = dialect::within(release, World::starrocks)?;
+    if is_4_1(&world) != (release == Engine::StarRocks4_1) {
+        skip("the frontend is of another release");
+        return None;
+    }
+    Some(world)
+}
+
+fn on_3_5() -> Option<World> {
+    on(Engine::StarRocks3_5)
+}
+
+fn on_4_1() -> Option<World> {
+    on(Engine::StarRocks4_1)
 }
 
 /// A group that Sluice did not make, with this classifier.

@@ -9,7 +9,7 @@ const SPEC: &str = "groupRef: {name: adhoc}, action: RejectBigQueries";
 
 #[test]
 fn the_gate_lowers_the_limit_on_rows_while_the_queue_is_long() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     world.engine.add_user("ann");
@@ -59,8 +59,20 @@ fn the_gate_lowers_the_limit_on_rows_while_the_queue_is_long() {
 }
 
 #[test]
+fn a_limit_on_the_whole_cluster_is_enough_for_a_gate() {
+    let Some(world) = super::on_3_5() else { return };
+    world.engine.add_user("ann");
+    world
+        .connect("enableQueryQueueSelect: true, queryQueueConcurrencyLimit: 1, sampleInterval: 1s");
+    world.apply(group("adhoc"), "");
+    world.install(GATE, &format!("{SPEC}, overload: {{bigQueryRows: 5000}}"));
+    let _queries = world.engine.hold_slots::<2>("ann", "adhoc");
+    world.wait_for(GATE, "engaged", |gate| gate.is("Engaged"));
+}
+
+#[test]
 fn an_engaged_gate_follows_edits_and_never_raises_a_limit() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     let rows = || {
@@ -133,7 +145,7 @@ fn the_example_sends_cheap_plans_to_the_heavier_weight() {
 
 #[test]
 fn the_gate_holds_while_the_list_of_queries_is_slow() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     world.engine.add_user("ann");

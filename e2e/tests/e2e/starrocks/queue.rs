@@ -1,7 +1,8 @@
 //! The queue that all groups share: its settings, and its metrics.
 
-use engine_sim::Options;
-use sluice_e2e::{WAREHOUSE, World, group};
+use anyhow::ensure;
+use engine_sim::{Engine, Options};
+use sluice_e2e::{WAREHOUSE, World, eventually, group, policy};
 
 use super::{QUEUE_ON, simulator};
 use crate::{NOTHING, assert_order};
@@ -10,7 +11,7 @@ const CAPACITY: &str = "query_queue_max_queued_queries";
 
 #[test]
 fn only_the_settings_that_are_asked_for_change_and_they_are_restored() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     let engine = &world.engine;
@@ -59,7 +60,7 @@ fn only_the_settings_that_are_asked_for_change_and_they_are_restored() {
 
 #[test]
 fn a_backlog_of_ad_hoc_queries_does_not_reject_the_dashboards() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     let engine = &world.engine;
@@ -125,15 +126,58 @@ fn metrics_count_over_the_cluster_whether_or_not_the_queue_is_on() {
 }
 
 #[test]
-fn a_group_says_when_the_second_queue_ignores_it() {
-    let config = vec![("enable_query_queue_v2".into(), "true".into())];
+fn it_is_the_frontends_setting_that_decides_whether_groups_can_wait() {
+    for (engine, v2, reason) in [
+        (Engine::StarRocks3_5, "true", "Unsupported"),
+        (Engine::StarRocks4_1, "false", "Ready"),
+    ] {
+        let Some(world) = World::simulated(Options {
+            config: vec![("enable_query_queue_v2".into(), v2.into())],
+            ..Options::new(engine)
+        }) else {
+            return;
+        };
+        world.connect(QUEUE_ON);
+        if reason == "Ready" {
+            world.ready(WAREHOUSE);
+        } else {
+            world.reports(WAREHOUSE, reason, &["enable_query_queue_v2"]);
+        }
+        assert_ne!(world.engine.global("enable_group_level_query_queue"), v2);
+    }
+}
+
+#[test]
+fn an_idle_cluster_is_sampled_with_one_statement_for_each_frontend_at_most() {
+    const FRONTENDS: usize = 3;
     let Some(world) = World::simulated(Options {
-        config,
+        frontends: FRONTENDS,
         ..simulator()
     }) else {
         return;
     };
-    world.install(group("adhoc"), "maxConcurrency: 2");
-    world.connect(QUEUE_ON);
-    world.reports(group("adhoc"), "SwitchedOff", &["enable_query_queue_v2"]);
+    let only_sampling = "resyncInterval: 1h, rejectionInterval: 0s, sampleInterval: 100ms";
+    // From one whole sample to the next are 30 ticks.
+    let settles_at = |glances: usize| {
+        let simulator = world.engine.simulator();
+        simulator.take_statements();
+        eventually(|| {
+            let statements = simulator.statements();
+            let mut rounds = statements.rsplit(|it| it.text == "SHOW FRONTENDS");
+            let count = rounds.nth(1).unwrap_or_default().len();
+            ensure!(count == (glances + 1) * FRONTENDS + 4, "{count} statements");
+            Ok(())
+        });
+    };
+    world.connect(&format!("{QUEUE_ON}, {only_sampling}"));
+    world.engine.add_user("ann");
+    world.install(group("adhoc"), "maxConcurrency: 1");
+    settles_at(1);
+    world.install(
+        policy("shed"),
+        "groupRef: {name: adhoc}, action: RejectBigQueries, overload: {bigQueryRows: 5000}",
+    );
+    settles_at(29);
+    let _queries = world.engine.hold_slots::<2>("ann", "adhoc");
+    world.wait_for(policy("shed"), "engaged", |gate| gate.is("Engaged"));
 }

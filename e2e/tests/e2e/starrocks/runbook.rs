@@ -1,4 +1,4 @@
-//! The runbook for StarRocks, which is config/examples/starrocks.yaml.
+//! The runbook for StarRocks, which is in config/examples.
 
 use serde_json::{Value, json};
 use sluice_e2e::namespace::fields;
@@ -7,9 +7,15 @@ use sluice_e2e::{WAREHOUSE, World, group, policy, repository};
 
 use crate::runbook::add_accounts;
 
-/// Applies the example, with the endpoint of this world's engine.
+const OF_4_1: &str = "config/examples/starrocks-4.1.yaml";
+
 pub fn install(world: &World) {
-    let example = std::fs::read_to_string(repository("config/examples/starrocks.yaml")).unwrap();
+    install_example(world, "config/examples/starrocks.yaml");
+}
+
+/// Applies an example, with the endpoint of this world's engine.
+fn install_example(world: &World, path: &str) {
+    let example = std::fs::read_to_string(repository(path)).unwrap();
     let mut items: Vec<Value> = serde_saphyr::from_multiple(&example).unwrap();
     items[0]["spec"]["endpoint"] = fields(&connection(&world.engine))["endpoint"].take();
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
@@ -19,7 +25,7 @@ pub fn install(world: &World) {
 
 #[test]
 fn the_engine_comes_to_match_it_and_its_deletion_leaves_no_trace() {
-    let Some(mut world) = World::starrocks() else {
+    let Some(mut world) = super::on_3_5() else {
         return;
     };
     add_accounts(&world);
@@ -81,6 +87,29 @@ fn the_engine_comes_to_match_it_and_its_deletion_leaves_no_trace() {
         0,
         "a blacklist entry could block a SELECT"
     );
+}
+
+#[test]
+fn that_of_4_1_leaves_the_concurrency_limits_to_the_backends() {
+    let Some(world) = super::on_4_1() else { return };
+    add_accounts(&world);
+    let engine = &world.engine;
+    let before = engine.state();
+    install_example(&world, OF_4_1);
+    assert_eq!(world.ready(WAREHOUSE)["status"]["engine"], "starrocks-4.1");
+    let columns = ["concurrency_limit", "cpu_weight_percent"];
+    assert_eq!(
+        engine.resource_group("adhoc", columns).unwrap(),
+        ["2", "25"]
+    );
+    assert_eq!(engine.global("enable_group_level_query_queue"), "false");
+    assert_eq!(engine.group_chosen_for("adhoc_analyst"), "adhoc");
+    world.kubectl(&["delete", "--filename", OF_4_1, "--timeout=60s"]);
+    engine.assert_state(&before);
+
+    let check = |path| world.sluice(&["check", "--engine=starrocks-4", "-f", path], "");
+    check(OF_4_1).says(0, &["0 errors, 0 warnings"]);
+    check("config/examples/starrocks.yaml").says(1, &["enableGroupLevelQueryQueue"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ const PARTITIONS: &str = "session.scan_olap_partition_num_limit";
 
 #[test]
 fn a_routing_sets_only_its_fields_and_restores_what_it_found() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = super::on_3_5() else {
         return;
     };
     let engine = &world.engine;
@@ -105,7 +105,7 @@ fn without_user_admin_classifiers_work_and_properties_wait() {
     world.delete(routing("held"));
     world.reports(routing("held"), "EngineRejected", &["GRANT"]);
 
-    for grant in &sluice_e2e::starrocks::grants(ACCOUNT)[2..] {
+    for grant in &sluice_e2e::starrocks::grants(ACCOUNT)[3..] {
         world.engine.sql(grant);
     }
     world.gone(routing("held"));

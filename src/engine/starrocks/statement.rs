@@ -1,0 +1,64 @@
+//! What kind of statement a text is, as far as its words tell.
+
+use super::release::Release;
+use crate::api::QueryType;
+
+pub(super) struct Words(Vec<String>);
+
+impl Words {
+    /// The words of a statement in lower case, after any leading comments.
+    pub fn of(statement: &str) -> Self {
+        let mut rest = statement.trim_start();
+        while let Some((_, after)) = [("/*", "*/"), ("--", "\n")]
+            .iter()
+            .find_map(|(open, close)| rest.strip_prefix(open)?.split_once(close))
+        {
+            rest = after.trim_start();
+        }
+        let words = rest.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let words = words.filter(|word| !word.is_empty());
+        Self(words.map(str::to_lowercase).collect())
+    }
+
+    fn verb(&self) -> &str {
+        self.0.first().map_or("", String::as_str)
+    }
+
+    pub fn has(&self, word: &str) -> bool {
+        self.0.iter().any(|it| it == word)
+    }
+
+    fn creates_table_from_query(&self) -> bool {
+        let names_table = self.0.iter().take(3).any(|word| word == "table");
+        self.verb() == "create" && names_table && self.has("select")
+    }
+
+    /// `None` for a statement that runs in no group.
+    pub fn query_type(&self) -> Option<QueryType> {
+        match self.verb() {
+            "select" | "with" | "execute" => Some(QueryType::Select),
+            "insert" | "update" | "delete" => Some(QueryType::Insert),
+            _ if self.creates_table_from_query() => Some(QueryType::Insert),
+            _ => None,
+        }
+    }
+
+    /// Only a query that scans a table enters the queue.
+    pub fn may_scan(&self) -> bool {
+        self.has("from") || matches!(self.verb(), "update" | "execute")
+    }
+
+    pub fn meets_blacklist(&self, release: Release) -> bool {
+        matches!(self.verb(), "select" | "with" | "insert")
+            || (release.blacklists_create_table() && self.creates_table_from_query())
+    }
+}
+
+/// Says which statements [`Words::meets_blacklist`] holds for.
+pub(super) fn blacklist_scope(release: Release) -> &'static str {
+    if release.blacklists_create_table() {
+        "StarRocks tries its blacklist only on SELECT, INSERT and CREATE TABLE AS"
+    } else {
+        "StarRocks tries its blacklist only on SELECT and INSERT"
+    }
+}

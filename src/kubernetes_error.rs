@@ -35,6 +35,11 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
     }
 }
 
+/// Whether the API server has refused a request for lack of a permission.
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
+}
+
 fn describe_client_error(error: &kube::Error) -> String {
     let cause = root_cause(error);
     match error {

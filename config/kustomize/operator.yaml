@@ -18,7 +18,6 @@ spec:
     matchLabels:
       app.kubernetes.io/name: "sluice"
       app.kubernetes.io/instance: "sluice"
-
 ---
 # Source: sluice/templates/service-account.yaml
 apiVersion: v1
@@ -31,7 +30,6 @@ metadata:
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: sluice
     app.kubernetes.io/version: 0.1.0
-
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -75,6 +73,9 @@ rules:
   # Sluice watches, each by name, only the Secrets that an EngineCluster refers to.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  # Commands ask with these for what Sluice sees in an engine.
+  - {apiGroups: [sluice.dev], resources: [engineviews], verbs: [list, watch, delete]}
+  - {apiGroups: [sluice.dev], resources: [engineviews/status], verbs: [patch]}
 ---
 # Source: sluice/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -118,6 +119,24 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: sluice.sluice-system.inspect
+  labels:
+    app.kubernetes.io/instance: sluice
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: sluice
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups: [sluice.dev]
+    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
+    verbs: [get, list, watch]
+  - apiGroups: [sluice.dev]
+    resources: [engineviews]
+    verbs: [create, watch, delete]
+---
+# Source: sluice/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: sluice.sluice-system.view
   labels:
     app.kubernetes.io/instance: sluice
@@ -129,7 +148,6 @@ rules:
   - apiGroups: [sluice.dev]
     resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
     verbs: [get, list, watch]
-
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -198,7 +216,6 @@ subjects:
   - kind: ServiceAccount
     name: "sluice"
     namespace: "sluice-system"
-
 ---
 # Source: sluice/templates/deployment.yaml
 apiVersion: apps/v1

@@ -76,6 +76,15 @@ pub struct EngineClusterSpec {
     pub settings: ClusterSettings,
 }
 
+impl EngineClusterSpec {
+    /// Whether both log in at the same address and in the same way.
+    pub fn has_same_connection(&self, other: &Self) -> bool {
+        self.endpoint == other.endpoint
+            && self.credentials_secret_ref == other.credentials_secret_ref
+            && self.tls == other.tls
+    }
+}
+
 /// The rule that a duration lies in a range, both ends included.
 fn duration_between(min: &str, max: &str) -> serde_json::Value {
     cel(

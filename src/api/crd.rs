@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use strum::Display;
 
 use super::{
-    AccountRouting, ClaimPart, EngineCluster, SqlBlockRule, WorkloadGroup, WorkloadPolicy,
-    WorkloadSchedule, fields::cel,
+    AccountRouting, ClaimPart, EngineCluster, EngineView, SqlBlockRule, WorkloadGroup,
+    WorkloadPolicy, WorkloadSchedule, fields::cel,
 };
 
 /// In dependency order: a kind refers only to those before it.
@@ -136,15 +136,21 @@ impl Kind {
     }
 }
 
-/// Every CustomResourceDefinition, by its plural name: the kinds that users write, and ClaimPart.
+/// Every CustomResourceDefinition, by its plural name: the kinds that users write, and then
+/// those that only Sluice does.
 pub fn definitions() -> Vec<(String, Value)> {
     let mut definitions = Vec::new();
     for kind in Kind::ALL {
         definitions.push((kind.resource().plural, kind.crd()));
     }
-    let mut claim_part = json!(ClaimPart::crd());
-    unwrap_descriptions(&mut claim_part);
-    definitions.push((ClaimPart::api_resource().plural, claim_part));
+    for (resource, crd) in [
+        (ClaimPart::api_resource(), ClaimPart::crd()),
+        (EngineView::api_resource(), EngineView::crd()),
+    ] {
+        let mut crd = json!(crd);
+        unwrap_descriptions(&mut crd);
+        definitions.push((resource.plural, crd));
+    }
     definitions
 }
 

@@ -17,6 +17,7 @@ mod routing;
 mod rule;
 mod schedule;
 mod status;
+mod view;
 
 pub use backends::*;
 pub use claim_part::{ClaimPart, ClaimPartSpec};
@@ -30,6 +31,7 @@ pub use routing::*;
 pub use rule::*;
 pub use schedule::*;
 pub use status::*;
+pub use view::*;
 
 pub const API_VERSION: &str = "sluice.dev/v1alpha1";
 /// Keeps a deleted resource in Kubernetes until Sluice has given up what it claims in the engine.

@@ -1,9 +1,10 @@
 //! Finds the way to an engine for the commands that read one: from the kubeconfig to the
 //! EngineCluster, its Secrets and its endpoint, through a tunnel if the endpoint is out of reach.
+//! A caller who may not read those Secrets is sent to the operator.
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Client, Config, ResourceExt,
@@ -11,10 +12,11 @@ use kube::{
 };
 use tokio::{net::TcpStream, time::timeout};
 
-use super::tunnel::ServiceTunnel;
+use super::{engine_source::EngineSource, tunnel::ServiceTunnel, view_client::ViewClient};
 use crate::{
     api::EngineCluster,
-    engine::{Target, secret_names},
+    engine::{self, Target, secret_names},
+    kubernetes_error::{describe, is_forbidden},
     model::list,
 };
 
@@ -109,13 +111,62 @@ impl ConnectionArgs {
         })
     }
 
+    /// Logs in to the engine, or turns to the operator if the caller may not read the Secrets.
+    pub async fn source(
+        &self,
+        client: &Client,
+        cluster: &EngineCluster,
+    ) -> anyhow::Result<EngineSource> {
+        let secrets = match read_secrets(client, cluster).await {
+            Err(error) if is_forbidden(&error) => {
+                let operator = self.operator(client, cluster, describe(&*error)).await?;
+                return Ok(EngineSource::Operator(operator));
+            }
+            secrets => secrets?,
+        };
+        let target = self.target_with(client, cluster, &secrets).await?;
+        let engine = engine::connect(&target).await?;
+        Ok(EngineSource::Login(target, engine))
+    }
+
+    /// The operator connects only as the live EngineCluster says, which may not be what the caller
+    /// has asked for.
+    async fn operator(
+        &self,
+        client: &Client,
+        cluster: &EngineCluster,
+        secret_refusal: String,
+    ) -> anyhow::Result<ViewClient> {
+        ensure!(
+            self.endpoint.is_none(),
+            "--endpoint needs the engine's Secret, so leave it out to ask the operator: {secret_refusal}"
+        );
+        let namespace = namespace_of(client, cluster);
+        let api = Api::<EngineCluster>::namespaced(client.clone(), namespace);
+        let live = api.get_opt(&cluster.name_any()).await;
+        let live = live.context("cannot read the EngineCluster")?;
+        ensure!(
+            live.is_some_and(|live| live.spec.has_same_connection(&cluster.spec)),
+            "the operator cannot read an engine by a new endpoint, Secret or tls, so the command \
+             must log in by itself: {secret_refusal}"
+        );
+        Ok(ViewClient::new(client, namespace, cluster, secret_refusal))
+    }
+
     /// Returns a target that can be reached from this machine. `cluster` may come from a file, but
     /// its Secrets are always read from Kubernetes.
     pub async fn target(&self, client: &Client, cluster: &EngineCluster) -> anyhow::Result<Target> {
-        let namespace = cluster.metadata.namespace.as_deref();
-        let namespace = namespace.unwrap_or(client.default_namespace());
-        let secrets = read_secrets(client, namespace, cluster).await?;
-        let target = Target::new(&cluster.spec, namespace, &secrets)?;
+        let secrets = read_secrets(client, cluster).await?;
+        self.target_with(client, cluster, &secrets).await
+    }
+
+    async fn target_with(
+        &self,
+        client: &Client,
+        cluster: &EngineCluster,
+        secrets: &BTreeMap<String, Secret>,
+    ) -> anyhow::Result<Target> {
+        let target = Target::new(&cluster.spec, namespace_of(client, cluster), secrets)?;
         if let Some((host, port)) = &self.endpoint {
             return Ok(target.at(host, *port));
         }
@@ -133,13 +184,17 @@ impl ConnectionArgs {
     }
 }
 
+fn namespace_of<'a>(client: &'a Client, cluster: &'a EngineCluster) -> &'a str {
+    let namespace = cluster.metadata.namespace.as_deref();
+    namespace.unwrap_or(client.default_namespace())
+}
+
 /// A Secret that does not exist is left out, and `Target::new` reports it.
 async fn read_secrets(
     client: &Client,
-    namespace: &str,
     cluster: &EngineCluster,
 ) -> anyhow::Result<BTreeMap<String, Secret>> {
-    let api = Api::<Secret>::namespaced(client.clone(), namespace);
+    let api = Api::<Secret>::namespaced(client.clone(), namespace_of(client, cluster));
     let mut secrets = BTreeMap::new();
     for name in secret_names(&cluster.spec) {
         let secret = api

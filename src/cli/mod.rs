@@ -4,6 +4,7 @@ mod arguments;
 mod check;
 mod connection;
 mod crds;
+mod engine_source;
 mod explain;
 mod finding;
 mod history;
@@ -19,6 +20,7 @@ mod terminal;
 mod top;
 mod tunnel;
 mod validation;
+mod view_client;
 
 use std::process::ExitCode;
 

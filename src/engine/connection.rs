@@ -3,11 +3,14 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use mysql_async::{ClientIdentity, Column, Conn, OptsBuilder, SslOpts, prelude::Queryable};
+use mysql_async::{
+    ClientIdentity, Column, Conn, OptsBuilder, SslOpts, consts::ColumnType, prelude::Queryable,
+};
 use tokio::time::timeout;
 
 use super::{
     failure::{Failure, one_line},
+    recording::{NOT_RECORDED, Reply, Tape, UsedColumns},
     target::{Target, Tls},
 };
 use crate::{api::Reason, model::Problem};
@@ -16,11 +19,18 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 pub const QUERY_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Connection {
-    conn: Conn,
+    peer: Peer,
     address: String,
     health: Health,
     /// In bytes. The rest of a cell is dropped as its row arrives.
     longest_cell: usize,
+}
+
+/// What answers a connection's statements.
+enum Peer {
+    /// With the tape that records its replies, if they are being recorded.
+    Engine(Conn, Option<Tape>),
+    Playback(Tape),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +46,8 @@ pub struct Table {
     columns: Arc<[Column]>,
     /// Row after row. Equal cells share their text, since a list of all users repeats itself a lot.
     cells: Vec<Arc<str>>,
+    /// Set if the reply is being recorded.
+    used_columns: Option<UsedColumns>,
 }
 
 impl Connection {
@@ -47,6 +59,9 @@ impl Connection {
     pub(super) async fn try_open(target: &Target) -> Result<Self, Failure> {
         let tls = target.tls.clone().map(ssl_options);
         let address = format!("{}:{}", target.host, target.port);
+        if let Some(tape) = target.playing_tape() {
+            return Ok(Self::new(Peer::Playback(tape.clone()), address));
+        }
         let (host, port) = target
             .dial()
             .await
@@ -65,7 +80,7 @@ impl Connection {
             .max_allowed_packet(Some(16 << 20))
             .wait_timeout(Some(28_800));
         match timeout(CONNECT_DEADLINE, Conn::new(options)).await {
-            Ok(Ok(conn)) => Ok(Self { conn, address, health: Health::Ready, longest_cell: usize::MAX }),
+            Ok(Ok(conn)) => Ok(Self::new(Peer::Engine(conn, target.tape.clone()), address)),
             Ok(Err(mysql_async::Error::Server(error))) if error.code == 1045 => {
                 Err(Reason::AuthenticationFailed.because(format!(
                     "the engine refused the login of user {:?}; correct username and password in the credentials Secret \
@@ -75,6 +90,15 @@ impl Connection {
             }
             Ok(Err(error)) => Err(Failure::unreachable(&address, &innermost_error(&error))),
             Err(_) => Err(Failure::silence(&address)),
+        }
+    }
+
+    fn new(peer: Peer, address: String) -> Self {
+        Self {
+            peer,
+            address,
+            health: Health::Ready,
+            longest_cell: usize::MAX,
         }
     }
 
@@ -93,18 +117,24 @@ impl Connection {
 
     /// Like [`Self::query`], for a caller that needs to know the cause of a failure.
     pub(super) async fn try_query(&mut self, sql: &str) -> Result<Table, Failure> {
+        let (conn, tape) = match &mut self.peer {
+            Peer::Engine(conn, tape) => (conn, tape),
+            Peer::Playback(tape) => return play(tape, &self.address, sql),
+        };
         self.health = Health::Unusable;
-        let reply = timeout(
-            QUERY_DEADLINE,
-            read_table(&mut self.conn, sql, self.longest_cell),
-        )
-        .await;
+        let mut reply = timeout(QUERY_DEADLINE, read_table(conn, sql, self.longest_cell)).await;
+        if let (Some(tape), Ok(reply)) = (tape, &mut reply) {
+            record(tape, sql, reply);
+        }
         self.conclude(sql, reply.ok())
     }
 
     pub async fn ping(&mut self) -> Result<(), Problem> {
+        let Peer::Engine(conn, _) = &mut self.peer else {
+            return Ok(());
+        };
         self.health = Health::Unusable;
-        let reply = timeout(CONNECT_DEADLINE, self.conn.ping()).await;
+        let reply = timeout(CONNECT_DEADLINE, conn.ping()).await;
         Ok(self.conclude("ping", reply.ok())?)
     }
 
@@ -169,7 +199,46 @@ async fn read_table(conn: &mut Conn, sql: &str, longest_cell: usize) -> mysql_as
         }
     }
     result.drop_result().await?;
-    Ok(Table { columns, cells })
+    Ok(Table {
+        columns,
+        cells,
+        used_columns: None,
+    })
+}
+
+/// A failure of the connection is left out, so it is a failure in the playback too.
+fn record(tape: &Tape, sql: &str, reply: &mut mysql_async::Result<Table>) {
+    match reply {
+        Ok(table) => {
+            let names = table.columns.iter().map(|column| column.name_str().into());
+            let rows = Reply::Rows {
+                columns: names.collect(),
+                cells: table.cells.clone(),
+            };
+            table.used_columns = Some(tape.record(sql, rows));
+        }
+        Err(mysql_async::Error::Server(error)) => {
+            tape.record(sql, Reply::Refusal(error.message.clone()));
+        }
+        Err(_) => {}
+    }
+}
+
+fn play(tape: &Tape, address: &str, sql: &str) -> Result<Table, Failure> {
+    let column =
+        |name: &String| Column::new(ColumnType::MYSQL_TYPE_STRING).with_name(name.as_bytes());
+    match tape.play(sql) {
+        Some(Reply::Rows { columns, cells }) => Ok(Table {
+            columns: columns.iter().map(column).collect(),
+            cells,
+            used_columns: None,
+        }),
+        Some(Reply::Refusal(message)) => Err(Failure::refusal(address, sql, &message)),
+        None => {
+            let message = format!("`{}` at {address}: {NOT_RECORDED}", one_line(sql));
+            Err(Reason::ClusterUnreachable.because(message).into())
+        }
+    }
 }
 
 fn innermost_error(error: &mysql_async::Error) -> String {
@@ -187,9 +256,12 @@ impl Table {
     }
 
     pub fn position(&self, column: &str) -> Option<usize> {
-        self.columns
-            .iter()
-            .position(|it| it.name_ref().eq_ignore_ascii_case(column.as_bytes()))
+        let is_named = |it: &Column| it.name_ref().eq_ignore_ascii_case(column.as_bytes());
+        let position = self.columns.iter().position(is_named)?;
+        if let Some(used) = &self.used_columns {
+            used.add(position);
+        }
+        Some(position)
     }
 
     /// The given columns of each row. NULL reads as empty.

@@ -55,6 +55,16 @@ async fn detect_sql_engine(
     )))
 }
 
+/// A target for further connections to an engine that has been detected. Detecting Kylin again
+/// would take as long as the wait for a MySQL server's greeting.
+pub fn as_detected(target: &Target, engine: &dyn Engine) -> Target {
+    let mut target = target.clone();
+    if engine.facts().engine.as_deref() == Some(kylin::NAME) {
+        target.product = Some(Product::Kylin);
+    }
+    target
+}
+
 /// The configuration files that hold these settings, by name. It is `None` unless the engine, as it
 /// is declared or else as it was found, takes its settings only from files.
 pub fn files(

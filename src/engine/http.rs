@@ -20,7 +20,10 @@ use tokio_rustls::{
     },
 };
 
-use super::target::{Target, Tls};
+use super::{
+    recording::{NOT_RECORDED, Page},
+    target::{Target, Tls},
+};
 
 const LONGEST_REPLY: usize = 32 << 20;
 
@@ -50,14 +53,26 @@ impl Http {
         &mut self,
         mut request: Request<String>,
     ) -> anyhow::Result<(StatusCode, Bytes)> {
+        let call = format!("{} {}", request.method(), request.uri());
+        if let Some(tape) = self.target.playing_tape() {
+            let page = tape.play_page(&call).context(NOT_RECORDED)?;
+            return Ok((page.status.try_into()?, page.body.into()));
+        }
         request.headers_mut().insert(HOST, self.address().parse()?);
         let mut sender = match self.idle.take().filter(|sender| !sender.is_closed()) {
             Some(sender) => sender,
             None => open(&self.target).await?,
         };
-        let reply = send(&mut sender, request, LONGEST_REPLY).await?;
+        let (status, body) = send(&mut sender, request, LONGEST_REPLY).await?;
         self.idle = Some(sender);
-        Ok(reply)
+        if let Some(tape) = &self.target.tape {
+            let page = Page {
+                status: status.into(),
+                body: String::from_utf8_lossy(&body).into(),
+            };
+            tape.record_page(call, page);
+        }
+        Ok((status, body))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 
-use super::{audit_table::AuditTable, target::Target};
+use super::{audit_table::AuditTable, recording::Recording, target::Target};
 use crate::{
     api::ClusterFacts,
     model::{
@@ -44,6 +44,10 @@ pub trait Engine: Send + Sync {
         statement: &Statement,
         may_send: &(dyn Fn() -> bool + Sync),
     ) -> Result<Delivery, Problem>;
+
+    /// Takes every secret out of a recording of these reads. The columns that no read has looked at
+    /// are blank already.
+    fn conceal(&self, recording: &mut Recording);
 
     /// A sampler for this engine, which makes connections of its own to `target`.
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler>;

@@ -24,14 +24,18 @@ mod pool;
 mod premises;
 mod property;
 mod reconnecting;
+mod recorder;
+mod recording;
 mod sql;
 pub mod starrocks;
 mod target;
 
 pub use self::{
-    detection::{connect, files},
+    detection::{as_detected, connect, files},
     failure::is_outage,
     interface::{Engine, Sampler, Tally, read_everything},
+    recorder::record,
+    recording::Recording,
     target::{Target, Tunnel, secret_names},
 };
 use self::{failure::unless_outage, pool::FEWEST_CONNECTIONS};

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt, net::SocketAddr, sync::Arc};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::login_backoff::LoginBackoff;
+use super::{
+    login_backoff::LoginBackoff,
+    recording::{Recording, Tape},
+};
 use crate::{
     api::{EngineClusterSpec, Grants, Product, Reason},
     model::Problem,
@@ -21,6 +24,7 @@ pub struct Target {
     pub product: Option<Product>,
     pub grants: Grants,
     pub(super) login_backoff: LoginBackoff,
+    pub(super) tape: Option<Tape>,
     tunnel: Option<Arc<dyn Tunnel>>,
 }
 
@@ -112,10 +116,29 @@ impl Target {
                 skip_verify: spec.insecure_skip_verify == Some(true),
             });
         }
+        Ok(Self {
+            password,
+            tls,
+            ..Self::without_secrets(spec, namespace, user)
+        })
+    }
+
+    /// A target whose connections lead nowhere, and answer from a recording.
+    pub fn playing(spec: &EngineClusterSpec, namespace: &str, recording: Recording) -> Self {
+        let mut target = Self::without_secrets(spec, namespace, recording.user.clone());
+        if recording.is_over_http() {
+            target.product = Some(Product::Kylin);
+        }
+        target.tape = Some(Tape::playing(recording));
+        target
+    }
+
+    fn without_secrets(spec: &EngineClusterSpec, namespace: &str, user: String) -> Self {
+        let host = &spec.endpoint.host;
         // The operator runs in another namespace, where a Service's short name would mean another
         // Service.
         let is_service = !host.contains(['.', ':']) && host != "localhost";
-        Ok(Self {
+        Self {
             host: if is_service {
                 format!("{host}.{namespace}.svc")
             } else {
@@ -123,13 +146,14 @@ impl Target {
             },
             port: spec.endpoint.port,
             user,
-            password,
-            tls,
+            password: String::new(),
+            tls: None,
             product: spec.engine,
             grants: spec.grants,
             login_backoff: LoginBackoff::default(),
+            tape: None,
             tunnel: None,
-        })
+        }
     }
 
     /// The same login at another address, such as one frontend's.
@@ -137,6 +161,7 @@ impl Target {
         Self {
             host: host.into(),
             port,
+            tape: self.tape.as_ref().map(|tape| tape.at(host, port)),
             ..self.clone()
         }
     }
@@ -146,6 +171,11 @@ impl Target {
             tunnel: Some(tunnel),
             ..self
         }
+    }
+
+    /// The tape that answers in place of the engine, if there is one.
+    pub(super) fn playing_tape(&self) -> Option<&Tape> {
+        self.tape.as_ref().filter(|tape| tape.is_playing)
     }
 
     /// What to dial for the next connection.

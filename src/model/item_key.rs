@@ -2,6 +2,8 @@
 
 use std::{str::FromStr, sync::Arc};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
 use super::{Grantee, Login, ManagedItem};
 
 impl ManagedItem {
@@ -38,6 +40,19 @@ impl ManagedItem {
             Self::GroupPattern { group, pattern } => format!("item/{group}/{pattern}"),
             Self::Switch => "switch".into(),
         }
+    }
+}
+
+impl Serialize for ManagedItem {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.key())
+    }
+}
+
+impl<'de> Deserialize<'de> for ManagedItem {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let key = String::deserialize(deserializer)?;
+        key.parse().map_err(D::Error::custom)
     }
 }
 

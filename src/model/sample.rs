@@ -1,15 +1,17 @@
 //! How loaded an engine was at one moment. A figure that the engine did not give is `None`, never
 //! 0.
+//!
+//! The operator sends samples to commands as JSON, so a field that is skipped would be lost.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{ManagedItem, Problem};
 
 /// One measurement of an engine's load. If no frontend is up, only `frontends` and `gaps` are
 /// filled in.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sample {
     /// Whether each frontend, by `HOST:PORT`, answered.
@@ -22,7 +24,7 @@ pub struct Sample {
     pub shared_queue: Option<Load>,
     /// The tasks on each frontend that answered, in an engine that schedules tasks instead of
     /// queueing queries.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tasks: BTreeMap<Arc<str>, TaskLoad>,
     /// How many queries each block rule has refused, for the rules whose hits the engine counts.
     pub rule_hits: BTreeMap<String, u64>,
@@ -40,13 +42,12 @@ pub enum Detail {
 }
 
 /// One copy of a group.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupSample {
     pub compute_group: String,
     pub name: String,
     /// The item that a resource would claim in order to own this copy.
-    #[serde(skip)]
     pub item: Option<ManagedItem>,
     /// The load summed over the whole cluster.
     #[serde(flatten)]
@@ -60,7 +61,7 @@ pub struct GroupSample {
     pub consumption: Consumption,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Load {
     pub running: Option<u64>,
@@ -72,14 +73,14 @@ pub struct Load {
     pub oldest_wait_seconds: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskLoad {
     pub running: u64,
     pub pending: u64,
 }
 
 /// What a group's queries take of the backends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Consumption {
     /// The group's share of a backend's cores, from 0 to 1, averaged over the backends.
@@ -89,7 +90,7 @@ pub struct Consumption {
     pub remote_scan_bytes_per_second: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunningQuery {
     pub id: String,

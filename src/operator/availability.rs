@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use super::{connection::Connection, context::Context, engine_lock};
 use crate::{
     api::{ClusterFacts, EngineClusterSpec, Mode, Reason},
-    engine::{Engine, Target},
+    engine::{self, Engine, Target},
     model::{Id, Problem},
 };
 
@@ -70,6 +70,7 @@ impl Availability {
         };
         let engine = engine.await;
         changes.engine = self.set(engine);
+        context.view_targets.set(cluster, self.target_to_view());
         changes
     }
 
@@ -111,6 +112,24 @@ impl Availability {
         match &self.outage {
             Some((_, problem)) if problem.reason == Reason::PrivilegeMissing => None,
             _ => self.connection.target.as_ref(),
+        }
+    }
+
+    /// A view is still tried while the engine is out of reach, because an overloaded engine comes
+    /// and goes. A login that the engine has refused is not, since failures may lock the account.
+    fn target_to_view(&self) -> Result<Target, Problem> {
+        match (&self.engine, &self.connection.target) {
+            (Ok(engine), Some(target)) => Ok(engine::as_detected(target, &**engine)),
+            (Err(problem), Some(target))
+                if matches!(
+                    problem.reason,
+                    Reason::ClusterUnreachable | Reason::Conflict
+                ) =>
+            {
+                Ok(target.clone())
+            }
+            (Err(problem), _) => Err(problem.clone()),
+            (Ok(_), None) => Err(Reason::ClusterUnreachable.because("not connected yet")),
         }
     }
 

@@ -107,6 +107,7 @@ pub async fn run(context: Arc<Context>, id: Id, signals: Signals) {
     };
     let span = tracing::info_span!("cluster", namespace = %id.namespace, name = %id.name);
     together.instrument(span).await;
+    context.view_targets.remove(&id);
 }
 
 impl Cluster<'_> {

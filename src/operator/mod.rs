@@ -33,6 +33,7 @@ mod secrets;
 mod status;
 mod store;
 mod timekeeper;
+mod views;
 mod watch;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -136,13 +137,14 @@ async fn lead(
     telemetry: Arc<Telemetry>,
 ) -> anyhow::Result<()> {
     // A client does its work on the threads that made it, so the workers have one of their own.
-    let client = counting_client(config)?;
+    let client = counting_client(config.clone())?;
     let (store, mut new_clusters) = Store::new();
     let context = Arc::new(Context {
         kubernetes: Kubernetes::new(client.clone(), store.clone(), fence.clone()),
         store: store.clone(),
         fence,
         telemetry: telemetry.clone(),
+        view_targets: Default::default(),
         backend_namespaces: options.backends.backend_namespaces.clone(),
     });
     telemetry.lead(Arc::<Store>::downgrade(&store));
@@ -152,6 +154,12 @@ async fn lead(
     watch::start(&client, &options.namespaces, &store, &mut tasks).await;
     telemetry.set_ready();
     tracing::info!("watching");
+    tasks.spawn(views::serve(
+        config,
+        options.namespaces.clone(),
+        context.view_targets.clone(),
+        context.fence.clone(),
+    ));
     loop {
         tokio::select! {
             Some((id, signals)) = new_clusters.recv() => {

@@ -22,6 +22,9 @@
 # Sluice watches, each by name, only the Secrets that an EngineCluster refers to.
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+# Commands ask with these for what Sluice sees in an engine.
+- {apiGroups: [sluice.dev], resources: [engineviews], verbs: [list, watch, delete]}
+- {apiGroups: [sluice.dev], resources: [engineviews/status], verbs: [patch]}
 {{- if .Values.engineConfigMaps }}
 # One for each Kylin cluster, named after it. Kubernetes deletes it with its owner.
 - {apiGroups: [""], resources: [configmaps], verbs: [get, create, update]}

@@ -1,9 +1,10 @@
 {{- /*
 Roles for people. An EngineCluster sends a Secret of its namespace to any host that it names, so only admin writes one.
+An EngineView shows the whole engine, so only inspect has it, and that role is added to none of Kubernetes' own.
 */ -}}
 {{- $workloads := list "workloadgroups" "workloadpolicies" "sqlblockrules" "accountroutings" "workloadschedules" }}
 {{- $all := prepend $workloads "engineclusters" }}
-{{- range $role, $writes := dict "view" list "edit" $workloads "admin" $all }}
+{{- range $role, $writes := dict "view" list "inspect" list "edit" $workloads "admin" $all }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -11,13 +12,18 @@ metadata:
   name: {{ include "sluice.globalName" $ }}.{{ $role }}
   labels:
     {{- include "sluice.labels" $ | nindent 4 }}
-    {{- if $.Values.rbac.aggregate }}
+    {{- if and $.Values.rbac.aggregate (ne $role "inspect") }}
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
     {{- end }}
 rules:
   - apiGroups: [sluice.dev]
     resources: [{{ join ", " $all }}, claimparts]
     verbs: [get, list, watch]
+  {{- if eq $role "inspect" }}
+  - apiGroups: [sluice.dev]
+    resources: [engineviews]
+    verbs: [create, watch, delete]
+  {{- end }}
   {{- with $writes }}
   - apiGroups: [sluice.dev]
     resources: [{{ join ", " . }}]

@@ -51,6 +51,7 @@ mod top;
 mod twins;
 mod upgrade;
 mod urgency;
+mod views;
 mod webhook;
 
 /// Asserts that statements holding these texts were sent, first in this order.

@@ -67,8 +67,8 @@ struct Answer {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.connection.client().await?;
     let cluster = args.connection.engine_cluster(&client).await?;
-    let target = args.connection.target(&client, &cluster).await?;
-    let engine = engine::connect(&target).await?;
+    let source = args.connection.source(&client, &cluster).await?;
+    let engine = source.engine(Some(&args.user)).await?;
     let snapshot = engine::read_everything(&*engine).await?;
     let logins: Vec<_> = snapshot.accounts.logins_of(&args.user).collect();
     let defaults = engine.defaults(&logins).await?;
@@ -94,7 +94,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut now = match &explanation.settled {
         Some((fate, why)) => vec![Prediction::new(*fate, why.clone())],
         None => {
-            let sample = engine.sampler(&target, Detail::Counts).sample().await;
+            let sample = source.sampler(Detail::Counts).await?.sample().await;
             queues::predict(&explanation, &sample)
         }
     };

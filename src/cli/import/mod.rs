@@ -29,8 +29,8 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.connection.client().await?;
     let cluster = args.connection.engine_cluster(&client).await?;
-    let target = args.connection.target(&client, &cluster).await?;
-    let engine = engine::connect(&target).await?;
+    let source = args.connection.source(&client, &cluster).await?;
+    let engine = source.engine(None).await?;
     let snapshot = engine::read_everything(&*engine).await?;
     let namespace = client.default_namespace();
     let mut live = live::resources(&client, Some(namespace)).await?;

@@ -171,8 +171,8 @@ async fn plan_cluster(
             ..Finding::warning(message)
         }));
     }
-    let target = args.connection.target(client, &cluster).await?;
-    let engine = engine::connect(&target).await?;
+    let source = args.connection.source(client, &cluster).await?;
+    let engine = source.engine(None).await?;
     let snapshot = engine::read_everything(&*engine).await?;
 
     let now = Timestamp::now();

@@ -111,7 +111,7 @@ impl Overlay<'_> {
     pub fn engine_cluster(&self, is_named_by_user: bool) -> Result<EngineCluster> {
         let spec = cluster_spec(self.object())?;
         let is_connection_unchanged = match self.live {
-            Some(live) => has_same_connection(&cluster_spec(live)?, &spec),
+            Some(live) => cluster_spec(live)?.has_same_connection(&spec),
             None => false,
         };
         ensure!(
@@ -132,10 +132,4 @@ fn cluster_spec(raw: &RawResource) -> Result<EngineClusterSpec> {
         bail!("it is not an EngineCluster");
     };
     Ok(spec)
-}
-
-fn has_same_connection(old: &EngineClusterSpec, new: &EngineClusterSpec) -> bool {
-    old.endpoint == new.endpoint
-        && old.credentials_secret_ref == new.credentials_secret_ref
-        && old.tls == new.tls
 }

@@ -25,10 +25,7 @@ use tokio::{
 
 use self::{gates::GateReader, view::View};
 use super::{arguments::duration_within, connection::ConnectionArgs, terminal::print_data};
-use crate::{
-    engine::{self, Sampler},
-    model::Detail,
-};
+use crate::{engine::Sampler, model::Detail};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,10 +55,10 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.connection.client().await?;
     let cluster = args.connection.engine_cluster(&client).await?;
-    let target = args.connection.target(&client, &cluster).await?;
-    let mut sampler = engine::connect(&target)
-        .await?
-        .sampler(&target, Detail::Queries);
+    let source = args.connection.source(&client, &cluster).await?;
+    let mut sampler = source.sampler(Detail::Queries).await?;
+    // The sampler has connections of its own.
+    drop(source);
     let mut sample = sampler.sample().await;
     ensure!(
         sample.is_up(),
@@ -74,6 +71,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     if args.output == Format::Json {
         let mut json = serde_json::to_value(&sample)?;
+        // The key of a group's item matters only to Sluice.
+        for group in json["groups"].as_array_mut().into_iter().flatten() {
+            if let Some(fields) = group.as_object_mut() {
+                fields.remove("item");
+            }
+        }
         json["gates"] = serde_json::to_value(&gates)?;
         print_data(&format!("{json:#}\n"))?;
         return Ok(ExitCode::SUCCESS);

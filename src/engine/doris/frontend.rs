@@ -22,7 +22,7 @@ use super::{
 use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
-        Engine, Sampler, Tally, Target,
+        Engine, Recording, Sampler, Tally, Target,
         audit_table::AuditTable,
         connection::{Connection, Table},
         failure::{Cause, unless_outage},
@@ -361,6 +361,10 @@ impl Engine for Frontend {
         let delivery = self.send(&mut lease, statement, may_send).await;
         self.forget_what_changes(&statement.effect);
         delivery
+    }
+
+    fn conceal(&self, recording: &mut Recording) {
+        super::concealment::conceal(recording);
     }
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {

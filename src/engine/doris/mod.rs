@@ -8,6 +8,7 @@ mod all_users;
 mod analyzer;
 mod audit;
 mod audit_table;
+mod concealment;
 mod config;
 mod counts;
 mod dialect;

@@ -125,15 +125,18 @@ async fn databases(
 
 /// Finds the group in JSON (`"workload_group":"g"`), a Java map (`workload_group=g`) or DDL
 /// (`"workload_group" = "g"`).
-fn job(description: String, properties: &str) -> Option<Dependent> {
+pub(super) fn group_in(properties: &str) -> Option<&str> {
     let (_, after) = properties.split_once("workload_group")?;
-    let group = after
+    after
         .trim_start_matches(['"', ':', '=', ' '])
         .split(['"', ',', '}'])
-        .next()?;
+        .next()
+}
+
+fn job(description: String, properties: &str) -> Option<Dependent> {
     Some(Dependent {
         description,
-        group: Some(group.into()),
+        group: Some(group_in(properties)?.into()),
         rules: Vec::new(),
     })
 }

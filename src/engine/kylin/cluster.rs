@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{ClusterFacts, Reason},
-    engine::{Engine, Sampler, Target},
+    engine::{Engine, Recording, Sampler, Target},
     model::{
         Delivery, Depth, Detail, Effect, EngineState, Login, ManagedItem, Node, Problem, Settings,
         Snapshot, Statement, Usage, User,
@@ -30,7 +30,7 @@ use crate::{
 const CONFIG: &str = "/config";
 const OWN_ADDRESS: &str = "/system/host";
 /// Kylin derives this from where its metadata is kept, and its nodes find each other by it.
-const UNIQUE_ID: &str = "kylin.metadata.url.unique-id";
+pub(super) const UNIQUE_ID: &str = "kylin.metadata.url.unique-id";
 
 pub struct Cluster {
     /// Reads and writes take turns.
@@ -210,6 +210,10 @@ impl Engine for Cluster {
         }
         session.run(statement).await?;
         Ok(Delivery::Sent)
+    }
+
+    fn conceal(&self, recording: &mut Recording) {
+        super::concealment::conceal(recording);
     }
 
     fn sampler(&self, target: &Target, _: Detail) -> Box<dyn Sampler> {

@@ -7,6 +7,7 @@ mod analyzer;
 mod api;
 mod blacklist;
 mod cluster;
+mod concealment;
 mod dialect;
 mod nodes;
 mod offline;

@@ -41,7 +41,7 @@ impl Project {
     }
 }
 
-fn properties() -> Properties {
+pub(super) fn properties() -> Properties {
     Properties(vec![LIMIT])
 }
 

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
-        Engine, Sampler, Tally, Target,
+        Engine, Recording, Sampler, Tally, Target,
         audit_table::AuditTable,
         connection::{Connection, Table},
         failure::{Cause, Failure, unless_outage},
@@ -305,6 +305,10 @@ impl Engine for Frontend {
 
     async fn defaults(&self, logins: &[Login]) -> Result<BTreeMap<String, String>, Problem> {
         explanation::defaults(&self.pool, logins).await
+    }
+
+    fn conceal(&self, recording: &mut Recording) {
+        super::concealment::conceal(recording);
     }
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {

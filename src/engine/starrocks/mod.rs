@@ -12,6 +12,7 @@ mod all_users;
 mod analyzer;
 mod audit_table;
 mod classifiers;
+mod concealment;
 mod config;
 mod cpu;
 mod dialect;

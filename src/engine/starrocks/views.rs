@@ -12,6 +12,10 @@ use crate::{
     model::{Dependent, Problem},
 };
 
+pub(super) const DEFINITION: &str = "Create Materialized View";
+/// Each property has a line of its own, such as `"resource_group" = "etl",`.
+pub(super) const GROUP_PROPERTY: &str = "\n\"resource_group\" = \"";
+
 pub(super) async fn read(pool: &Pool, own_user: &str) -> Result<Vec<Dependent>, Problem> {
     let mut views = Vec::new();
     let databases = pool.query("SHOW PROC '/dbs'").await?;
@@ -55,7 +59,7 @@ async fn read_view(
         }
         reply => reply?,
     };
-    let mut definitions = table.select(["Create Materialized View"])?;
+    let mut definitions = table.select([DEFINITION])?;
     let group = definitions.find_map(|[definition]| group_in(definition));
     Ok(group.map(|group| Dependent {
         description,
@@ -64,8 +68,7 @@ async fn read_view(
     }))
 }
 
-/// Each property has a line of its own, such as `"resource_group" = "etl",`.
-fn group_in(definition: &str) -> Option<&str> {
-    let (_, rest) = definition.split_once("\n\"resource_group\" = \"")?;
+pub(super) fn group_in(definition: &str) -> Option<&str> {
+    let (_, rest) = definition.split_once(GROUP_PROPERTY)?;
     Some(rest.split_once('"')?.0)
 }

@@ -6,6 +6,7 @@ use sluice_e2e::namespace::manifest;
 use sluice_e2e::{eventually, group, policy, routing, rule};
 
 use super::KylinWorld;
+use crate::views::{Caller, published_state};
 
 const LIMIT: &str = "kylin.query.project-concurrent-running-threshold";
 
@@ -256,4 +257,26 @@ fn plan_shows_the_calls_and_what_is_imported_applies_without_one() {
             .status,
         0
     );
+}
+
+#[test]
+fn the_operator_serves_the_commands_all_that_they_need_but_no_password() {
+    let Some(world) = KylinWorld::start() else {
+        return;
+    };
+    world.connect("enableSqlBlacklist: true");
+    world.set_limit("sales", "7");
+    world.install(rule("drops"), "sql: 'DROP .*', global: true");
+    let caller = Caller::with_role(&world, "inspect");
+
+    let changes = [
+        manifest(group("sales"), "maxConcurrency: 3, adopt: true"),
+        manifest(rule("drops"), "sql: 'TRUNCATE .*', global: true"),
+    ];
+    let changes = json!({"apiVersion": "v1", "kind": "List", "items": changes});
+    caller
+        .sees_the_same(&["plan", "-f", "-"], &changes.to_string())
+        .says(2, &["maxConcurrency: 7 -> 3", "TRUNCATE"]);
+    caller.sees_the_same(&["top"], "").says(0, &["sales"]);
+    assert!(published_state(&world).contains(LIMIT));
 }

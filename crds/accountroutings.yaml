@@ -139,6 +139,13 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  namespace:
+                    description: >-
+                      The namespace of the resource. Defaults to this one. A reference to another
+                      namespace's cluster needs an EngineTenant there.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                    type: string
                 required:
                 - name
                 type: object
@@ -170,6 +177,13 @@ spec:
                     description: The `metadata.name` of the resource.
                     maxLength: 253
                     minLength: 1
+                    type: string
+                  namespace:
+                    description: >-
+                      The namespace of the resource. Defaults to this one. A reference to another
+                      namespace's cluster needs an EngineTenant there.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                     type: string
                 required:
                 - name
@@ -212,12 +226,19 @@ spec:
               groupRefs:
                 description: Further WorkloadGroups that the account may use.
                 items:
-                  description: A resource in the same namespace.
+                  description: An EngineCluster or a WorkloadGroup, which may be in another namespace.
                   properties:
                     name:
                       description: The `metadata.name` of the resource.
                       maxLength: 253
                       minLength: 1
+                      type: string
+                    namespace:
+                      description: >-
+                        The namespace of the resource. Defaults to this one. A reference to another
+                        namespace's cluster needs an EngineTenant there.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                       type: string
                   required:
                   - name

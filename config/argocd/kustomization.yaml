@@ -8,6 +8,7 @@ configMapGenerator:
     # These keys take no wildcard.
     files:
       - resource.customizations.health.sluice.dev_EngineCluster=health.lua
+      - resource.customizations.health.sluice.dev_EngineTenant=health.lua
       - resource.customizations.health.sluice.dev_WorkloadGroup=health.lua
       - resource.customizations.health.sluice.dev_WorkloadPolicy=health.lua
       - resource.customizations.health.sluice.dev_SqlBlockRule=health.lua

@@ -43,11 +43,19 @@ metadata:
   name: sluice.sluice-system
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
+    resources:
+      - engineclusters
+      - enginetenants
+      - workloadgroups
+      - workloadpolicies
+      - sqlblockrules
+      - accountroutings
+      - workloadschedules
     verbs: [get, list, watch, patch]
   - apiGroups: [sluice.dev]
     resources:
       - engineclusters/status
+      - enginetenants/status
       - workloadgroups/status
       - workloadpolicies/status
       - sqlblockrules/status
@@ -58,6 +66,10 @@ rules:
   - apiGroups: [sluice.dev]
     resources: [claimparts]
     verbs: [get, create, deletecollection]
+  # The claims of tenants' resources, which are kept in the namespace of the EngineCluster.
+  - apiGroups: [sluice.dev]
+    resources: [tenantclaims]
+    verbs: [list, watch, create, patch, delete]
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -90,10 +102,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
+    resources: [engineclusters, enginetenants, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts, tenantclaims]
     verbs: [get, list, watch]
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
+    resources: [engineclusters, enginetenants, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
     verbs: [create, update, patch, delete, deletecollection]
 ---
 # Source: sluice/templates/user-roles.yaml
@@ -109,7 +121,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
+    resources: [engineclusters, enginetenants, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts, tenantclaims]
     verbs: [get, list, watch]
   - apiGroups: [sluice.dev]
     resources: [workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
@@ -146,7 +158,26 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
+    resources: [engineclusters, enginetenants, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts, tenantclaims]
+    verbs: [get, list, watch]
+---
+# Source: sluice/templates/user-roles.yaml
+# For a team, bound in its own namespace. It has no right to a status, so the team cannot forge one.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice.sluice-system.tenant
+  labels:
+    app.kubernetes.io/instance: sluice
+    app.kubernetes.io/managed-by: Helm
+    app.kubernetes.io/name: sluice
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups: [sluice.dev]
+    resources: [workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
     verbs: [get, list, watch]
 ---
 # Source: sluice/templates/rbac.yaml

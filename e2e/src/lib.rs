@@ -26,6 +26,7 @@ pub mod sandbox;
 pub mod scrape;
 pub mod sql;
 pub mod starrocks;
+pub mod team;
 pub mod tools;
 pub mod wait;
 pub mod world;
@@ -35,7 +36,7 @@ use std::sync::LazyLock;
 
 use tokio::runtime::Runtime;
 
-pub use object::{Id, Object, cluster, group, policy, routing, rule, schedule};
+pub use object::{Id, Object, cluster, group, policy, routing, rule, schedule, tenant};
 pub use proxy::Fault;
 pub use wait::eventually;
 pub use world::{WAREHOUSE, World};

@@ -17,6 +17,10 @@ impl Kind {
         name: "EngineCluster",
         plural: "engineclusters",
     };
+    pub const TENANT: Self = Self {
+        name: "EngineTenant",
+        plural: "enginetenants",
+    };
     pub const GROUP: Self = Self {
         name: "WorkloadGroup",
         plural: "workloadgroups",
@@ -37,13 +41,18 @@ impl Kind {
         name: "WorkloadSchedule",
         plural: "workloadschedules",
     };
-    /// Only the operator writes these, so they are not among [`Self::ALL`].
+    /// Only the operator writes these two, so they are not among [`Self::ALL`].
     pub const CLAIM_PART: Self = Self {
         name: "ClaimPart",
         plural: "claimparts",
     };
-    pub const ALL: [Self; 6] = [
+    pub const TENANT_CLAIM: Self = Self {
+        name: "TenantClaim",
+        plural: "tenantclaims",
+    };
+    pub const ALL: [Self; 7] = [
         Self::CLUSTER,
+        Self::TENANT,
         Self::GROUP,
         Self::POLICY,
         Self::RULE,
@@ -97,6 +106,13 @@ pub const fn rule(name: &str) -> Id<'_> {
 pub const fn routing(name: &str) -> Id<'_> {
     Id {
         kind: Kind::ROUTING,
+        name,
+    }
+}
+
+pub const fn tenant(name: &str) -> Id<'_> {
+    Id {
+        kind: Kind::TENANT,
         name,
     }
 }

@@ -18,6 +18,7 @@ use crate::namespace::Namespace;
 use crate::object::{Id, cluster};
 use crate::operator::{Operator, binary};
 use crate::sandbox::Sandbox;
+use crate::team::Team;
 use crate::wait::OrFail;
 
 /// The EngineCluster that resources refer to unless they name another.
@@ -36,6 +37,8 @@ pub struct World {
     pub program: PathBuf,
     /// The operator's `RUST_LOG`.
     pub log_filter: &'static str,
+    /// The operator watches these too.
+    team_namespaces: Vec<String>,
     pub history: History,
     pub engine: Engine,
     namespace: Namespace<'static>,
@@ -74,6 +77,15 @@ impl World {
         Some(Self::with_engine(engine).running())
     }
 
+    /// Like [`start`](Self::start), with a further namespace for each of these teams.
+    #[track_caller]
+    pub fn with_teams<const N: usize>(names: [&str; N]) -> (Self, [Team<'static>; N]) {
+        let mut world = Self::idle();
+        let teams = names.map(|name| Team::create(&world, name));
+        world.team_namespaces = teams.iter().map(|team| team.name.clone()).collect();
+        (world.running(), teams)
+    }
+
     /// Makes an empty engine and its Secret, but no operator or EngineCluster yet.
     #[track_caller]
     pub fn idle() -> Self {
@@ -107,6 +119,7 @@ impl World {
             kubeconfig: sandbox.operator_kubeconfig.clone(),
             program: binary().into(),
             log_filter: "info,sluice=debug",
+            team_namespaces: Vec::new(),
             history: History::record(&namespace),
             engine,
             namespace,
@@ -145,7 +158,10 @@ impl World {
     /// Starts one more operator for this namespace, which the caller owns.
     #[track_caller]
     pub fn spawn_operator(&self, arguments: &[&str]) -> Operator {
-        let arguments = [&["--watch-namespaces", &self.name], arguments].concat();
+        let mut namespaces = self.team_namespaces.clone();
+        namespaces.push(self.name.clone());
+        let namespaces = namespaces.join(",");
+        let arguments = [&["--watch-namespaces", &namespaces], arguments].concat();
         Operator::spawn_program(&self.program, &self.kubeconfig, &arguments, self.log_filter)
             .or_fail()
     }

@@ -6,16 +6,28 @@ use serde_json::{Value, json};
 use strum::Display;
 
 use super::{
-    AccountRouting, ClaimPart, EngineCluster, EngineView, SqlBlockRule, WorkloadGroup,
-    WorkloadPolicy, WorkloadSchedule, fields::cel,
+    AccountRouting, ClaimPart, EngineCluster, EngineTenant, EngineView, SqlBlockRule, TenantClaim,
+    WorkloadGroup, WorkloadPolicy, WorkloadSchedule, fields::cel,
 };
 
 /// In dependency order: a kind refers only to those before it.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    schemars::JsonSchema,
 )]
 pub enum Kind {
     EngineCluster,
+    EngineTenant,
     WorkloadGroup,
     SqlBlockRule,
     AccountRouting,
@@ -24,8 +36,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::EngineCluster,
+        Self::EngineTenant,
         Self::WorkloadGroup,
         Self::SqlBlockRule,
         Self::AccountRouting,
@@ -36,6 +49,7 @@ impl Kind {
     pub fn resource(self) -> ApiResource {
         match self {
             Self::EngineCluster => EngineCluster::api_resource(),
+            Self::EngineTenant => EngineTenant::api_resource(),
             Self::WorkloadGroup => WorkloadGroup::api_resource(),
             Self::SqlBlockRule => SqlBlockRule::api_resource(),
             Self::AccountRouting => AccountRouting::api_resource(),
@@ -48,6 +62,7 @@ impl Kind {
     pub fn crd(self) -> Value {
         let mut crd = json!(match self {
             Self::EngineCluster => EngineCluster::crd(),
+            Self::EngineTenant => EngineTenant::crd(),
             Self::WorkloadGroup => WorkloadGroup::crd(),
             Self::SqlBlockRule => SqlBlockRule::crd(),
             Self::AccountRouting => AccountRouting::crd(),
@@ -90,7 +105,9 @@ impl Kind {
         match field {
             "gates" => self == Self::WorkloadPolicy,
             "nextTransition" => self == Self::WorkloadSchedule,
-            "overrides" => self.has_engine_name(),
+            "used" => self == Self::EngineTenant,
+            "quota" => self == Self::WorkloadGroup,
+            "name" | "overrides" => self.has_engine_name(),
             _ => true,
         }
     }
@@ -116,7 +133,7 @@ impl Kind {
         if self.has_engine_name() {
             // A column shows the first match of its path. The path must begin with a dot, and only
             // `..` can be followed by a choice of keys.
-            columns.push(column("Engine-Name", "..['spec','metadata'].name"));
+            columns.push(column("Engine-Name", "..['status','spec','metadata'].name"));
         }
         columns.extend(own.as_array().into_iter().flatten().cloned());
         let age = json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
@@ -145,6 +162,7 @@ pub fn definitions() -> Vec<(String, Value)> {
     }
     for (resource, crd) in [
         (ClaimPart::api_resource(), ClaimPart::crd()),
+        (TenantClaim::api_resource(), TenantClaim::crd()),
         (EngineView::api_resource(), EngineView::crd()),
     ] {
         let mut crd = json!(crd);

@@ -176,6 +176,40 @@ field_type! {
     }
 }
 
+field_type! {
+    NamespaceName(String) {
+        "type": "string", "maxLength": 63, "pattern": "^[a-z0-9]([a-z0-9-]*[a-z0-9])?$",
+    }
+}
+
+field_type! {
+    /// A user's name, in which one `*` may stand for any text.
+    UserPattern(String) {
+        "type": "string", "minLength": 1, "maxLength": 128,
+        "pattern": r"^[\pL0-9._-]*\*?[\pL0-9._-]*$",
+    }
+}
+
+field_type! {
+    /// A count such as 10, a percentage such as 30 or "12.5%", or a number of bytes such as 100Mi.
+    Amount(Value) {
+        "x-kubernetes-int-or-string": true, "minimum": 0, "maxLength": 32,
+        "pattern": format!(r"{QUANTITY}|^[0-9]+(\.[0-9]+)?%$"),
+    }
+}
+
+/// An EngineCluster or a WorkloadGroup, which may be in another namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NamespacedReference {
+    /// The `metadata.name` of the resource.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The namespace of the resource. Defaults to this one. A reference to another namespace's
+    /// cluster needs an EngineTenant there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<NamespaceName>,
+}
+
 /// A resource in the same namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reference {
@@ -198,7 +232,7 @@ pub struct CommonSpec {
     #[schemars(extend("x-kubernetes-validations" = [
         cel("self == oldSelf", "clusterRef is immutable"),
     ]))]
-    pub cluster_ref: Reference,
+    pub cluster_ref: NamespacedReference,
     /// What happens in the engine when you delete this resource. Delete removes what the resource
     /// manages, and Retain leaves it in place. Defaults to Retain if the resource adopted
     /// something, and otherwise to Delete.

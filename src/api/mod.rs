@@ -17,6 +17,8 @@ mod routing;
 mod rule;
 mod schedule;
 mod status;
+mod tenant;
+mod tenant_claim;
 mod view;
 
 pub use backends::*;
@@ -31,6 +33,8 @@ pub use routing::*;
 pub use rule::*;
 pub use schedule::*;
 pub use status::*;
+pub use tenant::*;
+pub use tenant_claim::{TenantClaim, TenantClaimSpec};
 pub use view::*;
 
 pub const API_VERSION: &str = "sluice.dev/v1alpha1";

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    CommonSpec, Duration, EngineName, Expiry, Operand, Reference, Status, Word, fields::cel,
+    CommonSpec, Duration, EngineName, Expiry, NamespacedReference, Operand, Status, Word,
+    fields::cel,
 };
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,7 +69,7 @@ pub struct WorkloadPolicySpec {
     pub name: Option<EngineName>,
     /// The WorkloadGroup whose queries are watched, in every one of its compute groups.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub group_ref: Option<Reference>,
+    pub group_ref: Option<NamespacedReference>,
     /// Set this to true, instead of groupRef, to watch every query in the cluster. That includes
     /// the queries of your dashboards.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -164,7 +165,7 @@ pub struct Overload {
     pub big_query_partitions: Option<i64>,
     /// The WorkloadGroup whose queue is watched. Defaults to groupRef.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub watch_group_ref: Option<Reference>,
+    pub watch_group_ref: Option<NamespacedReference>,
 }
 
 // The pattern of `Operand` admits a duration, a quantity or a user name, and these tests only tell

@@ -14,8 +14,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use super::{
-    AccountRoutingSpec, ClusterStatus, CommonSpec, EngineClusterSpec, Kind, SqlBlockRuleSpec,
-    WorkloadGroupSpec, WorkloadPolicySpec, WorkloadScheduleSpec,
+    AccountRoutingSpec, ClusterStatus, CommonSpec, EngineClusterSpec, EngineTenantSpec, Kind,
+    SqlBlockRuleSpec, TenantClaimSpec, WorkloadGroupSpec, WorkloadPolicySpec, WorkloadScheduleSpec,
 };
 
 /// The spec stays undecoded here, so that one bad resource stops no watch and can still be deleted.
@@ -29,11 +29,15 @@ pub struct RawResource {
     /// Only an EngineCluster has more than the common part.
     #[serde(default, deserialize_with = "readable_status")]
     pub status: ClusterStatus,
+    /// The claim of a tenant's resource, which is stored apart from it.
+    #[serde(skip)]
+    pub tenant_claim: Option<Box<TenantClaimSpec>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Spec {
     Cluster(EngineClusterSpec),
+    Tenant(Box<EngineTenantSpec>),
     Group(WorkloadGroupSpec),
     Rule(SqlBlockRuleSpec),
     Routing(AccountRoutingSpec),
@@ -46,6 +50,7 @@ impl RawResource {
         let spec = &self.spec;
         Ok(match self.kind {
             Kind::EngineCluster => Spec::Cluster(Deserialize::deserialize(spec)?),
+            Kind::EngineTenant => Spec::Tenant(Deserialize::deserialize(spec)?),
             Kind::WorkloadGroup => Spec::Group(Deserialize::deserialize(spec)?),
             Kind::SqlBlockRule => Spec::Rule(Deserialize::deserialize(spec)?),
             Kind::AccountRouting => Spec::Routing(Deserialize::deserialize(spec)?),
@@ -66,6 +71,17 @@ impl RawResource {
             _ => self.spec["clusterRef"]["name"].as_str(),
         };
         name.unwrap_or_default()
+    }
+
+    /// The namespace of that EngineCluster.
+    pub fn cluster_namespace(&self) -> &str {
+        let named = match self.kind {
+            Kind::EngineCluster | Kind::EngineTenant => None,
+            _ => self.spec["clusterRef"]["namespace"].as_str(),
+        };
+        named
+            .or(self.metadata.namespace.as_deref())
+            .unwrap_or_default()
     }
 
     /// Whether Argo CD would prune this resource, which it may do just before it applies a successor.

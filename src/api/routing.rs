@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bytes, CommonSpec, ComputeGroup, EngineName, Expiry, Limit, Reference, Seconds, Status,
-    UserName, Word, fields::cel,
+    Bytes, CommonSpec, ComputeGroup, EngineName, Expiry, Limit, NamespacedReference, Reference,
+    Seconds, Status, UserName, Word, fields::cel,
 };
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,12 +97,12 @@ pub struct AccountRoutingSpec {
     /// The WorkloadGroup that queries run in unless they name another. On Doris its use is granted
     /// too.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub default_group_ref: Option<Reference>,
+    pub default_group_ref: Option<NamespacedReference>,
     /// Further WorkloadGroups that the account may use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
-    pub group_refs: Vec<Reference>,
+    pub group_refs: Vec<NamespacedReference>,
     /// The SqlBlockRules that apply to the account's queries.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]

@@ -5,7 +5,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{CommonSpec, Expiry, GroupProperties, Reference, Status, TimeOfDay, fields::cel};
+use super::{
+    CommonSpec, Expiry, GroupProperties, NamespacedReference, Reference, Status, TimeOfDay,
+    fields::cel,
+};
 
 /// The properties of a group that say what or where it is, which a schedule cannot change.
 const NOT_LIMITS: [&str; 4] = ["memPool", "tag", "type", "warehouses"];
@@ -110,7 +113,7 @@ pub enum Day {
 #[serde(rename_all = "camelCase")]
 pub struct ScheduledGroup {
     /// The WorkloadGroup.
-    pub group_ref: Reference,
+    pub group_ref: NamespacedReference,
     /// The limits that take the place of the group's own. Its other limits stay.
     #[schemars(schema_with = "limits")]
     pub set: GroupProperties,

@@ -1,9 +1,16 @@
 //! The status of every kind. It follows kstatus: `Ready` is always there, `Reconciling` or
 //! `Stalled` only while true.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::Amount;
+
+/// By the name of a field in a quota.
+pub type Amounts = BTreeMap<String, Amount>;
 
 pub const READY: &str = "Ready";
 /// On an overload policy: whether big queries are being refused.
@@ -48,6 +55,8 @@ pub enum Reason {
     ClaimNotRecorded,
     InvalidSpec,
     Unsupported,
+    NotPermitted,
+    QuotaExceeded,
     Conflict,
     BudgetExceeded,
     SelfLockout,
@@ -63,6 +72,8 @@ impl Reason {
             self,
             InvalidSpec
                 | Unsupported
+                | NotPermitted
+                | QuotaExceeded
                 | Conflict
                 | BudgetExceeded
                 | SelfLockout
@@ -102,6 +113,15 @@ pub struct Status {
     /// When the schedule next becomes active or inactive, if that is within 400 days.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_transition: Option<String>,
+    /// If the resource is a tenant's, its name in the engine, with the tenant's prefix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// How much of each quota the tenant's resources use.
+    #[serde(skip_serializing_if = "Amounts::is_empty")]
+    pub used: Amounts,
+    /// If the group is a tenant's, the quota of that tenant.
+    #[serde(skip_serializing_if = "Amounts::is_empty")]
+    pub quota: Amounts,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -1,13 +1,13 @@
 //! Reads the resources that exist in Kubernetes, as opposed to those in files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use futures::future::try_join_all;
 use kube::{Api, Client, ResourceExt};
 
 use crate::{
-    api::{self, Kind, RawResource},
+    api::{self, Kind, RawResource, Spec, TenantClaim},
     converge::{self, Forecast},
     engine::Engine,
     model::{Id, Resource, Snapshot},
@@ -22,12 +22,60 @@ pub fn api(client: &Client, namespace: Option<&str>, kind: Kind) -> Api<RawResou
     }
 }
 
-/// Lists the resources of every kind. A terminating one is left out once Sluice's finalizer is
-/// gone.
+/// Lists the resources of a namespace, and the guests of its clusters as far as the caller may
+/// read them. A terminating one is left out once it has neither Sluice's finalizer nor a claim.
 pub async fn resources(
     client: &Client,
     namespace: Option<&str>,
 ) -> anyhow::Result<BTreeMap<Id, RawResource>> {
+    let mut resources = list(client, namespace).await?;
+    let mut namespaces = BTreeSet::new();
+    for raw in &resources {
+        if let Ok(Spec::Tenant(tenant)) = raw.decode() {
+            namespaces.extend(tenant.namespaces.into_iter().map(|it| it.0));
+        }
+    }
+    let mut claims = Vec::new();
+    if resources.iter().any(|raw| raw.kind == Kind::EngineTenant) {
+        claims = tenant_claims(client, namespace).await?;
+    }
+    if let Some(own) = namespace {
+        namespaces.extend(claims.iter().map(|claim| claim.spec.namespace.clone()));
+        for namespace in namespaces {
+            match list(client, Some(&namespace)).await {
+                Ok(guests) => resources.extend(
+                    guests
+                        .into_iter()
+                        .filter(|it| it.cluster_namespace() == own),
+                ),
+                Err(error) if is_forbidden(&error) => {
+                    claims.retain(|it| it.spec.namespace != namespace)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    let mut claims: BTreeMap<_, _> = claims
+        .into_iter()
+        .map(|it| (Some(it.name_any()), it))
+        .collect();
+    for raw in &mut resources {
+        raw.tenant_claim = claims.remove(&raw.uid()).map(|it| Box::new(it.spec));
+    }
+    resources.extend(claims.values().map(TenantClaim::orphan));
+    resources.retain(|raw| {
+        raw.metadata.deletion_timestamp.is_none()
+            || raw.has_finalizer()
+            || raw.tenant_claim.is_some()
+    });
+    Ok(resources
+        .into_iter()
+        .map(|raw| (Id::of(&raw), raw))
+        .collect())
+}
+
+async fn list(client: &Client, namespace: Option<&str>) -> anyhow::Result<Vec<RawResource>> {
     let lists = Kind::ALL.map(|kind| async move {
         let list = api(client, namespace, kind).list(&Default::default()).await;
         match list {
@@ -41,10 +89,23 @@ pub async fn resources(
             Err(error) => Err(error).context(format!("cannot list {}", kind.resource().plural)),
         }
     });
-    let resources = try_join_all(lists).await?.into_iter().flatten();
-    let resources =
-        resources.filter(|raw| raw.metadata.deletion_timestamp.is_none() || raw.has_finalizer());
-    Ok(resources.map(|raw| (Id::of(&raw), raw)).collect())
+    Ok(try_join_all(lists).await?.into_iter().flatten().collect())
+}
+
+async fn tenant_claims(
+    client: &Client,
+    namespace: Option<&str>,
+) -> anyhow::Result<Vec<TenantClaim>> {
+    let api: Api<TenantClaim> = match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    };
+    let list = api.list(&Default::default()).await;
+    Ok(list.context("cannot list tenantclaims")?.items)
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
 }
 
 /// The resource that results from applying `raw`. It has the new spec and annotations, but keeps

@@ -12,6 +12,7 @@ use super::{
     news::{News, Urgency},
     pass::Sent,
     progress::Progress,
+    user_queue::UserQueue,
     work::{Task, Work},
 };
 use crate::{
@@ -34,9 +35,14 @@ pub struct Backlog {
     /// The users of whom a routing with an expiry has just changed or expired.
     urgent_users: BTreeSet<User>,
     /// The users whose own routings have just changed.
-    new_users: BTreeSet<User>,
+    new_users: UserQueue,
+    /// A guest's group or rule has changed. A pass for new users sees to that as well.
+    guest_objects: bool,
+    guest_policies: bool,
+    /// The last piece of older work was for guests' policies, so the next one is not.
+    guest_policies_went_last: bool,
     /// The users whose pass was interrupted, or for whom an audit has found work.
-    waiting_users: BTreeSet<User>,
+    waiting_users: UserQueue,
     run_of_news: u8,
     audit: Option<Audit>,
     progress: Progress,
@@ -75,7 +81,9 @@ impl Backlog {
         self.objects |= news.objects || news.gate_or_pause;
         self.policies |= news.policies;
         self.urgent_users.extend(news.urgent_users);
-        self.new_users.extend(news.users);
+        self.new_users.append(news.users);
+        self.guest_objects |= news.guest_objects;
+        self.guest_policies |= news.guest_policies;
     }
 
     /// Starts over with a pass that reads everything. After an outage it takes the users whose
@@ -97,7 +105,7 @@ impl Backlog {
         self.objects_are_settled()
             && !self.full_read
             && self.urgent_users.is_empty()
-            && self.new_users.is_empty()
+            && !self.has_new_work()
             && !self.has_older_work()
     }
 
@@ -120,7 +128,7 @@ impl Backlog {
     pub fn urgency(&self) -> Urgency {
         if !self.urgent_users.is_empty() {
             Urgency::UrgentUsers
-        } else if self.new_users.is_empty() {
+        } else if !self.has_new_work() {
             Urgency::Bulk
         } else {
             Urgency::Users
@@ -161,20 +169,27 @@ impl Backlog {
         // Routings that have just changed go first, so that a single edit never waits behind a
         // thousand earlier ones.
         let older_work_is_due = self.run_of_news >= LONGEST_RUN_OF_NEWS && self.has_older_work();
-        if !self.new_users.is_empty() && !older_work_is_due {
-            let users = take_first(&mut self.new_users, limit);
-            self.waiting_users.append(&mut self.new_users);
+        if self.has_new_work() && !older_work_is_due {
+            let users = self.new_users.take_shortest(limit);
+            self.waiting_users
+                .append(std::mem::take(&mut self.new_users));
+            self.guest_objects = false;
             self.run_of_news = if self.has_older_work() {
                 self.run_of_news.saturating_add(1)
             } else {
                 0
             };
-            return Some(Work::new(Task::NewUsers, users));
+            return Some(Work::of_queue(Task::NewUsers, users));
+        }
+        let went_last = std::mem::take(&mut self.guest_policies_went_last);
+        if self.guest_policies && !(went_last && self.has_bulk_work()) {
+            (self.guest_policies, self.guest_policies_went_last) = (false, true);
+            return Some(Work::new(Task::GuestPolicies, BTreeSet::new()));
         }
         if let Some(audit) = &mut self.audit {
             return Some(Work::new(Task::Audit, audit.next_users(limit)));
         }
-        if !self.new_users.is_empty() {
+        if self.has_new_work() {
             // This is the turn that older work was due.
             self.run_of_news = 0;
         }
@@ -182,13 +197,21 @@ impl Backlog {
             return Some(Work::new(Task::Members, users));
         }
         if !self.waiting_users.is_empty() {
-            let users = take_first(&mut self.waiting_users, limit);
-            return Some(Work::new(Task::WaitingUsers, users));
+            let users = self.waiting_users.take_in_turn(limit);
+            return Some(Work::of_queue(Task::WaitingUsers, users));
         }
         Some(Work::new(Task::Members, self.progress.next_users(limit)?))
     }
 
+    fn has_new_work(&self) -> bool {
+        self.guest_objects || !self.new_users.is_empty()
+    }
+
     fn has_older_work(&self) -> bool {
+        self.guest_policies || self.has_bulk_work()
+    }
+
+    fn has_bulk_work(&self) -> bool {
         self.audit.is_some() || !self.waiting_users.is_empty() || !self.progress.is_empty()
     }
 
@@ -208,16 +231,21 @@ impl Backlog {
             Task::Policies => self.policies = true,
             Task::FullRead => self.full_read = true,
             Task::UrgentUsers => self.urgent_users.extend(users),
-            Task::NewUsers | Task::WaitingUsers => self.waiting_users.extend(users),
+            Task::GuestPolicies => self.guest_policies = true,
+            Task::NewUsers if work.queued.is_empty() => self.guest_objects = true,
+            // The pass that these users get will see to guests' objects too.
+            Task::NewUsers | Task::WaitingUsers => self.waiting_users.append(work.queued.clone()),
             // There is nothing to put back: members stay in `progress` until their pass ends, and
             // an audit is never interrupted.
             Task::Members | Task::Audit => {}
         }
     }
 
-    /// Asks for another pass over a user, which may wait.
-    pub fn postpone(&mut self, user: &User) {
-        self.waiting_users.insert(user.clone());
+    /// Asks for another pass over a user's own routing, which may wait.
+    pub fn postpone(&mut self, routing: &Resource) {
+        if let Some(user) = routing.identity.user() {
+            self.waiting_users.add(&routing.id.namespace, user);
+        }
     }
 
     /// Takes in the last plan of a pass, and returns its outcomes. Those whose coverage is whole
@@ -229,7 +257,7 @@ impl Backlog {
         plan: Plan,
         sent: &Sent,
     ) -> Vec<(usize, Outcome)> {
-        self.waiting_users.retain(|user| !scope.has_user(user));
+        self.waiting_users.remove(|user| scope.has_user(user));
         let ids = || {
             plan.outcomes
                 .keys()
@@ -264,7 +292,8 @@ impl Backlog {
             // that follows has confirmed it. After an outage, success is not published before a
             // full read either.
             let is_object = resource.identity.user().is_none();
-            let is_doubtful = outcome.problem.is_some() || self.is_restarting();
+            let is_forbidden = resolution.resources[position].forbidden.is_some();
+            let is_doubtful = (outcome.problem.is_some() && !is_forbidden) || self.is_restarting();
             if is_object && scope.depth < Depth::Everything && is_doubtful {
                 outcome.coverage = Coverage::Undecided;
             }
@@ -290,7 +319,7 @@ impl Backlog {
         // The first slice has no users, and is the one that looks at the objects.
         let is_first = scope.has_no_users();
         if is_first {
-            audit.skip(self.progress.users().chain(&self.waiting_users));
+            audit.skip(self.progress.users().chain(self.waiting_users.users()));
         }
         if audit.is_done() {
             self.audit = None;
@@ -300,7 +329,7 @@ impl Backlog {
         for (position, users) in findings.in_need_of_a_pass {
             let resource = resolution.resources[position].resource;
             match resource.identity.user() {
-                Some(user) => self.postpone(user),
+                Some(_) => self.postpone(resource),
                 None if is_first => self.full_read = true,
                 None => self.progress.add_users(&resource.id, users),
             }

@@ -15,6 +15,7 @@ mod pass;
 mod progress;
 mod send;
 mod turn;
+mod user_queue;
 mod work;
 
 pub use self::{

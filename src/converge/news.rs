@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::user_queue::UserQueue;
 use crate::model::{Identity, Resource, User};
 
 /// The most urgent comes first.
@@ -40,9 +41,13 @@ pub struct News {
     /// The users of whom a routing with an expiry has changed or expired.
     pub urgent_users: BTreeSet<User>,
     /// The users whose other routings have changed.
-    pub users: BTreeSet<User>,
+    pub users: UserQueue,
     /// Some of those routings are not being deleted.
     pub has_live_routings: bool,
+    /// A guest's group, rule, gate or schedule has changed.
+    pub guest_objects: bool,
+    /// A guest's policy or schedule has changed.
+    pub guest_policies: bool,
     /// The change may concern other resources, or users that only a resync will find.
     pub needs_resync: bool,
     /// A resync has to begin or go on, and should not wait for the end of a long slice.
@@ -52,6 +57,9 @@ pub struct News {
 impl News {
     /// Notes that a resource is new, or asks for something else than `before`.
     pub fn note(&mut self, resource: &Resource, before: Option<&Resource>) {
+        if resource.is_guest() {
+            return self.note_guest(resource);
+        }
         if before.is_some_and(|before| before.paused_until != resource.paused_until) {
             self.gate_or_pause = true;
         }
@@ -60,18 +68,32 @@ impl News {
                 self.urgent_users.insert(user.clone());
                 return;
             }
-            Identity::User(user) => {
-                self.users.insert(user.clone());
-                self.has_live_routings |= !resource.is_terminating();
-                return;
-            }
+            Identity::User(user) => return self.note_routing(resource, user),
             Identity::Cluster => self.cluster = true,
             Identity::Role(_) | Identity::AllUsers => self.resync_is_waiting = true,
-            Identity::Schedule => (self.objects, self.policies) = (true, true),
+            Identity::Tenant | Identity::Schedule => (self.objects, self.policies) = (true, true),
             Identity::Policy(_) if !resource.has_gate() => self.policies = true,
             _ => self.objects = true,
         }
         self.needs_resync = true;
+    }
+
+    /// Nothing that a guest does is more urgent than anyone's routing, so a stream of its changes
+    /// can only take turns with other work.
+    fn note_guest(&mut self, resource: &Resource) {
+        match &resource.identity {
+            Identity::User(user) => return self.note_routing(resource, user),
+            Identity::Role(_) | Identity::AllUsers => self.resync_is_waiting = true,
+            Identity::Schedule => (self.guest_objects, self.guest_policies) = (true, true),
+            Identity::Policy(_) if !resource.has_gate() => self.guest_policies = true,
+            _ => self.guest_objects = true,
+        }
+        self.needs_resync = true;
+    }
+
+    fn note_routing(&mut self, resource: &Resource, user: &User) {
+        self.users.add(&resource.id.namespace, user);
+        self.has_live_routings |= !resource.is_terminating();
     }
 
     pub fn urgency(&self) -> Urgency {
@@ -81,13 +103,13 @@ impl News {
             Urgency::Objects
         } else if self.policies {
             Urgency::Policies
-        } else if self.has_live_routings {
-            Urgency::Users
         } else if !self.urgent_users.is_empty() {
             Urgency::UrgentUsers
+        } else if self.has_live_routings || self.guest_objects {
+            Urgency::Users
         } else if !self.users.is_empty() {
             Urgency::Deletions
-        } else if self.resync_is_waiting {
+        } else if self.resync_is_waiting || self.guest_policies {
             Urgency::Resync
         } else {
             Urgency::Bulk

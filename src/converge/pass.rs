@@ -175,7 +175,7 @@ impl Pass<'_, '_> {
     async fn confirm(&mut self, plan: &Plan) -> Result<bool, Stop> {
         let steps = plan.steps().flat_map(Step::parts);
         let destructive = steps.filter(|step| step.is_destructive());
-        let owners: BTreeSet<usize> = destructive.map(|step| step.owner).collect();
+        let owners: BTreeSet<usize> = destructive.map(|step| step.authority).collect();
         let confirming = self.turn.unless_cut_short(self.store.confirm(&owners));
         let failures = confirming.await.ok_or(Stop::Interrupted)?;
         // Confirming may have used up the turn. Extend it, or the pass might never send anything.

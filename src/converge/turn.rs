@@ -58,6 +58,15 @@ impl Turn {
     }
 
     pub fn is_over(&self) -> bool {
+        self.is_over_at(self.own)
+    }
+
+    /// Whether to stop what the pass does for guests, which is never more urgent than a routing.
+    pub fn is_over_for_guests(&self) -> bool {
+        self.is_over_at(self.own.max(Urgency::Deletions))
+    }
+
+    fn is_over_at(&self, own: Urgency) -> bool {
         if self.is_cut_short() {
             return true;
         }
@@ -67,7 +76,7 @@ impl Turn {
             other => other,
         };
         let ends = *self.ends.lock().expect("no holder panics");
-        rival != Urgency::Bulk && rival <= self.own && ends.is_some_and(|it| it <= Instant::now())
+        rival != Urgency::Bulk && rival <= own && ends.is_some_and(|it| it <= Instant::now())
     }
 
     pub fn is_cut_short(&self) -> bool {

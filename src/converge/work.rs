@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::news::Urgency;
+use super::{news::Urgency, user_queue::UserQueue};
 use crate::model::{Depth, Scope, User};
 
 #[derive(Debug)]
@@ -10,6 +10,8 @@ pub struct Work {
     pub task: Task,
     pub scope: Scope,
     pub urgency: Urgency,
+    /// The users of the scope as they were queued, if they were.
+    pub(super) queued: UserQueue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,8 +26,10 @@ pub enum Task {
     FullRead,
     /// These users have a routing with an expiry, which has just changed or expired.
     UrgentUsers,
-    /// These users' own routings have just changed.
+    /// These users' own routings have just changed, or the objects of some guest have.
     NewUsers,
+    /// A guest's policy has changed.
+    GuestPolicies,
     /// A slice of a resync. It is for `Backlog::audit`, and needs no pass.
     Audit,
     /// These users' own routings were put off, or an audit has found work for them.
@@ -42,6 +46,7 @@ impl Work {
             Task::Restart | Task::FullRead => (Depth::Everything, Urgency::Policies),
             Task::UrgentUsers => (Depth::Protection, Urgency::UrgentUsers),
             Task::NewUsers => (Depth::Protection, Urgency::Users),
+            Task::GuestPolicies => (Depth::Policies, Urgency::Bulk),
             Task::WaitingUsers => (Depth::Protection, Urgency::Bulk),
             Task::Audit | Task::Members => (Depth::Everything, Urgency::Bulk),
         };
@@ -49,6 +54,12 @@ impl Work {
             task,
             scope: Scope::of_users(depth, users),
             urgency,
+            queued: UserQueue::default(),
         }
+    }
+
+    pub(super) fn of_queue(task: Task, queued: UserQueue) -> Self {
+        let work = Self::new(task, queued.users().cloned().collect());
+        Self { queued, ..work }
     }
 }

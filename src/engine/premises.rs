@@ -32,7 +32,7 @@ impl Premises {
                 self.suppose_places(&group.fields);
             }
             Desired::Routing(routing) => self.suppose_routing(routing),
-            Desired::Rule(_) | Desired::Policy(_) | Desired::Schedule(_) => {}
+            Desired::Tenant(_) | Desired::Rule(_) | Desired::Policy(_) | Desired::Schedule(_) => {}
         }
     }
 

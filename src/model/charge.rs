@@ -1,6 +1,6 @@
 //! The totals that an engine caps, and what each object takes from them.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 /// A share of a budget.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,8 @@ pub enum BudgetId {
     Policies,
     /// The sum of one setting of the groups.
     Sum(&'static str, Among),
+    /// The same over the groups of the tenant with this name.
+    Quota(Arc<str>, &'static str),
 }
 
 /// The groups that count towards a total.
@@ -40,6 +42,7 @@ impl fmt::Display for BudgetId {
             ),
             Self::Policies => f.write_str("the number of policies (see workload_max_policy_num)"),
             Self::Sum(field, among) => write!(f, "the sum of {field}{among}"),
+            Self::Quota(tenant, field) => write!(f, "the sum of {field} of tenant {tenant}"),
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    AllUsers, Criteria, Fields, Grantee, Id, Name, Overload, Rule, Schedule, Unit, User, Value,
-    Word,
+    AllUsers, Criteria, Fields, Grantee, Id, Name, Overload, Rule, Schedule, Tenant, Unit, User,
+    Value, Word,
 };
 use crate::api::{Metric, Operator};
 
@@ -12,6 +12,7 @@ use crate::api::{Metric, Operator};
 pub enum Desired {
     /// The cluster-wide settings that an EngineCluster sets.
     Cluster(Fields),
+    Tenant(Box<Tenant>),
     Group(Group),
     Rule(Rule),
     Routing(Routing),
@@ -132,7 +133,7 @@ impl Desired {
     pub fn references(&self) -> Vec<&Id> {
         let mut references = Vec::new();
         match self {
-            Self::Cluster(_) | Self::Group(_) | Self::Rule(_) => {}
+            Self::Cluster(_) | Self::Tenant(_) | Self::Group(_) | Self::Rule(_) => {}
             Self::Routing(routing) => {
                 references.extend(&routing.default_group);
                 references.extend(&routing.groups);
@@ -157,7 +158,16 @@ impl Desired {
             Self::Group(Group { name, .. })
             | Self::Rule(Rule { name, .. })
             | Self::Policy(Policy { name, .. }) => Some(name),
-            Self::Cluster(_) | Self::Routing(_) | Self::Schedule(_) => None,
+            Self::Cluster(_) | Self::Tenant(_) | Self::Routing(_) | Self::Schedule(_) => None,
+        }
+    }
+
+    pub fn name_mut(&mut self) -> Option<&mut Name> {
+        match self {
+            Self::Group(Group { name, .. })
+            | Self::Rule(Rule { name, .. })
+            | Self::Policy(Policy { name, .. }) => Some(name),
+            _ => None,
         }
     }
 

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use super::{
-    Analyzer, Charge, DEFAULT_GROUP, Desired, Fields, Group, Id, ManagedItem, OwnMatches, Problem,
-    Routing, Rule, Settings, Snapshot, Statement, User,
+    Analyzer, Charge, DEFAULT_GROUP, Desired, Fields, Group, Id, ManagedItem, Name, OwnMatches,
+    Problem, Routing, Rule, Settings, Snapshot, Statement, User,
 };
 
 pub trait Dialect: fmt::Debug + Send + Sync {
@@ -59,6 +59,11 @@ pub trait Dialect: fmt::Debug + Send + Sync {
     /// The item that this one has turned into, if the engine has changed it beyond recognition.
     fn remnant(&self, _missing: &ManagedItem) -> Option<ManagedItem> {
         None
+    }
+
+    /// Whether a grant of the first group also lets its grantee use the second.
+    fn grant_covers(&self, granted: &Name, other: &Name) -> bool {
+        granted == other
     }
 
     /// What an item goes back to when a resource gives it back. `found` has the values that it had

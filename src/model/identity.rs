@@ -7,6 +7,7 @@ use crate::api::{Kind, RawResource};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Identity {
     Cluster,
+    Tenant,
     Group(Name),
     Rule(Name),
     Policy(Name),
@@ -31,6 +32,7 @@ impl Identity {
         let name = name.unwrap_or_default();
         let identity = match (raw.kind, text("user"), text("role")) {
             (Kind::EngineCluster, ..) => Ok(Self::Cluster),
+            (Kind::EngineTenant, ..) => Ok(Self::Tenant),
             (Kind::WorkloadGroup, ..) => name.parse().map(Self::Group),
             (Kind::SqlBlockRule, ..) => name.parse().map(Self::Rule),
             (Kind::WorkloadPolicy, ..) => name.parse().map(Self::Policy),
@@ -41,6 +43,16 @@ impl Identity {
             (Kind::WorkloadSchedule, ..) => Ok(Self::Schedule),
         };
         identity.unwrap_or(Self::Invalid)
+    }
+
+    /// The field of a spec from which [`Self::of`] reads this identity, and its value.
+    pub fn to_field(&self) -> (&'static str, &str) {
+        match self {
+            Self::Group(name) | Self::Rule(name) | Self::Policy(name) => ("name", name),
+            Self::User(user) => ("user", user),
+            Self::Role(role) => ("role", role),
+            _ => ("name", ""),
+        }
     }
 
     /// The user, if this is one user's own routing.

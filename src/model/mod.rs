@@ -5,8 +5,10 @@
 //! [`Settings`]. A resource wants some items, claims them, and gives them back as it found them.
 //! The code uses a few more words throughout:
 //!
-//! - An *object* is an item with a name of its own: a group, a rule or a policy. In `api` and
-//!   `operator`, however, it usually means a Kubernetes object.
+//! - An *object* is an item with a name of its own: a group, a rule or a policy. What Kubernetes
+//!   stores is a *resource*.
+//! - A *guest* is a resource outside its cluster's namespace. It needs a [`Tenant`] that allows it.
+//! - An *orphan* stands in for a resource that Kubernetes no longer has, but that still holds items.
 //! - A *claim* is a resource's record of the items that it owns, and a [`Holding`] is one entry in it.
 //! - A *routing* is an AccountRouting. A user's *own* routing names that user. The users of a
 //!   routing for a role or for all users are its *members*.
@@ -35,6 +37,7 @@ mod name;
 mod overload;
 mod problem;
 mod quantity;
+mod quota;
 mod resource;
 mod rule;
 mod rule_samples;
@@ -46,6 +49,7 @@ mod snapshot;
 mod spec;
 mod state;
 mod statement;
+mod tenant;
 mod value;
 
 pub use account::{Account, Accounts, Privileges, Role};
@@ -66,7 +70,8 @@ pub use name::{Digest, Grantee, Host, Login, Name, User, Word};
 pub use overload::{Node, Overload};
 pub use problem::{Problem, list};
 pub use quantity::duration;
-pub use resource::{Id, Resource};
+pub use quota::{COUNTED_KINDS, Quota, Sum};
+pub use resource::{Guest, Id, Resource};
 pub use rule::{Completeness, OwnMatches, Rule};
 pub use sample::{
     Consumption, Detail, GroupSample, Load, Rejections, RunningQuery, Sample, TaskLoad, Unserved,
@@ -77,4 +82,5 @@ pub use settings::{Field, Fields, Settings};
 pub use snapshot::{Dependent, Snapshot, Usage};
 pub use state::EngineState;
 pub use statement::{Call, Delivery, Effect, Precondition, Statement};
+pub use tenant::Tenant;
 pub use value::{Unit, Value};

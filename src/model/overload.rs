@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{Id, Load, Problem, Sample, TaskLoad, duration};
-use crate::api::{self, Kind, Reason};
+use crate::api::{self, Reason};
 
 const DEFAULT_HOLD: Duration = Duration::from_secs(30);
 
@@ -31,7 +31,7 @@ pub struct Overload {
 impl Overload {
     pub(super) fn new(id: &Id, spec: &api::Overload, group: Option<&Id>) -> Result<Self, Problem> {
         let watch = match &spec.watch_group_ref {
-            Some(watched) => Some(id.sibling(Kind::WorkloadGroup, &watched.name)),
+            Some(watched) => Some(id.referred_group(watched)),
             None => group.cloned(),
         };
         // A node counts Spark tasks rather than queries, and one query has many tasks.

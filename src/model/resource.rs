@@ -1,11 +1,11 @@
-//! One Kubernetes object, reduced to what planning needs.
+//! One Kubernetes resource, reduced to what planning needs.
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use k8s_openapi::jiff::{Timestamp, fmt::temporal::Pieces};
 
 use super::{Claims, Desired, Identity, Node, Problem};
-use crate::api::{self, DeletionPolicy, Kind, Override, RawResource, Reason};
+use crate::api::{self, DeletionPolicy, Kind, Override, RawResource, Reason, TenantClaimSpec};
 
 const TIME_REMEDY: &str = "write an RFC 3339 time such as 2030-01-31T18:00:00Z, or remove it";
 
@@ -44,6 +44,28 @@ impl Id {
         }
     }
 
+    pub fn cluster(namespace: &str, name: &str) -> Self {
+        Self {
+            kind: Kind::EngineCluster,
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    /// The EngineCluster that a resource is, or belongs to.
+    pub fn cluster_of(raw: &RawResource) -> Self {
+        Self::cluster(raw.cluster_namespace(), raw.cluster())
+    }
+
+    /// The WorkloadGroup that a reference in this resource's spec names.
+    pub fn referred_group(&self, reference: &api::NamespacedReference) -> Self {
+        let mut group = self.sibling(Kind::WorkloadGroup, &reference.name);
+        if let Some(namespace) = &reference.namespace {
+            group.namespace = namespace.0[..].into();
+        }
+        group
+    }
+
     pub fn path(&self) -> String {
         format!("{}/{}/{}", self.namespace, self.kind, self.name)
     }
@@ -59,6 +81,7 @@ impl fmt::Display for Id {
 pub struct Resource {
     pub id: Id,
     pub identity: Identity,
+    pub guest: Option<Box<Guest>>,
     pub generation: i64,
     pub created: Timestamp,
     pub deleted: Option<Timestamp>,
@@ -87,12 +110,45 @@ pub struct Resource {
     pub was_active: bool,
 }
 
+/// What only a resource outside its cluster's namespace has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Guest {
+    pub cluster: Id,
+    /// Stands for the resource in the cluster's namespace, where its claim is kept.
+    pub claim_owner: Id,
+    /// The name of the EngineTenant under which its claim was last written.
+    pub tenant: Option<Arc<str>>,
+}
+
+impl Guest {
+    fn of(raw: &RawResource) -> Option<Self> {
+        if raw.cluster_namespace() == raw.metadata.namespace.as_deref().unwrap_or_default() {
+            return None;
+        }
+        let uid = raw.metadata.uid.as_deref().unwrap_or_default();
+        Some(Self::new(Id::cluster_of(raw), raw.kind, uid))
+    }
+
+    pub fn new(cluster: Id, kind: Kind, uid: &str) -> Self {
+        Self {
+            claim_owner: cluster.sibling(kind, uid),
+            cluster,
+            tenant: None,
+        }
+    }
+}
+
 impl Resource {
     pub fn new(raw: &RawResource) -> Self {
         let id = Id::of(raw);
         let identity = Identity::of(raw);
         let pause = paused_until(raw);
-        let claims = read_claims(raw, &id, &identity);
+        let guest = Guest::of(raw).map(Box::new);
+        // A guest's annotations prove nothing, since its tenant writes them.
+        let claims = match guest {
+            Some(_) => Ok(Default::default()),
+            None => read_claims(raw, &id, &identity),
+        };
         let expiry = expires_at(raw);
         let desired = match (&claims, &pause, &expiry) {
             (Err(fault), ..) | (_, Err(fault), _) => Err(Reason::InvalidSpec.because(fault)),
@@ -107,7 +163,8 @@ impl Resource {
         let nodes = engaged.map(|gate| gate.node.as_deref().unwrap_or_default().into());
         let created = metadata.creation_timestamp.as_ref();
         let deleted = metadata.deletion_timestamp.as_ref();
-        Self {
+        let mut resource = Self {
+            guest,
             generation: metadata.generation.unwrap_or_default(),
             // What is not yet created is the youngest.
             created: created.map_or(Timestamp::MAX, |time| time.0),
@@ -131,7 +188,38 @@ impl Resource {
                 .is_some_and(|active| active.status == "True"),
             identity,
             id,
+        };
+        resource.take_tenant_claim(raw.tenant_claim.as_deref());
+        resource
+    }
+
+    /// Gives a guest the claims that its TenantClaim has, or none.
+    pub fn take_tenant_claim(&mut self, stored: Option<&TenantClaimSpec>) {
+        let Some(guest) = &mut self.guest else {
+            return;
+        };
+        guest.tenant = stored.map(|it| it.tenant[..].into());
+        match stored.map_or(Ok(None), |it| Claims::decode(&it.text, &guest.claim_owner)) {
+            Ok(claims) => self.claims = claims.unwrap_or_default(),
+            Err(fault) => {
+                let message = format!(
+                    "TenantClaim {} cannot be used: {fault}; ask the cluster's owner to restore it",
+                    guest.claim_owner.name
+                );
+                self.desired = Err(Reason::ClaimNotRecorded.because(message));
+            }
         }
+    }
+
+    pub fn is_guest(&self) -> bool {
+        self.guest.is_some()
+    }
+
+    /// Whose name its claims and their parts bear.
+    pub fn claim_owner(&self) -> &Id {
+        self.guest
+            .as_ref()
+            .map_or(&self.id, |guest| &guest.claim_owner)
     }
 
     /// A resource that exists only as a spec. It is younger than any other, and holds nothing.
@@ -139,6 +227,7 @@ impl Resource {
         Self {
             id,
             identity,
+            guest: None,
             generation: 0,
             created: Timestamp::MAX,
             deleted: None,
@@ -185,8 +274,10 @@ impl Resource {
 
     /// Completes claims that continue in parts, given the joined text of those.
     pub fn read_claim_parts(&mut self, text: &str) -> Result<(), String> {
-        let claims = self.claims.joined(text, &self.id)?;
-        self.identity.check(&claims)?;
+        let claims = self.claims.joined(text, self.claim_owner())?;
+        if !self.is_guest() {
+            self.identity.check(&claims)?;
+        }
         self.claims = claims;
         Ok(())
     }

@@ -28,7 +28,7 @@ impl Schedule {
         let mut targets = Vec::new();
         for (index, group) in spec.groups.iter().enumerate() {
             targets.push(ScheduleTarget {
-                id: id.sibling(Kind::WorkloadGroup, &group.group_ref.name),
+                id: id.referred_group(&group.group_ref),
                 fields: fields(&group.set),
                 path: format!("groups[{index}]"),
             });

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     AllUsers, Clause, Criteria, Desired, Fields, Grantee, Group, Id, Login, Name, Overload, Policy,
-    Problem, Routing, Rule, Schedule, Value,
+    Problem, Routing, Rule, Schedule, Tenant, Value,
 };
 use crate::api::{self, Action, Kind, Reason, Reference, Spec};
 
@@ -17,6 +17,7 @@ impl Desired {
         Ok(match spec {
             Spec::Cluster(spec) => Self::Cluster(fields(&spec.settings)),
             Spec::Group(spec) => Self::Group(group(id, spec)?),
+            Spec::Tenant(spec) => Self::Tenant(Box::new(Tenant::new(id, spec)?)),
             Spec::Rule(spec) => Self::Rule(rule(id, spec)?),
             Spec::Routing(spec) => Self::Routing(routing(id, spec)?),
             Spec::Policy(spec) => Self::Policy(policy(id, spec)?),
@@ -44,7 +45,7 @@ fn rule(id: &Id, spec: &api::SqlBlockRuleSpec) -> Result<Rule, Problem> {
 }
 
 fn routing(id: &Id, spec: &api::AccountRoutingSpec) -> Result<Routing, Problem> {
-    let group_id = |group: &Reference| id.sibling(Kind::WorkloadGroup, &group.name);
+    let group_id = |group| id.referred_group(group);
     let rule_id = |rule: &Reference| id.sibling(Kind::SqlBlockRule, &rule.name);
     Ok(Routing {
         account: account(spec)?,
@@ -61,7 +62,7 @@ fn routing(id: &Id, spec: &api::AccountRoutingSpec) -> Result<Routing, Problem> 
 
 fn policy(id: &Id, spec: &api::WorkloadPolicySpec) -> Result<Policy, Problem> {
     let group = match (&spec.group_ref, spec.all_queries.unwrap_or(false)) {
-        (Some(group), false) => Some(id.sibling(Kind::WorkloadGroup, &group.name)),
+        (Some(group), false) => Some(id.referred_group(group)),
         (None, true) => None,
         _ => {
             let message = "set either spec.groupRef or spec.allQueries: true";

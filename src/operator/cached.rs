@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use crate::{
     api::{
         self, BackendStatus, ClusterFacts, EngineClusterSpec, Kind, RawResource, Reason, Spec,
-        Status,
+        Status, TenantClaimSpec,
     },
     model::{Desired, Id, Overload, Problem, Resource},
 };
@@ -69,10 +69,13 @@ impl CachedResource {
         let used: usize = others.map(|(key, value)| key.len() + value.len()).sum();
         let sets = |field: &&str| raw.spec.get(field).is_some();
         Self {
-            cluster: resource.id.sibling(Kind::EngineCluster, raw.cluster()),
+            cluster: Id::cluster_of(&raw),
             engine_cluster: EngineCluster::of(&raw).map(Box::new),
             sets_cpu: api::CPU_FIELDS.iter().any(sets),
-            claim_room: ANNOTATION_BYTES.saturating_sub(used).min(LONGEST_CLAIM),
+            claim_room: match resource.guest {
+                Some(_) => LONGEST_CLAIM,
+                None => ANNOTATION_BYTES.saturating_sub(used).min(LONGEST_CLAIM),
+            },
             uid: raw.metadata.uid.unwrap_or_default().into(),
             version: raw.metadata.resource_version.unwrap_or_default().into(),
             finalizers: raw.metadata.finalizers.unwrap_or_default().into(),
@@ -112,7 +115,7 @@ impl CachedResource {
         }
         if resource.claims.parts == earlier.claims.parts {
             resource.claims.clone_from(&earlier.claims);
-        } else if resource.claims.revision < earlier.claims.revision {
+        } else if resource.claims.revision < earlier.claims.revision && !resource.is_guest() {
             // `kubectl replace` has dropped the annotation, and its copy names parts that are gone.
             resource.claims.clone_from(&earlier.claims);
             resource.claims_unrecorded = !resource.is_terminating();
@@ -135,6 +138,19 @@ impl CachedResource {
         &self.resource.id
     }
 
+    /// The name that it has in Kubernetes, or that the resource had for which it is an orphan.
+    pub fn name_in_kubernetes(&self) -> &str {
+        let name = &*self.id().name;
+        name.split_once('@').map_or(name, |(name, _uid)| name)
+    }
+
+    /// Gives a guest the claims that its TenantClaim has, or none.
+    pub fn take_tenant_claim(&mut self, stored: Option<&TenantClaimSpec>) {
+        self.resource.take_tenant_claim(stored);
+        let lacks_finalizer = !self.has_finalizer() && !self.is_terminating();
+        self.resource.claims_unrecorded = lacks_finalizer && !self.resource.claims.is_empty();
+    }
+
     pub fn overload(&self) -> Option<&Overload> {
         self.resource.desired.as_ref().ok()?.overload()
     }
@@ -154,7 +170,9 @@ impl CachedResource {
 
     /// It is terminating and no longer Sluice's to hold, whatever its annotation says.
     pub fn is_gone(&self) -> bool {
-        self.is_terminating() && !self.has_finalizer()
+        // A tenant can remove the finalizer, and so a guest stays for as long as it has claims.
+        let is_kept_by_claims = self.resource.is_guest() && !self.resource.claims.is_empty();
+        self.is_terminating() && !self.has_finalizer() && !is_kept_by_claims
     }
 
     /// Whether the two ask for the same. Sluice's own patches never change that.
@@ -166,8 +184,12 @@ impl CachedResource {
             && ours.paused_until == theirs.paused_until
     }
 
-    /// The resource versions of one kind rise, as etcd's revisions do.
     pub fn is_newer_than(&self, other: &Self) -> bool {
-        (self.version.len(), &self.version) > (other.version.len(), &other.version)
+        is_later(&self.version, &other.version)
     }
+}
+
+/// The resource versions of one kind rise, as etcd's revisions do.
+pub fn is_later(version: &str, than: &str) -> bool {
+    (version.len(), version) > (than.len(), than)
 }

@@ -53,8 +53,8 @@ pub async fn read(client: &Client, resource: &mut Resource) -> Result<(), Unread
     };
     let mut text = String::new();
     for index in 0..parts.count {
-        let name = name(&resource.id, parts, index);
-        match api(client, &resource.id).get_opt(&name).await? {
+        let name = name(resource.claim_owner(), parts, index);
+        match api(client, resource.claim_owner()).get_opt(&name).await? {
             Some(part) => text += &part.spec.text,
             None => return Err(Unreadable::Lost(format!("ClaimPart {name} does not exist"))),
         }

@@ -13,11 +13,13 @@ use super::{
     claim_parts,
     context::Context,
     kubernetes::{Failure, in_time},
+    tenant_claims,
 };
 use crate::{
     api::{Kind, Reason},
     converge::{API_CONCURRENCY, ClaimStore, run_concurrently},
     model::{Claims, Found, Problem, Resource},
+    resolve::Resolution,
 };
 
 /// Reading one resource costs the API server about as much as listing this many.
@@ -27,6 +29,8 @@ pub struct KubernetesClaims<'a> {
     context: &'a Context,
     /// As they were when the pass began, in the order of the resolution.
     resources: &'a [Arc<CachedResource>],
+    /// The name of the EngineTenant of each guest that has one, by position.
+    tenants: BTreeMap<usize, Arc<str>>,
     writes: Mutex<Writes>,
 }
 
@@ -41,13 +45,10 @@ pub struct Writes {
     pub met_failure: bool,
 }
 
-/// Sends a request about ClaimParts. For those, "not found" means that their CRD is missing, and
-/// not that a resource has changed.
 async fn about_parts(request: impl Future<Output = kube::Result<()>>) -> Result<(), Failure> {
-    in_time(request).await.map_err(|failure| match failure {
-        Failure::Outdated => Failure::Api("the CRD claimparts.sluice.dev is not installed".into()),
-        other => other,
-    })
+    in_time(request)
+        .await
+        .map_err(|it| it.or_missing_crd("claimparts"))
 }
 
 /// Logs the resources that new claims take over.
@@ -65,10 +66,19 @@ fn log_adoptions(resource: &Resource, claims: &Claims) {
 }
 
 impl<'a> KubernetesClaims<'a> {
-    pub fn new(context: &'a Context, resources: &'a [Arc<CachedResource>]) -> Self {
+    pub fn new(
+        context: &'a Context,
+        resources: &'a [Arc<CachedResource>],
+        resolution: &Resolution,
+    ) -> Self {
+        let mut tenants = BTreeMap::new();
+        for (position, resolved) in resolution.resources.iter().enumerate() {
+            tenants.extend(resolved.tenancy.map(|it| (position, it.id.name.clone())));
+        }
         Self {
             context,
             resources,
+            tenants,
             writes: Mutex::default(),
         }
     }
@@ -99,30 +109,41 @@ impl<'a> KubernetesClaims<'a> {
 
     async fn write(
         &self,
+        position: usize,
         cached: &CachedResource,
         mut claims: Claims,
     ) -> Result<Arc<CachedResource>, Failure> {
-        let (kubernetes, id) = (&self.context.kubernetes, cached.id());
+        let (kubernetes, id) = (&self.context.kubernetes, cached.resource.claim_owner());
         let recorded = &cached.resource.claims;
         if cached.is_terminating() && claims.is_empty() && !cached.resource.is_cluster() {
             // The parts go first, since nothing would remove them once the resource is gone.
             if recorded.parts.is_some() {
                 self.delete_parts(cached, None).await?;
             }
-            return kubernetes.set_finalizer(cached, false).await;
+            if !cached.resource.is_guest() {
+                return kubernetes.set_finalizer(cached, false).await;
+            }
         }
 
         claims.revision = recorded.revision + 1;
         let texts = claims.split(id, cached.claim_room);
         let stays_in_parts = claims.parts.is_some() && recorded.parts.is_some();
-        if cached.is_orphan || (cached.is_terminating() && stays_in_parts) {
+        let has_no_place = cached.is_orphan && !cached.resource.is_guest();
+        if has_no_place || (cached.is_terminating() && stays_in_parts) {
             return Ok(self.shrink_in_memory(cached, claims));
         }
         if claims.parts.is_some() {
             let _permit = self.context.fence.permit().await;
             about_parts(claim_parts::create(&kubernetes.client, id, &claims, texts)).await?;
         }
-        let patched = kubernetes.set_claims(cached, &claims).await?;
+        let patched = match &cached.resource.guest {
+            Some(guest) => {
+                let tenant = self.tenants.get(&position).or(guest.tenant.as_ref());
+                let tenant = tenant.map_or("", |name| name);
+                tenant_claims::write(self.context, cached, guest, tenant, &claims).await?
+            }
+            None => kubernetes.set_claims(cached, &claims).await?,
+        };
         if recorded.parts.is_some()
             && let Err(error) = self.delete_parts(cached, Some(claims.revision)).await
         {
@@ -131,7 +152,7 @@ impl<'a> KubernetesClaims<'a> {
         Ok(patched)
     }
 
-    /// Updates the claims of a terminating resource in the cache only. An orphan has no other place
+    /// Updates the claims of a terminating resource in the cache only. An orphan of the owner's has no other place
     /// for them. And Kubernetes creates no
     /// ClaimPart in a namespace that is being deleted, so the progress of a large deletion is not
     /// written until the remaining claim fits the annotation. After a restart, that progress is
@@ -152,26 +173,36 @@ impl<'a> KubernetesClaims<'a> {
     ) -> Result<(), Failure> {
         let client = &self.context.kubernetes.client;
         let _permit = self.context.fence.permit().await;
-        about_parts(claim_parts::delete(client, owner.id(), before)).await
+        about_parts(claim_parts::delete(
+            client,
+            owner.resource.claim_owner(),
+            before,
+        ))
+        .await
     }
 
     /// When many routings need confirming, lists them in one request instead of reading each, and
     /// removes from `unconfirmed` those that have not changed.
     async fn confirm_by_list(&self, unconfirmed: &mut Vec<(usize, Arc<CachedResource>)>) {
-        let resources = unconfirmed.iter().map(|(_, cached)| cached);
-        let is_routing = |cached: &&Arc<CachedResource>| cached.id().kind == Kind::AccountRouting;
-        let routings: Vec<_> = resources.filter(is_routing).cloned().collect();
-        if routings.len() <= API_CONCURRENCY {
-            return;
+        let mut by_namespace = BTreeMap::<Arc<str>, Vec<Arc<CachedResource>>>::new();
+        for (_, cached) in unconfirmed.iter() {
+            if cached.id().kind == Kind::AccountRouting {
+                let routings = by_namespace
+                    .entry(cached.id().namespace.clone())
+                    .or_default();
+                routings.push(cached.clone());
+            }
         }
-        let all = self.context.store.count(&routings[0].id().namespace);
-        if routings.len() * LIST_RATIO > all
-            && let Ok(live) = self.context.kubernetes.versions(&routings[0]).await
-        {
-            unconfirmed.retain(|(_, cached)| {
-                let live_version = live.get(&*cached.uid).map(String::as_str);
-                !cached.has_finalizer() || live_version != Some(&cached.version)
-            });
+        for (namespace, routings) in by_namespace {
+            if routings.len() > API_CONCURRENCY
+                && routings.len() * LIST_RATIO > self.context.store.count(&namespace)
+                && let Ok(live) = self.context.kubernetes.versions(&routings[0]).await
+            {
+                unconfirmed.retain(|(_, cached)| {
+                    let live_version = live.get(&*cached.uid).map(String::as_str);
+                    !cached.has_finalizer() || live_version != Some(&cached.version)
+                });
+            }
         }
     }
 }
@@ -180,7 +211,7 @@ impl<'a> KubernetesClaims<'a> {
 impl ClaimStore for KubernetesClaims<'_> {
     async fn record(&self, resource: usize, claims: Claims) -> Result<Claims, Problem> {
         let cached = self.latest(resource);
-        let written = self.write(&cached, claims).await;
+        let written = self.write(resource, &cached, claims).await;
         let patched = written.map_err(|failure| self.note_failure(resource, &failure))?;
         log_adoptions(&cached.resource, &patched.resource.claims);
         let stored = patched.resource.claims.clone();

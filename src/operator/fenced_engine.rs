@@ -1,7 +1,7 @@
 //! The engine as the operator's passes use it: each write is behind the write fence, and is timed
 //! and logged.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use async_trait::async_trait;
 
@@ -9,7 +9,7 @@ use super::{cached::CachedResource, context::Context, rule_tests::RuleTests};
 use crate::{
     converge::{EngineAccess, MaySend},
     engine::{Engine, is_outage},
-    model::{Delivery, Problem, Scope, Snapshot, Usage},
+    model::{Delivery, Problem, Rule, Scope, Snapshot, Usage},
     plan::Step,
     telemetry::METERS,
 };
@@ -20,6 +20,7 @@ pub struct FencedEngine<'a> {
     /// In the order of the resolution.
     pub resources: &'a [Arc<CachedResource>],
     pub rule_tests: &'a RuleTests,
+    pub rules: &'a [(&'a Arc<CachedResource>, Cow<'a, Rule>)],
 }
 
 #[async_trait]
@@ -28,7 +29,7 @@ impl EngineAccess for FencedEngine<'_> {
         let snapshot = EngineAccess::read(self.engine, scope).await?;
         // What a rule has to be tested on depends on the dialect, which only a reading tells.
         let store = &self.context.store;
-        self.rule_tests.run(self.resources, &snapshot, store).await;
+        self.rule_tests.run(self.rules, &snapshot, store).await;
         Ok(snapshot)
     }
 

@@ -46,6 +46,17 @@ pub enum Failure {
     Api(String),
 }
 
+impl Failure {
+    /// For a request to create something that only Sluice writes. There, "not found" means that the
+    /// CRD is missing, and not that a resource has changed.
+    pub fn or_missing_crd(self, plural: &str) -> Self {
+        match self {
+            Self::Outdated => Self::Api(format!("the CRD {plural}.sluice.dev is not installed")),
+            other => other,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Part {
     Metadata,
@@ -120,14 +131,7 @@ impl Kubernetes {
         old: Value,
         mut new: Value,
     ) -> Result<(), Failure> {
-        if let (Value::Object(old), Some(new)) = (old, new.as_object_mut()) {
-            for (field, value) in old {
-                // In a merge patch, null removes a field.
-                if *new.entry(&field).or_insert(Value::Null) == value {
-                    new.remove(&field);
-                }
-            }
-        }
+        reduce_to_patch(old, &mut new);
         let patch = json!({"status": new});
         self.patch(cached, Part::Status, patch).await.map(drop)
     }
@@ -160,7 +164,7 @@ impl Kubernetes {
     /// Checks that the live resource still asks for the same as a cached one, and holds the same.
     pub async fn confirm(&self, cached: &CachedResource) -> Result<(), Failure> {
         if cached.is_orphan {
-            return Ok(());
+            return self.confirm_gone(cached).await;
         }
         let live = self.read_again(cached).await?;
         let holds_the_same = live.resource.claims == cached.resource.claims;
@@ -171,6 +175,22 @@ impl Kubernetes {
         }
         self.store.revisit(cached);
         Err(Failure::Outdated)
+    }
+
+    /// Checks that the resource for which an orphan stands does not exist.
+    async fn confirm_gone(&self, orphan: &CachedResource) -> Result<(), Failure> {
+        let live = match in_time(self.api(orphan).get(orphan.name_in_kubernetes())).await {
+            Err(Failure::Outdated) => return Ok(()),
+            reply => CachedResource::new(reply?),
+        };
+        // Another resource may have taken its name, and then that has to get its chance first.
+        let stored = self.store.get(&live.cluster, live.id());
+        if live.uid != orphan.uid && stored.is_some_and(|stored| stored.uid == live.uid) {
+            return Ok(());
+        }
+        Err(Failure::Api(
+            "it exists, but the watch has not told of it yet".into(),
+        ))
     }
 
     /// By uid, the live version of each resource that has the kind and the namespace of `like`.
@@ -237,6 +257,22 @@ impl Kubernetes {
         let api = Api::<Event>::namespaced(self.client.clone(), &id.namespace);
         if let Err(error) = in_time(api.create(&PostParams::default(), &event)).await {
             tracing::warn!(resource = %id, reason, %error, "cannot post an Event");
+        }
+    }
+}
+
+/// Turns `new` into the merge patch that leads to it from `old`.
+fn reduce_to_patch(old: Value, new: &mut Value) {
+    let (Value::Object(old), Some(new)) = (old, new.as_object_mut()) else {
+        return;
+    };
+    for (field, old_value) in old {
+        // In a merge patch, null removes a field.
+        let new_value = new.entry(&field).or_insert(Value::Null);
+        if *new_value == old_value {
+            new.remove(&field);
+        } else {
+            reduce_to_patch(old_value, new_value);
         }
     }
 }

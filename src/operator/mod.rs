@@ -32,6 +32,7 @@ mod rule_tests;
 mod secrets;
 mod status;
 mod store;
+mod tenant_claims;
 mod timekeeper;
 mod views;
 mod watch;

@@ -49,6 +49,8 @@ impl PartReader {
             Ok(Err(Unreadable::Lost(why))) if cached.is_terminating() => {
                 tracing::warn!(%resource, "leaving the engine as it is, because {why}");
                 cached.resource.claims = cached.resource.claims.cleared();
+                // A guest's TenantClaim is deleted only when its empty claims are recorded.
+                cached.resource.claims_unrecorded = cached.resource.is_guest();
                 return;
             }
             Ok(Err(Unreadable::Lost(why))) => why,

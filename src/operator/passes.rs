@@ -9,8 +9,13 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    cached::CachedResource, claim_store::KubernetesClaims, context::Context,
-    fenced_engine::FencedEngine, repeats::Repeats, rule_tests::RuleTests, status::StatusWriter,
+    cached::CachedResource,
+    claim_store::KubernetesClaims,
+    context::Context,
+    fenced_engine::FencedEngine,
+    repeats::Repeats,
+    rule_tests::{self, RuleTests},
+    status::StatusWriter,
     timekeeper::Timekeeper,
 };
 use crate::{
@@ -81,7 +86,7 @@ impl Passes {
         if let Some(time) = resolution.next_change {
             inputs.timekeeper.wake_at(time);
         }
-        let claims = KubernetesClaims::new(inputs.context, inputs.resources);
+        let claims = KubernetesClaims::new(inputs.context, inputs.resources, &resolution);
         let waits = self.draining_since.iter();
         let waits = waits.map(|(group, since)| (group.clone(), since.elapsed()));
         self.plan_context.draining_for = waits.collect();
@@ -99,10 +104,21 @@ impl Passes {
         aftermath.unanswered_users = sent.unanswered_users;
         match outcomes {
             Ok(outcomes) => {
-                aftermath.stop = self.publish(outcomes, &claims, &inputs).await.err();
+                let unwritten = self.publish(outcomes, &claims, &inputs).await;
+                for cached in &unwritten {
+                    self.backlog.postpone(&cached.resource);
+                }
+                if unwritten.iter().any(|it| !it.resource.is_guest()) {
+                    aftermath.stop = Some(Stop::Interrupted);
+                }
                 // The verdict on a role or a gate is collected over several slices of users. It is
-                // lost if it cannot be written, so a resync has to collect it again.
-                aftermath.needs_resync = aftermath.stop.is_some() && work.task == Task::Members;
+                // lost if it cannot be written, so a resync has to collect it again. The same goes for
+                // the objects of guests, for whose sake no urgent pass is repeated.
+                let is_lost = |it: &Arc<CachedResource>| {
+                    work.task == Task::Members
+                        || (it.resource.is_guest() && it.resource.identity.user().is_none())
+                };
+                aftermath.needs_resync = unwritten.iter().any(is_lost);
             }
             Err(stop) => aftermath.stop = Some(stop),
         }
@@ -125,11 +141,13 @@ impl Passes {
         inputs: &Inputs<'_>,
         sent: &mut Sent,
     ) -> Result<Vec<(usize, Outcome)>, Stop> {
+        let rules = rule_tests::rules(resolution, inputs.resources);
         let engine = inputs.engine.as_ref().map(|engine| FencedEngine {
             engine,
             context: inputs.context,
             resources: inputs.resources,
             rule_tests: &self.rule_tests,
+            rules: &rules,
         });
         let engine = match &engine {
             Ok(engine) => Ok(engine as &dyn EngineAccess),
@@ -190,12 +208,14 @@ impl Passes {
 
     /// Writes the statuses that differ. The EngineCluster's status also describes the connection
     /// and the backends, so its outcome is only kept here, and `Cluster::report` writes it.
+    ///
+    /// Returns the resources that it did not get to before other work had to go first.
     async fn publish(
         &mut self,
         outcomes: Vec<(usize, Outcome)>,
         claims: &KubernetesClaims<'_>,
         inputs: &Inputs<'_>,
-    ) -> Result<(), Stop> {
+    ) -> Vec<Arc<CachedResource>> {
         let met_outdated = claims.writes().met_outdated;
         let mut due = Vec::new();
         for (position, outcome) in outcomes {
@@ -217,30 +237,31 @@ impl Passes {
                 due.push((position, cached, outcome));
             }
         }
-        // The routings of single users go last. There may be thousands, and if the pass has to stop
-        // for more urgent work, they are the ones that can wait.
-        due.sort_by_key(|(_, cached, _)| cached.resource.identity.user().is_some());
+        // If the pass has to stop, what can wait is the namespace with the most to write, and there
+        // the routings of single users.
+        let mut counts = BTreeMap::<Arc<str>, usize>::new();
+        for (_, cached, _) in &due {
+            *counts.entry(cached.id().namespace.clone()).or_default() += 1;
+        }
+        due.sort_by_cached_key(|(_, cached, _)| {
+            let is_routing = cached.resource.identity.user().is_some();
+            (counts[&cached.id().namespace], is_routing)
+        });
 
         inputs.turn.extend();
         let due = &due;
         let written = run_concurrently(due.len(), API_CONCURRENCY, |index| async move {
             let (position, cached, outcome) = &due[index];
-            if inputs.turn.is_over() {
-                return Some(cached);
+            let is_guest = cached.resource.is_guest();
+            if inputs.turn.is_over() || (is_guest && inputs.turn.is_over_for_guests()) {
+                return Some(cached.clone());
             }
             if let Err(failure) = inputs.writer.write(cached, outcome).await {
                 claims.note_failure(*position, &failure);
             }
             None
         });
-        let mut result = Ok(());
-        for unwritten in written.await.into_iter().flatten() {
-            if let Some(user) = unwritten.resource.identity.user() {
-                self.backlog.postpone(user);
-            }
-            result = Err(Stop::Interrupted);
-        }
-        result
+        written.await.into_iter().flatten().collect()
     }
 
     /// Posts one Event for each resource whose drift was repaired. No pass waits for that.

@@ -2,6 +2,7 @@
 //! results are there, so a regular expression that backtracks for a second delays nothing else.
 
 use std::{
+    borrow::Cow,
     collections::BTreeSet,
     sync::{Arc, Mutex},
     time::Duration,
@@ -14,7 +15,10 @@ use tokio::{
 };
 
 use super::{cached::CachedResource, store::Store};
-use crate::model::{Desired, Id, Snapshot};
+use crate::{
+    model::{Desired, Id, Rule, Snapshot},
+    resolve::Resolution,
+};
 
 /// Nearly every rule is tested within this time, and then needs no second pass.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -26,6 +30,24 @@ pub struct RuleTests {
     threads: Arc<Semaphore>,
     /// The rules that are being tested, each with its generation.
     running: Arc<Mutex<BTreeSet<(Id, i64)>>>,
+}
+
+/// The rules that may be applied, under the names that they have in the engine.
+pub fn rules<'a>(
+    resolution: &Resolution,
+    resources: &'a [Arc<CachedResource>],
+) -> Vec<(&'a Arc<CachedResource>, Cow<'a, Rule>)> {
+    let mut rules = Vec::new();
+    for (resolved, cached) in resolution.resources.iter().zip(resources) {
+        match (resolved.desired(), &cached.resource.desired) {
+            (Ok(Desired::Rule(rule)), _) if cached.resource.is_guest() => {
+                rules.push((cached, Cow::Owned(rule.clone())))
+            }
+            (Ok(_), Ok(Desired::Rule(rule))) => rules.push((cached, Cow::Borrowed(rule))),
+            _ => {}
+        }
+    }
+    rules
 }
 
 impl RuleTests {
@@ -40,16 +62,13 @@ impl RuleTests {
     /// for another pass when it ends.
     pub async fn run(
         &self,
-        resources: &[Arc<CachedResource>],
+        rules: &[(&Arc<CachedResource>, Cow<'_, Rule>)],
         snapshot: &Snapshot,
         store: &Arc<Store>,
     ) {
         let mut shared_snapshot = None;
         let mut endings = Vec::new();
-        for cached in resources {
-            let Ok(Desired::Rule(rule)) = &cached.resource.desired else {
-                continue;
-            };
+        for (cached, rule) in rules {
             if rule.is_tested(&*snapshot.dialect) {
                 continue;
             }
@@ -63,7 +82,8 @@ impl RuleTests {
                 continue;
             }
             let snapshot = shared_snapshot.get_or_insert_with(|| Arc::new(snapshot.clone()));
-            let (rule, snapshot, cached) = (rule.clone(), snapshot.clone(), cached.clone());
+            let (rule, snapshot, cached) =
+                (Rule::clone(rule), snapshot.clone(), Arc::clone(cached));
             let (running, store) = (self.running.clone(), store.clone());
             let (ended, ending) = oneshot::channel();
             let threads = self.threads.clone();

@@ -10,7 +10,7 @@ use super::{
     kubernetes::{Failure, Kubernetes},
 };
 use crate::{
-    api::{ACTIVE, ENGAGED, READY, Reason, Status},
+    api::{ACTIVE, ENGAGED, Kind, READY, Reason, Status},
     backend::monitor::CpuCondition,
     model::Problem,
     plan::{Activity, Coverage, Outcome},
@@ -29,14 +29,24 @@ pub struct StatusWriter<'a> {
 }
 
 /// Whether a terminating resource holds nothing, and so only needs its finalizer removed.
-fn is_finished(cached: &CachedResource) -> bool {
-    cached.is_terminating() && cached.resource.claims.is_empty()
+fn is_finished(cached: &CachedResource, outcome: &Outcome) -> bool {
+    let is_in_use = outcome
+        .problem
+        .as_ref()
+        .is_some_and(|it| it.reason == Reason::InUse);
+    let stays_for_guests = cached.id().kind == Kind::EngineTenant && is_in_use;
+    cached.is_terminating() && cached.resource.claims.is_empty() && !stays_for_guests
+}
+
+/// An EngineTenant has no claim that would bring it the finalizer.
+fn lacks_finalizer(cached: &CachedResource) -> bool {
+    cached.id().kind == Kind::EngineTenant && !cached.is_terminating() && !cached.has_finalizer()
 }
 
 impl StatusWriter<'_> {
     /// Whether [`Self::write`] would have nothing to do.
     pub fn is_written(&self, cached: &CachedResource, outcome: &Outcome) -> bool {
-        if cached.is_gone() || is_finished(cached) {
+        if cached.is_gone() || is_finished(cached, outcome) || lacks_finalizer(cached) {
             return cached.is_gone();
         }
         cached.is_orphan || self.status(cached, outcome) == cached.status
@@ -44,9 +54,14 @@ impl StatusWriter<'_> {
 
     pub async fn write(&self, cached: &CachedResource, outcome: &Outcome) -> Result<(), Failure> {
         let kubernetes = self.kubernetes;
-        if is_finished(cached) {
+        if is_finished(cached, outcome) {
             return kubernetes.set_finalizer(cached, false).await.map(drop);
         }
+        let mut patched = None;
+        if lacks_finalizer(cached) {
+            patched = Some(kubernetes.set_finalizer(cached, true).await?);
+        }
+        let cached = patched.as_deref().unwrap_or(cached);
         let (old, new) = (&cached.status, self.status(cached, outcome));
         kubernetes
             .set_status(cached, json!(old), json!(new))
@@ -105,7 +120,7 @@ impl StatusWriter<'_> {
         gates.describe(cached, outcome.engaged, &mut status, now);
         let claims = &cached.resource.claims;
         status.claim = None;
-        if !claims.is_empty() {
+        if !claims.is_empty() && !cached.resource.is_guest() {
             status.claim = Some(claims.encode(cached.id()));
         }
         status
@@ -121,6 +136,11 @@ fn verdict(cached: &CachedResource, outcome: &Outcome, now: Timestamp) -> Status
     };
     let generation = cached.resource.generation;
     let mut status = cached.status.next(generation, reason, &message, now);
+    status.name.clone_from(&outcome.prefixed_name);
+    match cached.id().kind {
+        Kind::EngineTenant => status.used.clone_from(&outcome.amounts),
+        _ => status.quota.clone_from(&outcome.amounts),
+    }
     let overrides = outcome.overrides.as_ref();
     status.overrides = overrides.unwrap_or(&cached.status.overrides).clone();
     describe_activity(&cached.status, outcome.activity, &mut status, now);

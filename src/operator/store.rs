@@ -8,11 +8,11 @@ use std::{
 
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::cached::CachedResource;
+use super::{cached::CachedResource, tenant_claims::Record};
 use crate::{
     api::Kind,
     converge::{News, Urgency},
-    model::{Claims, Desired, Id, Name},
+    model::{Claims, Desired, Id, Name, Resource},
 };
 
 pub struct Store {
@@ -27,6 +27,8 @@ pub(super) type Clusters = BTreeMap<Id, Members>;
 #[derive(Default)]
 pub(super) struct Members {
     pub resources: BTreeMap<Id, Arc<CachedResource>>,
+    /// By the uid of the resource that each is for.
+    pub tenant_claims: BTreeMap<Box<str>, Record>,
     pub engine_lock: EngineLock,
     news: News,
     signals: Signals,
@@ -80,7 +82,7 @@ impl Source<'_> {
 }
 
 impl Members {
-    fn tell(&mut self, add: impl FnOnce(&mut News)) {
+    pub fn tell(&mut self, add: impl FnOnce(&mut News)) {
         add(&mut self.news);
         self.signals.urgency.send_replace(self.news.urgency());
         self.signals.wake.notify_one();
@@ -92,6 +94,9 @@ impl Members {
         };
         if old.resource.is_cluster() {
             self.engine_lock = EngineLock::Unknown;
+        }
+        if old.resource.is_guest() && !old.is_orphan {
+            self.follow_claim(&old.uid);
         }
         self.tell(|news| {
             if !old.is_terminating() || old.resource.is_cluster() {
@@ -168,9 +173,17 @@ impl Store {
         source: Source,
     ) -> Arc<CachedResource> {
         let id = cached.id().clone();
-        let members = clusters.get(&cached.cluster);
-        let old = members.and_then(|it| it.resources.get(&id)).cloned();
+        let mut members = clusters.get_mut(&cached.cluster);
+        let old = members
+            .as_ref()
+            .and_then(|it| it.resources.get(&id))
+            .cloned();
         let replaces = source.replaces(&cached, old.as_deref());
+        if let Some(members) = &mut members
+            && cached.resource.is_guest()
+        {
+            members.join_claim(&mut cached, replaces);
+        }
         if let Some(old) = &old
             && (replaces || cached.resource.claims.is_unread())
         {
@@ -183,19 +196,11 @@ impl Store {
         if old.is_none() {
             // It may have been deleted, and made again for another cluster, while the watch was
             // down.
-            for (cluster, members) in clusters.iter_mut() {
-                if cluster.namespace == id.namespace {
-                    members.remove(&id);
-                }
+            for members in clusters.values_mut() {
+                members.remove(&id);
             }
         }
-        let members = clusters.entry(cached.cluster.clone()).or_insert_with(|| {
-            let members = Members::default();
-            let announcement = (cached.cluster.clone(), members.signals.clone());
-            // The receiver outlives every writer of the store.
-            self.new_clusters.send(announcement).ok();
-            members
-        });
+        let members = self.members(clusters, &cached.cluster);
         if is_news(&cached, old.as_deref()) {
             let before = old.as_ref().map(|old| &old.resource);
             members.tell(|news| news.note(&cached.resource, before));
@@ -203,7 +208,21 @@ impl Store {
             members.tell(|news| news.needs_resync = true);
         }
         members.resources.insert(id, cached.clone());
+        if let Some(old) = old.filter(|old| old.resource.is_guest() && old.uid != cached.uid) {
+            members.follow_claim(&old.uid);
+        }
         cached
+    }
+
+    /// A cluster's part of the store. The first resource that names a cluster starts its task.
+    pub(super) fn members<'c>(&self, clusters: &'c mut Clusters, cluster: &Id) -> &'c mut Members {
+        clusters.entry(cluster.clone()).or_insert_with(|| {
+            let members = Members::default();
+            let announcement = (cluster.clone(), members.signals.clone());
+            // The receiver outlives every writer of the store.
+            self.new_clusters.send(announcement).ok();
+            members
+        })
     }
 
     /// Puts claims that were too large for the annotation into the stored resource, unless it names
@@ -286,13 +305,11 @@ impl Store {
         resources.filter(|it| !it.is_gone()).cloned().collect()
     }
 
-    /// How many resources the clusters of a namespace have.
+    /// How many resources of a namespace the store has.
     pub fn count(&self, namespace: &str) -> usize {
         let clusters = self.lock();
-        let of_namespace = clusters
-            .iter()
-            .filter(|(id, _)| *id.namespace == *namespace);
-        of_namespace.map(|(_, it)| it.resources.len()).sum()
+        let ids = clusters.values().flat_map(|it| it.resources.keys());
+        ids.filter(|id| *id.namespace == *namespace).count()
     }
 
     /// The live policies of a cluster that have an overload gate.
@@ -302,19 +319,31 @@ impl Store {
             return Vec::new();
         };
         // Policies sort after the routings, of which there may be thousands.
-        let first_policy = cluster.sibling(Kind::WorkloadPolicy, "");
+        let first_policy = Id::label(Kind::WorkloadPolicy, "");
         let policies = members.resources.range(first_policy..).map(|(_, it)| it);
         let gated = policies.filter(|it| it.overload().is_some() && !it.is_terminating());
         gated.cloned().collect()
     }
 
-    fn get(&self, cluster: &Id, id: &Id) -> Option<Arc<CachedResource>> {
+    pub fn get(&self, cluster: &Id, id: &Id) -> Option<Arc<CachedResource>> {
         self.lock().get(cluster)?.resources.get(id).cloned()
     }
 
     /// The name that a WorkloadGroup has in the engine.
     pub fn group_name(&self, cluster: &Id, group: &Id) -> Option<Name> {
-        match &self.get(cluster, group)?.resource.desired {
+        let cached = self.get(cluster, group)?;
+        if cached.resource.is_guest() {
+            // The claim has the name with the tenant's prefix.
+            return cached
+                .resource
+                .claims
+                .latest()?
+                .items()
+                .next()?
+                .object()
+                .cloned();
+        }
+        match &cached.resource.desired {
             Ok(Desired::Group(group)) => Some(group.name.clone()),
             _ => None,
         }
@@ -328,7 +357,9 @@ impl Store {
     /// The kinds of which some resource still names a cluster.
     pub fn dependent_kinds(&self, cluster: &Id) -> BTreeSet<Kind> {
         let resources = self.resources(cluster);
-        let dependents = resources.iter().filter(|it| !it.resource.is_cluster());
+        // A guest that holds nothing may be anybody's. If it is a tenant's, the EngineTenant counts.
+        let counts = |it: &Resource| !it.is_cluster() && !(it.is_guest() && it.claims.is_empty());
+        let dependents = resources.iter().filter(|it| counts(&it.resource));
         dependents.map(|it| it.id().kind).collect()
     }
 }

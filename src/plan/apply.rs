@@ -1,6 +1,6 @@
 //! Brings a wanted item to its target, by creating or altering it.
 
-use super::{Purpose, arbitration::Goal, budget::decreases, planner::Planner};
+use super::{Purpose, arbitration::Goal, planner::Planner};
 use crate::{
     api::Reason,
     model::{Change, Found, Holding, ManagedItem, Problem, Settings, Want},
@@ -55,7 +55,7 @@ impl Planner<'_> {
             if change.is_moot() {
                 return Ok(());
             }
-            let rival = self.ownership.id(rival);
+            let rival = self.ownership.name_for(owner, rival);
             let message = format!("{item} is managed by {rival}; see its status");
             return Err(Reason::DependencyNotReady.because(message));
         }
@@ -155,7 +155,7 @@ impl Planner<'_> {
             return None;
         }
         let from = self.world.items.get(item)?;
-        let less = decreases(&*self.snapshot.dialect, item, from, &goal.want.target()?);
+        let less = self.budgets.decreases(item, from, &goal.want.target()?);
         if less.is_empty() {
             return None;
         }
@@ -185,20 +185,14 @@ impl Planner<'_> {
     }
 
     fn makes_room(&self, change: &Change, goals: &[Goal]) -> bool {
-        let dialect = &*self.snapshot.dialect;
         let mut after = self.budgets.clone();
-        after.update(
-            dialect,
-            &change.item,
-            change.from.as_ref(),
-            change.to.as_ref(),
-        );
+        after.update(&change.item, change.from.as_ref(), change.to.as_ref());
         goals.iter().any(|goal| {
             let (item, Some(target)) = (&goal.want.item, goal.want.target()) else {
                 return false;
             };
-            self.budgets.check_fits(dialect, item, &target).is_err()
-                && after.check_fits(dialect, item, &target).is_ok()
+            self.budgets.check_fits(item, &target).is_err()
+                && after.check_fits(item, &target).is_ok()
         })
     }
 }

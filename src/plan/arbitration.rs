@@ -40,13 +40,20 @@ impl<'a> Ownership<'a> {
         live.sort_by_key(|at| {
             let (plan, id) = (&self.plans[*at], self.id(*at));
             let precedence = Reverse(plan.resolved.precedence());
-            (id.kind, precedence, plan.resource().created, id)
+            (
+                id.kind,
+                precedence,
+                Reverse(plan.resource().priority),
+                plan.resource().created,
+                id,
+            )
         });
-        let kinds: Vec<Kind> = self.plans.iter().map(|it| it.resolved.id().kind).collect();
         let mut goals = Vec::new();
         // A resource refers only to kinds that sort before its own, so by its turn it is known
         // whether those resources can be applied.
-        for of_one_kind in live.chunk_by(|a, b| kinds[*a] == kinds[*b]) {
+        for kind in Kind::ALL {
+            let of_one_kind =
+                &Vec::from_iter(live.iter().copied().filter(|at| self.id(*at).kind == kind));
             for at in of_one_kind {
                 self.plans[*at].verdict.refusal = self.translate(*at, snapshot).err();
             }
@@ -54,12 +61,17 @@ impl<'a> Ownership<'a> {
             for at in of_one_kind {
                 self.disown_what_others_made(*at, snapshot);
             }
+            self.yield_within_tenants(of_one_kind);
             for at in of_one_kind {
                 self.arbitrate(*at, snapshot, &mut goals);
+            }
+            if kind == Kind::WorkloadGroup {
+                self.lend_groups(snapshot);
             }
         }
         if let Ok(snapshot) = snapshot {
             self.report_outscored(snapshot);
+            self.withdraw(&mut goals, snapshot);
         }
         goals
     }
@@ -72,7 +84,7 @@ impl<'a> Ownership<'a> {
     ) -> Result<(), Problem> {
         let resolved = self.plans[at].resolved;
         // An expiry undoes a routing even if a later edit has broken its spec.
-        if resolved.has_lapsed() && !resolved.claims.is_unread() {
+        if resolved.has_lapsed() && !resolved.claims.is_unread() && resolved.forbidden.is_none() {
             snapshot.map_err(Problem::clone)?;
             let plan = &mut self.plans[at];
             plan.verdict.is_undecided |= plan.has_members() && self.scope.depth < Depth::Everything;
@@ -81,7 +93,7 @@ impl<'a> Ownership<'a> {
         }
         let desired = resolved.desired().map_err(Problem::clone)?;
         let snapshot = snapshot.map_err(Problem::clone)?;
-        if let Desired::Schedule(_) = desired {
+        if let Desired::Tenant(_) | Desired::Schedule(_) = desired {
             return Ok(());
         }
         // Only a read of everything shows who is in a role, or in a gate's group.
@@ -89,6 +101,7 @@ impl<'a> Ownership<'a> {
         if covers_many_users && self.scope.depth < Depth::Everything {
             self.plans[at].verdict.is_undecided = true;
         }
+        self.check_named_users(at, desired, snapshot)?;
         let mut referents = Referents::default();
         for id in desired.references() {
             referents.0.insert(id, self.referent(at, id)?);
@@ -97,6 +110,7 @@ impl<'a> Ownership<'a> {
             self.check_tested(at, spec, snapshot)?;
         }
         let mut wants = snapshot.dialect.wants(desired, &referents, snapshot)?;
+        self.confine(at, &mut wants, snapshot)?;
         if let Desired::Rule(rule) = desired {
             rule.check_samples(snapshot)?;
             if resolved.is_changed() && snapshot.dialect.edits_reach_accounts() {
@@ -187,6 +201,32 @@ impl<'a> Ownership<'a> {
         }
     }
 
+    /// Takes from a tenant's routings the values that another of its routings decides by a higher
+    /// priority. What is left then meets the owner's routings as if it had no priority.
+    fn yield_within_tenants(&mut self, routings: &[usize]) {
+        let mut guests = routings.to_vec();
+        guests.retain(|at| self.plans[*at].resolved.tenancy.is_some());
+        if guests
+            .iter()
+            .all(|at| self.plans[*at].resource().priority == 0)
+        {
+            return;
+        }
+        guests.sort_by_key(|at| Reverse(self.plans[*at].resource().priority));
+        let mut highest = BTreeMap::new();
+        for at in guests {
+            let priority = self.plans[at].resource().priority;
+            if let Some(wants) = &mut self.plans[at].wants {
+                // No two tenants have the same user, so an item tells whose it is.
+                wants.retain(|want| {
+                    want.item.is_shared()
+                        || want.item.user().is_none()
+                        || *highest.entry(want.item.clone()).or_insert(priority) == priority
+                });
+            }
+        }
+    }
+
     fn arbitrate(&mut self, at: usize, snapshot: &Snapshot, goals: &mut Vec<Goal>) {
         let Some(wants) = &self.plans[at].wants else {
             return;
@@ -240,7 +280,7 @@ impl<'a> Ownership<'a> {
         if self.plans[at].has_members() && item.concerns_a_user() {
             return;
         }
-        let note = format!("{item} gives way to {}", self.id(winner));
+        let note = format!("{item} gives way to {}", self.name_for(at, winner));
         let verdict = &mut self.plans[at].verdict;
         // The dialect has seen the winner's classifier, and taken it for a rival.
         if item.is_classifier() {
@@ -257,7 +297,7 @@ impl<'a> Ownership<'a> {
         if let Some((rival, theirs)) = self.opponent(at, item) {
             return Standing::Loses(Reason::Conflict.because(format!(
                 "{theirs} belongs to {}, and takes the same queries; make them agree, or delete one",
-                self.id(rival)
+                self.name_for(at, rival)
             )));
         }
         if item.is_shared() {
@@ -285,7 +325,7 @@ impl<'a> Ownership<'a> {
         want: &Want,
         actual: Option<&Settings>,
     ) -> Standing {
-        let (item, rival_id) = (&want.item, self.id(rival));
+        let (item, rival_id) = (&want.item, self.name_for(at, rival));
         if self.outranks(rival, at) {
             return Standing::Yields(rival);
         }
@@ -367,15 +407,19 @@ impl<'a> Ownership<'a> {
 
     /// A renamed resource gets its predecessor's whole claim, even while it cannot be applied.
     pub fn hand_over_to_stalled_successors(&mut self) {
-        let mut heirs = BTreeMap::<&Identity, Vec<usize>>::new();
+        let mut heirs = BTreeMap::<(&str, &Identity), Vec<usize>>::new();
         for (at, plan) in self.plans.iter().enumerate() {
             // One that covers many users gets them a slice at a time, and so holds some already.
             let may_have_begun = plan.has_members() || plan.resource().has_gate();
             if plan.is_live()
                 && plan.verdict.refusal.is_some()
+                && plan.resolved.forbidden.is_none()
                 && (plan.claim.is_empty() || may_have_begun)
             {
-                heirs.entry(&plan.resource().identity).or_default().push(at);
+                heirs
+                    .entry((&plan.resource().id.namespace, &plan.resource().identity))
+                    .or_default()
+                    .push(at);
             }
         }
         if heirs.is_empty() {
@@ -386,7 +430,10 @@ impl<'a> Ownership<'a> {
             let (true, Ok(old)) = (predecessor.is_terminating(), &predecessor.desired) else {
                 continue;
             };
-            let mut candidates = heirs.get(&predecessor.identity).into_iter().flatten();
+            let mut candidates = heirs
+                .get(&(&*predecessor.id.namespace, &predecessor.identity))
+                .into_iter()
+                .flatten();
             let is_successor = |at: &&usize| {
                 let candidate = self.plans[**at].resource();
                 let new = candidate.desired.as_ref();

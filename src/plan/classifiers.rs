@@ -63,7 +63,7 @@ impl Ownership<'_> {
             Some((winner, theirs))
                 if self.plans[at].want(item).is_some() && !world.items.contains_key(theirs) =>
             {
-                let winner = self.id(winner);
+                let winner = self.name_for(at, winner);
                 let message = format!("{item} stays until {winner} is applied; see its status");
                 Err(Reason::DependencyNotReady.because(message))
             }
@@ -110,7 +110,7 @@ impl Ownership<'_> {
                     "{} has a lower priority, but the engine goes by the scores of classifiers, so \
                      a query that matches both may still go to that routing's group; remove that \
                      one, or give this one classifiers that score higher",
-                    other.id()
+                    other.name_for(plan.resolved)
                 );
                 plan.verdict.caveat = Some(Reason::Overridden.because(message).at("priority"));
             }

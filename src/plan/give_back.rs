@@ -36,7 +36,9 @@ impl Ownership<'_> {
             && item.object().is_some()
             && plan.resource().deletion_policy != Some(DeletionPolicy::Delete);
         // An expiry leaves the account as the routing found it.
-        let keeps_adopted = was_adopted && (keeps_adopted_object || plan.resolved.has_lapsed());
+        let keeps_adopted = was_adopted
+            && !plan.resource().is_guest()
+            && (keeps_adopted_object || plan.resolved.has_lapsed());
         let has_other_holder = self.other_holders(item, at).next().is_some();
         // A gate that is still engaged is never left behind, since nobody would release it later.
         let stays =
@@ -55,7 +57,7 @@ impl Ownership<'_> {
         if let Some(&heir) = self.owners.get(item)
             && heir != at
         {
-            let message = format!("{item} is being handed over to {}", self.id(heir));
+            let message = format!("{item} is being handed over to {}", self.name_for(at, heir));
             return Err(Reason::AwaitingSuccessor.because(message));
         }
         if self.plans[at].resolved.awaits_successor {
@@ -96,6 +98,16 @@ impl Ownership<'_> {
     /// The items that a resource may give back now.
     fn unwanted(&self, at: usize, unfinished: &Unfinished) -> Vec<ManagedItem> {
         let plan = &self.plans[at];
+        // Whatever else it has to give back comes in the next plan.
+        if !plan.withdrawn.is_empty() {
+            let is_still_held = |item: &&ManagedItem| plan.claim.holds(item);
+            return plan
+                .withdrawn
+                .iter()
+                .filter(is_still_held)
+                .cloned()
+                .collect();
+        }
         let mut spare = self.held(at);
         spare.retain(|item| plan.keeps.binary_search(item).is_err());
         if !plan.is_live() || spare.is_empty() {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::planner::Planner;
 use crate::{
     api::Reason,
-    model::{Change, Depth, ManagedItem, Name, Problem, User, Value, list},
+    model::{Change, Depth, Id, ManagedItem, Name, Problem, User, Value, list},
 };
 
 /// What keeps an item from going.
@@ -30,6 +30,10 @@ impl Planner<'_> {
     /// Refuses a change that gives an item back too early, or that the engine will not take.
     pub fn check_removable(&mut self, owner: usize, change: &Change) -> Result<(), Problem> {
         let item = &change.item;
+        // A tenant could otherwise keep what it has of an account by making something rest on it.
+        if self.ownership.plans[owner].is_withdrawn(item) && item.object().is_none() {
+            return self.admit(owner, change);
+        }
         if self.ownership.plans[owner].is_live() {
             self.check_restorable(change)?;
             self.ownership.check_superseded(owner, item, &self.world)?;
@@ -104,7 +108,12 @@ impl Planner<'_> {
             .ownership
             .resolution
             .referrers(self.ownership.id(owner));
-        referrers.iter().map(|it| it.id.to_string()).collect()
+        let own_namespace = &self.ownership.id(owner).namespace;
+        let name = |id: &Id| match &id.namespace {
+            namespace if namespace == own_namespace => id.to_string(),
+            namespace => format!("{id} in namespace {namespace}"),
+        };
+        referrers.iter().map(|it| name(&it.id)).collect()
     }
 
     fn blockers(&self, item: &ManagedItem) -> Blockers {

@@ -22,6 +22,7 @@
 mod apply;
 mod arbitration;
 mod attempts;
+mod boundary;
 mod budget;
 mod ceilings;
 mod classifiers;
@@ -32,6 +33,7 @@ mod guards;
 mod outcome;
 mod ownership;
 mod planner;
+mod quota;
 mod replace;
 mod resource_plan;
 mod schedule_check;

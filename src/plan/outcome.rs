@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Batch, Step};
 use crate::{
-    api::Override,
+    api::{Amounts, Override},
     model::{Change, Claims, ManagedItem, Phase, Problem, Statement, User},
 };
 
@@ -56,6 +56,10 @@ pub struct Outcome {
     pub abandoned: Vec<String>,
     /// For an overload policy, whether the engine refuses big queries on its behalf.
     pub engaged: Option<bool>,
+    /// For a tenant's group, rule or policy, its name with the tenant's prefix.
+    pub prefixed_name: Option<String>,
+    /// For an EngineTenant, what it uses. For a tenant's group, the quota.
+    pub amounts: Amounts,
     /// The fields that schedules or the expiry set, if the engine has them all.
     pub overrides: Option<Vec<Override>>,
     pub has_expired: bool,

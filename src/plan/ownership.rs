@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Outcome, PlanContext,
+    boundary::LentGroups,
     resource_plan::{DraftClaim, ResourcePlan, Verdict},
 };
 use crate::{
@@ -28,6 +29,8 @@ pub(super) struct Ownership<'a> {
     pub owners: BTreeMap<ManagedItem, usize>,
     /// For a user or role, the first routing whose classifier takes all of its queries.
     pub catch_alls: BTreeMap<&'a Identity, (usize, ManagedItem)>,
+    /// The groups that each tenant may name, by the position of its EngineTenant.
+    pub lent_groups: BTreeMap<usize, LentGroups>,
     /// The users outside the scope who keep some item from being given back.
     pub blocking_users: Vec<User>,
 }
@@ -48,6 +51,7 @@ impl<'a> Ownership<'a> {
             holders: BTreeMap::new(),
             owners: BTreeMap::new(),
             catch_alls: BTreeMap::new(),
+            lent_groups: BTreeMap::new(),
             blocking_users: Vec::new(),
         };
         for (position, resolved) in resolution.resources.iter().enumerate() {
@@ -82,6 +86,14 @@ impl<'a> Ownership<'a> {
         if resolved.claims.is_unread() {
             verdict.refusal = Some(resolve::unread_claims());
         }
+        if resolved.id().kind == Kind::EngineTenant {
+            // It has no items, so this is all that can keep a terminating one from going.
+            verdict.refusal = resolved.desired().err().cloned();
+        }
+        if let (Some(tenancy), Kind::WorkloadGroup) = (resolved.tenancy, resolved.id().kind) {
+            verdict.amounts = tenancy.tenant.quota.to_status();
+        }
+        verdict.prefixed_name = resolved.prefixed_name();
         if matches!(resolved.id().kind, Kind::WorkloadGroup | Kind::SqlBlockRule) {
             self.referents.insert(resolved.id(), at);
         }
@@ -91,12 +103,20 @@ impl<'a> Ownership<'a> {
             claim,
             wants: None,
             keeps: Vec::new(),
+            withdrawn: Vec::new(),
             verdict,
         });
     }
 
     pub fn id(&self, at: usize) -> &'a Id {
         self.plans[at].resolved.id()
+    }
+
+    /// What the status of the resource `reader` calls another resource.
+    pub fn name_for(&self, reader: usize, other: usize) -> String {
+        self.plans[other]
+            .resolved
+            .name_for(self.plans[reader].resolved)
     }
 
     pub fn holders(&self, item: &ManagedItem) -> &[usize] {
@@ -117,12 +137,12 @@ impl<'a> Ownership<'a> {
 
     /// Whether the first of two routings decides the fields that both set for a user.
     pub fn outranks(&self, at: usize, other: usize) -> bool {
-        self.plans[at].resolved.precedence() > self.plans[other].resolved.precedence()
+        self.plans[at].resolved.outranks(self.plans[other].resolved)
     }
 
     /// Whether nothing may be sent for a resource, because it or its cluster is paused.
     pub fn is_paused(&self, at: usize) -> bool {
-        self.resolution.paused.is_some() || self.plans[at].resolved.paused_until.is_some()
+        self.resolution.paused.is_some() || self.plans[at].is_paused()
     }
 
     /// Whether Sluice itself may have engaged a resource's gate.
@@ -211,7 +231,7 @@ impl<'a> Ownership<'a> {
     /// Whether deleting the resource leaves the engine alone. What has expired is never left.
     pub fn retains(&self, at: usize) -> bool {
         let plan = &self.plans[at];
-        if plan.resolved.has_lapsed() {
+        if plan.resolved.has_lapsed() || plan.resource().is_guest() {
             return false;
         }
         match plan.resource().deletion_policy {

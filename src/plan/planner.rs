@@ -28,7 +28,7 @@ pub(super) struct Planner<'a> {
     pub snapshot: &'a Snapshot,
     /// The engine as it will be after the steps so far.
     pub world: Cow<'a, Snapshot>,
-    pub budgets: Budgets,
+    pub budgets: Budgets<'a>,
     /// The users that each rule is bound to, worked out at most once in a round. A round removes
     /// bindings before it removes rules, so this is still current when a rule's removal asks for
     /// it.
@@ -45,10 +45,10 @@ pub(super) type Unfinished = BTreeSet<(usize, Option<User>)>;
 impl<'a> Planner<'a> {
     pub fn new(ownership: Ownership<'a>, snapshot: &'a Snapshot) -> Self {
         Self {
+            budgets: Budgets::new(snapshot, ownership.tenant_groups()),
             ownership,
             snapshot,
             world: Cow::Borrowed(snapshot),
-            budgets: Budgets::new(snapshot),
             users_by_rule: OnceCell::new(),
             steps: Sequence::default(),
             withheld: Sequence::default(),
@@ -69,6 +69,7 @@ impl<'a> Planner<'a> {
         while self.play_round(&mut goals) {}
         self.judge_gates();
         self.repeat_signals();
+        self.report_usage();
         self.finish()
     }
 
@@ -146,8 +147,9 @@ impl<'a> Planner<'a> {
     /// Refuses a change for which the engine has no room, or which it has refused or ignored.
     pub fn admit(&mut self, owner: usize, change: &Change) -> Result<(), Problem> {
         if let Some(to) = &change.to {
-            let dialect = &*self.snapshot.dialect;
-            self.budgets.check_fits(dialect, &change.item, to)?;
+            let is_guest = self.ownership.plans[owner].resource().is_guest();
+            let fits = self.budgets.check_fits(&change.item, to);
+            fits.map_err(|excess| excess.into_problem(is_guest))?;
         }
         self.snapshot.dialect.check_change(change, &self.world)?;
         let attempts = &self.ownership.context.attempts;
@@ -175,7 +177,10 @@ impl<'a> Planner<'a> {
         let cluster_is_paused = self.ownership.resolution.paused.is_some();
         let plan = &mut self.ownership.plans[owner];
         // If only this resource is paused, the others must not count on its step.
-        if !cluster_is_paused && let Some(pause) = plan.resolved.pause() {
+        if !cluster_is_paused
+            && plan.is_paused()
+            && let Some(pause) = plan.resolved.pause()
+        {
             let texts = step.statements.into_iter().map(|statement| statement.text);
             plan.verdict.pending.extend(texts);
             return Err(pause);
@@ -198,6 +203,10 @@ impl<'a> Planner<'a> {
         let user = item.user().or(plan.resource().identity.user());
         Step {
             owner: plan.position,
+            authority: match plan.resolved.tenancy {
+                Some(tenancy) if plan.is_withdrawn(item) => tenancy.position,
+                _ => plan.position,
+            },
             user: user.cloned().or_else(|| item.classified_user()),
             statements: dialect.render(&change, &self.world),
             carried: Vec::new(),
@@ -244,6 +253,6 @@ impl<'a> Planner<'a> {
         let world = self.world.to_mut();
         world.apply(change);
         let after = world.items.get(item);
-        self.budgets.update(&*world.dialect, item, before, after);
+        self.budgets.update(item, before, after);
     }
 }

@@ -65,10 +65,7 @@ impl Planner<'_> {
     fn has_room_for(&self, owner: usize, stand_in: &Want) -> bool {
         let item = &stand_in.item;
         if let Some(target) = stand_in.target()
-            && self
-                .budgets
-                .check_fits(&*self.snapshot.dialect, item, &target)
-                .is_err()
+            && self.budgets.check_fits(item, &target).is_err()
         {
             return false;
         }

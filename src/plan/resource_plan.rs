@@ -7,7 +7,7 @@ use std::{
 
 use super::{Activity, Coverage, Outcome};
 use crate::{
-    api::Reason,
+    api::{Amounts, Reason},
     model::{
         Claim, Claims, Found, Holding, Holdings, ManagedItem, Problem, Resource, Scope, User, Want,
         list,
@@ -24,6 +24,8 @@ pub(super) struct ResourcePlan<'a> {
     pub wants: Option<Vec<Arc<Want>>>,
     /// The items that it is to keep or get, in order.
     pub keeps: Vec<ManagedItem>,
+    /// The items that it holds and that its tenant no longer allows, in order.
+    pub withdrawn: Vec<ManagedItem>,
     pub verdict: Verdict,
 }
 
@@ -78,6 +80,8 @@ pub(super) struct Verdict {
     pub pending: Vec<String>,
     pub abandoned: Vec<ManagedItem>,
     pub engaged: Option<bool>,
+    pub prefixed_name: Option<String>,
+    pub amounts: Amounts,
     pub activity: Option<Activity>,
     /// Why a schedule's latest transition has not reached the engine.
     pub delay: Option<Problem>,
@@ -102,6 +106,15 @@ impl<'a> ResourcePlan<'a> {
     /// Whether it is the routing of a role or of all users.
     pub fn has_members(&self) -> bool {
         self.resource().identity.has_members()
+    }
+
+    /// Whether its own pause holds back its steps. A tenant cannot pause a withdrawal.
+    pub fn is_paused(&self) -> bool {
+        self.resolved.paused_until.is_some() && self.withdrawn.is_empty()
+    }
+
+    pub fn is_withdrawn(&self, item: &ManagedItem) -> bool {
+        self.withdrawn.binary_search(item).is_ok()
     }
 
     pub fn want(&self, item: &ManagedItem) -> Option<&Want> {
@@ -337,6 +350,8 @@ impl Verdict {
             notes: spare_copies.chain(self.notes).collect(),
             pending: self.pending,
             engaged: self.engaged,
+            prefixed_name: self.prefixed_name,
+            amounts: self.amounts,
             activity: self.activity,
             ..Outcome::default()
         }

@@ -8,6 +8,7 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     ops::Range,
+    sync::Arc,
 };
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -18,7 +19,7 @@ use crate::{
     model::{
         Depth, Desired, Id, ManagedItem, Problem, Referents, Scope, Settings, Snapshot, later, list,
     },
-    resolve::{Combination, Resolution, ScheduleSet},
+    resolve::{Combination, Resolution, Resolved, ScheduleSet},
 };
 
 /// The verdicts also depend on the engine's own settings and on the date, which rarely matter.
@@ -26,22 +27,36 @@ const REMEMBERED_FOR: SignedDuration = SignedDuration::from_mins(10);
 /// With more combinations than this, the check would hold up the cluster's other work.
 const MOST_COMBINATIONS: usize = 500;
 
-/// The last check, and what it rested on.
+/// The last check of each party's schedules. A *party* is the cluster's owner or one tenant. Each is
+/// checked by itself, so that no tenant's schedules make another's fail, or costlier to check.
 #[derive(Clone, Debug, Default)]
 pub struct ScheduleCheck {
-    inputs: Inputs,
-    times: Range<Timestamp>,
-    refusals: BTreeMap<Id, Problem>,
+    by_party: BTreeMap<Party, Remembered>,
     /// How often the combinations have been tried.
     pub runs: usize,
 }
 
+/// An EngineTenant, or `None` for the cluster's owner.
+type Party = Option<Id>;
+
+#[derive(Clone, Debug, Default)]
+struct Remembered {
+    inputs: Inputs,
+    times: Range<Timestamp>,
+    refusals: BTreeMap<Id, Problem>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Inputs {
-    /// The groups, policies and schedules, each with its generation and the time of its creation.
+    /// The groups, policies, schedules and the EngineTenant, each with its generation and the time
+    /// of its creation.
     resources: Vec<(Id, i64, Timestamp)>,
-    groups: BTreeMap<ManagedItem, Settings>,
+    groups: Arc<BTreeMap<ManagedItem, Settings>>,
     active: ScheduleSet,
+}
+
+fn party(resolved: &Resolved) -> Party {
+    resolved.tenancy.map(|tenancy| tenancy.id.clone())
 }
 
 impl ScheduleCheck {
@@ -52,50 +67,89 @@ impl ScheduleCheck {
         }
         resolution.refuse_schedules(&check_rules(resolution, snapshot));
 
-        let subjects = live_groups_and_policies(resolution);
-        let inputs = Inputs::of(resolution, &subjects, snapshot);
-        let now = resolution.now;
-        if inputs != self.inputs || !self.times.contains(&now) {
-            let mut engine = Snapshot::empty(snapshot.dialect.clone(), snapshot.engine.clone());
-            engine.items.clone_from(&inputs.groups);
-            self.refusals = Trials::new(resolution, subjects, engine).refusals();
-            self.inputs = inputs;
-            self.times = now..later(now, REMEMBERED_FOR);
-            self.runs += 1;
+        let groups = snapshot
+            .groups()
+            .map(|(item, it)| (item.clone(), it.clone()));
+        let groups = Arc::new(groups.collect::<BTreeMap<_, _>>());
+        let mut earlier = std::mem::take(&mut self.by_party);
+        let mut refusals = BTreeMap::new();
+        for (party, (schedules, subjects)) in parties(resolution) {
+            let inputs = Inputs::of(resolution, schedules, &subjects, groups.clone());
+            let mut check = earlier.remove(&party).unwrap_or_default();
+            let now = resolution.now;
+            if inputs != check.inputs || !check.times.contains(&now) {
+                let mut engine = Snapshot::empty(snapshot.dialect.clone(), snapshot.engine.clone());
+                engine.items.clone_from(&groups);
+                check = Remembered {
+                    inputs,
+                    times: now..later(now, REMEMBERED_FOR),
+                    refusals: Trials::new(resolution, subjects, engine).refusals(schedules),
+                };
+                self.runs += 1;
+            }
+            refusals.extend(check.refusals.clone());
+            self.by_party.insert(party, check);
         }
-        resolution.refuse_schedules(&self.refusals);
+        resolution.refuse_schedules(&refusals);
     }
 }
 
 impl Inputs {
-    fn of(resolution: &Resolution, subjects: &[usize], snapshot: &Snapshot) -> Self {
-        let schedules = resolution.schedules.iter().map(|it| &it.position);
-        let version = |position: &usize| {
-            let resource = resolution.resources[*position].resource;
+    fn of(
+        resolution: &Resolution,
+        schedules: ScheduleSet,
+        subjects: &[usize],
+        groups: Arc<BTreeMap<ManagedItem, Settings>>,
+    ) -> Self {
+        let mut positions = subjects.to_vec();
+        for index in schedules.iter() {
+            let position = resolution.schedules[index].position;
+            positions.push(position);
+            positions.extend(resolution.resources[position].tenancy.map(|it| it.position));
+        }
+        let version = |position: usize| {
+            let resource = resolution.resources[position].resource;
             (resource.id.clone(), resource.generation, resource.created)
         };
-        let groups = snapshot.groups();
         Self {
-            resources: subjects.iter().chain(schedules).map(version).collect(),
-            groups: groups
-                .map(|(item, it)| (item.clone(), it.clone()))
-                .collect(),
-            active: resolution.active_schedules(),
+            resources: positions.into_iter().map(version).collect(),
+            groups,
+            active: resolution.active_schedules().among(schedules),
         }
     }
 }
 
-fn live_groups_and_policies(resolution: &Resolution) -> Vec<usize> {
-    let mut positions = Vec::new();
+/// For each party that has schedules: those, and the positions of the live groups and policies that
+/// are its own or that they change.
+fn parties(resolution: &Resolution) -> BTreeMap<Party, (ScheduleSet, Vec<usize>)> {
+    let mut parties = BTreeMap::<Party, (ScheduleSet, Vec<usize>)>::new();
+    for (index, scheduled) in resolution.schedules.iter().enumerate() {
+        let party = party(&resolution.resources[scheduled.position]);
+        let (schedules, subjects) = parties.entry(party).or_default();
+        *schedules = schedules.with(index);
+        subjects.extend(&scheduled.targets);
+    }
     for (position, resolved) in resolution.resources.iter().enumerate() {
-        let kind = resolved.id().kind;
-        if matches!(kind, Kind::WorkloadGroup | Kind::WorkloadPolicy)
-            && !resolved.resource.is_terminating()
+        if is_subject(resolved)
+            && let Some((_, subjects)) = parties.get_mut(&party(resolved))
         {
-            positions.push(position);
+            subjects.push(position);
         }
     }
-    positions
+    for (_, subjects) in parties.values_mut() {
+        subjects.retain(|position| is_subject(&resolution.resources[*position]));
+        subjects.sort();
+        subjects.dedup();
+    }
+    parties
+}
+
+fn is_subject(resolved: &Resolved) -> bool {
+    matches!(
+        resolved.id().kind,
+        Kind::WorkloadGroup | Kind::WorkloadPolicy
+    ) && !resolved.resource.is_terminating()
+        && resolved.forbidden.is_none()
 }
 
 /// Refuses a schedule that switches on a rule which the engine must not have, such as one that
@@ -152,9 +206,9 @@ impl<'a> Trials<'a> {
     }
 
     /// Refuses one schedule after another, until every combination of the others can be followed.
-    fn refusals(mut self) -> BTreeMap<Id, Problem> {
+    fn refusals(mut self, among: ScheduleSet) -> BTreeMap<Id, Problem> {
         let schedules = &self.resolution.schedules;
-        let mut combinations = self.resolution.combinations();
+        let mut combinations = self.resolution.combinations(among);
         let mut refusals = BTreeMap::new();
         while let Some((index, problem)) = self.next_refusal(&combinations) {
             refusals.insert(schedules[index].resource.id.clone(), problem);
@@ -288,7 +342,7 @@ impl<'a> Trials<'a> {
             let mut fault = outcome.problem.filter(|problem| problem.reason.stalls());
             if fault.is_none()
                 && !resolved.revision.overrides.is_empty()
-                && let Ok(declared @ Desired::Group(_)) = &resolved.resource.desired
+                && let Ok(declared @ Desired::Group(_)) = &resolved.declared()
             {
                 fault = check_scheduled_group(declared, &world).err();
             }

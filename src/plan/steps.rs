@@ -8,6 +8,9 @@ use crate::model::{Change, Dialect, Snapshot, Statement, User};
 pub struct Step {
     /// The position of the resource that it is for.
     pub owner: usize,
+    /// The position of the resource that asks for it. That is the owner, or the EngineTenant if the
+    /// step takes back what that no longer lends.
+    pub authority: usize,
     /// The user that it is for, if any.
     pub user: Option<User>,
     pub change: Change,

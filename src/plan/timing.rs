@@ -52,7 +52,9 @@ impl Ownership<'_> {
         let after: BTreeSet<_> = resolved.revision.overrides.iter().collect();
         let name = &*self.id(schedule).name;
         let mut changes = before.symmetric_difference(&after);
-        changes.any(|change| change.schedule.as_deref() == Some(name))
+        let is_the_owners = !self.plans[schedule].resource().is_guest();
+        (is_the_owners || resolved.has_same_tenant(self.plans[schedule].resolved))
+            && changes.any(|change| change.schedule.as_deref() == Some(name))
     }
 
     /// Looks only at what is the same for every slice of users, so that the status does not flap.

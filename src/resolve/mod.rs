@@ -7,8 +7,10 @@
 
 mod overrides;
 mod pause;
+mod permission;
 mod precedence;
 mod schedules;
+mod tenants;
 
 use std::{
     borrow::Cow,
@@ -22,6 +24,7 @@ pub use self::{
     pause::cluster_pause,
     precedence::Precedence,
     schedules::{Combination, ScheduleSet, Scheduled},
+    tenants::{Tenancy, TenantCounts},
 };
 use crate::{
     api::{Override, Reason},
@@ -42,6 +45,7 @@ pub struct Resolution<'a> {
     pub resources: Vec<Resolved<'a>>,
     /// The schedules that apply whenever they are active. An earlier one wins over a later one.
     pub schedules: Vec<Scheduled<'a>>,
+    pub tenant_counts: TenantCounts,
     /// Why nothing may be written to the engine: Observe mode, or a pause of the whole cluster.
     pub paused: Option<Problem>,
     /// The moment that this is for.
@@ -66,6 +70,10 @@ pub struct Resolved<'a> {
     /// the resource that replaces it.
     pub awaits_successor: bool,
     pub revision: Revision,
+    /// For a guest, the EngineTenant that it falls under, if there is one in force.
+    pub tenancy: Option<Tenancy<'a>>,
+    /// Why a guest may not have what it asks for.
+    pub forbidden: Option<Box<Problem>>,
     /// The gates that the load would engage, unless a schedule or the expiry disables the policy.
     wanted_gates: BTreeSet<Node>,
     /// Set where the effective spec differs from the declared one.
@@ -105,8 +113,10 @@ pub fn resolve<'a>(
     let resolved = resources
         .iter()
         .map(|resource| Resolved::new(resource, gates, paused.is_some(), now));
+    let mut resolved: Vec<Resolved> = resolved.collect();
     let mut resolution = Resolution {
-        resources: resolved.collect(),
+        tenant_counts: tenants::apply(&mut resolved),
+        resources: resolved,
         schedules: Vec::new(),
         paused,
         now,
@@ -163,6 +173,8 @@ impl<'a> Resolved<'a> {
                 has_expired: resource.expires_at.is_some_and(|expiry| expiry <= now),
                 ..Revision::default()
             },
+            tenancy: None,
+            forbidden: None,
             wanted_gates,
             effective: None,
         };
@@ -178,7 +190,8 @@ impl<'a> Resolved<'a> {
         Overrides::default()
     }
 
-    /// Works out the effective spec from the declared one, these overrides and the gates.
+    /// Works out the effective spec from the declared one, these overrides, the gates and the
+    /// tenant.
     fn set_overrides(&mut self, overrides: &Overrides) {
         self.revision.overrides = overrides.to_status();
         self.revision.engaged.clone_from(&self.wanted_gates);
@@ -189,9 +202,13 @@ impl<'a> Resolved<'a> {
         if self.resource.claims.is_unread() {
             return self.refuse(unread_claims());
         }
+        if let Some(problem) = &self.forbidden {
+            return self.refuse(Problem::clone(problem));
+        }
         let engaged = &self.revision.engaged;
+        let gets_prefix = self.tenancy.is_some() && self.id().kind.has_engine_name();
         if let Ok(declared) = &self.resource.desired
-            && !(overrides.is_empty() && engaged.is_empty())
+            && (gets_prefix || !overrides.is_empty() || !engaged.is_empty())
         {
             let mut effective = declared.clone();
             overrides.apply_to(&mut effective);
@@ -200,8 +217,15 @@ impl<'a> Resolved<'a> {
             {
                 overload.engaged.clone_from(engaged);
             }
-            self.effective = Some(Box::new(Ok(effective)));
+            self.effective = Some(Box::new(self.with_prefix(effective)));
         }
+    }
+
+    fn with_prefix(&self, mut desired: Desired) -> Result<Desired, Problem> {
+        if let (Some(tenancy), Some(name)) = (self.tenancy, desired.name_mut()) {
+            *name = tenancy.tenant.engine_name(name)?;
+        }
+        Ok(desired)
     }
 
     fn refuse(&mut self, problem: Problem) {
@@ -217,6 +241,11 @@ impl<'a> Resolved<'a> {
     pub fn desired(&self) -> Result<&Desired, &Problem> {
         let desired = self.effective.as_deref().unwrap_or(&self.resource.desired);
         desired.as_ref()
+    }
+
+    /// The spec as it is when no schedule is active.
+    pub fn declared(&self) -> Result<Desired, Problem> {
+        self.with_prefix(self.resource.desired.clone()?)
     }
 
     pub fn has_expired(&self) -> bool {
@@ -291,7 +320,7 @@ fn find_referrers<'a>(resources: &[Resolved<'a>]) -> BTreeMap<&'a Id, Vec<&'a Re
     }
     for resolved in resources {
         let resource = resolved.resource;
-        if resource.is_terminating() {
+        if resource.is_terminating() || resolved.forbidden.is_some() {
             continue;
         }
         let in_force = resource.desired.iter().filter(|_| !resolved.has_lapsed());

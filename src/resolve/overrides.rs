@@ -59,7 +59,10 @@ impl<'a> Overrides<'a> {
             Desired::Group(group) => &mut group.fields,
             Desired::Rule(rule) => &mut rule.fields,
             Desired::Policy(policy) => &mut policy.fields,
-            Desired::Cluster(_) | Desired::Routing(_) | Desired::Schedule(_) => return,
+            Desired::Cluster(_)
+            | Desired::Tenant(_)
+            | Desired::Routing(_)
+            | Desired::Schedule(_) => return,
         };
         for entry in &self.0 {
             fields.retain(|field, _| !exclude_each_other(field, entry.field));

@@ -8,6 +8,7 @@ use crate::model::{Desired, Identity};
 pub struct Precedence {
     pub priority: i32,
     narrowness: Narrowness,
+    is_the_owners: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,8 +21,14 @@ enum Narrowness {
 
 impl Resolved<'_> {
     pub fn precedence(&self) -> Precedence {
+        let is_the_owners = !self.resource.is_guest();
         Precedence {
-            priority: self.resource.priority,
+            priority: if is_the_owners {
+                self.resource.priority
+            } else {
+                0
+            },
+            is_the_owners,
             narrowness: match self.resource.identity {
                 Identity::AllUsers => Narrowness::AllUsers,
                 Identity::Role(_) => Narrowness::Role,
@@ -30,10 +37,24 @@ impl Resolved<'_> {
         }
     }
 
+    /// Whether this routing decides the fields that both set for a user. A tenant's priorities
+    /// count only among its own routings.
+    pub fn outranks(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.resource.priority, other.resource.priority);
+        if ours != theirs && self.has_same_tenant(other) {
+            return ours > theirs;
+        }
+        self.precedence() > other.precedence()
+    }
+
+    pub fn has_same_tenant(&self, other: &Self) -> bool {
+        matches!((self.tenancy, other.tenancy), (Some(a), Some(b)) if a.position == b.position)
+    }
+
     /// Whether it gives all users a default group, or may not have taken that back yet.
     fn routes_all_users(&self) -> bool {
         let resource = self.resource;
-        if resource.identity != Identity::AllUsers {
+        if resource.identity != Identity::AllUsers || resource.is_guest() {
             return false;
         }
         let has_default_group = match &resource.desired {

@@ -59,6 +59,10 @@ impl ScheduleSet {
         Self(self.0 & !(1 << index))
     }
 
+    pub fn among(self, others: Self) -> Self {
+        Self(self.0 & others.0)
+    }
+
     pub fn iter(self) -> impl Iterator<Item = usize> {
         (0..MOST_SCHEDULES).filter(move |index| self.contains(*index))
     }
@@ -94,7 +98,8 @@ impl<'a> Resolution<'a> {
         if schedules.is_empty() {
             return;
         }
-        schedules.sort_by_key(|it| (it.resource.created, &it.resource.id));
+        // The owner's come first, so that tenants cannot use up their places.
+        schedules.sort_by_key(|it| (it.resource.is_guest(), it.resource.created, &it.resource.id));
         let positions = self.positions_of_targets(&schedules);
         for mut scheduled in schedules {
             match self.admit(scheduled.schedule, &positions) {
@@ -105,9 +110,14 @@ impl<'a> Resolution<'a> {
                 Err(problem) => self.resources[scheduled.position].refuse(problem),
             }
         }
-        // The sort is stable, so of equal priorities the older stays first.
-        self.schedules
-            .sort_by_key(|it| Reverse(it.resource.priority));
+        // The sort is stable, so of equal priorities the older stays first. A tenant's priorities
+        // count as 0 against the owner's.
+        self.schedules.sort_by_key(|it| {
+            Reverse((
+                self.resources[it.position].precedence(),
+                it.resource.priority,
+            ))
+        });
         self.lay_over_targets(self.active_schedules(), self.all_targets());
     }
 
@@ -116,7 +126,8 @@ impl<'a> Resolution<'a> {
         let mut schedules = Vec::new();
         for (position, resolved) in self.resources.iter().enumerate() {
             let resource = resolved.resource;
-            let Ok(Desired::Schedule(schedule)) = &resource.desired else {
+            let (Ok(Desired::Schedule(schedule)), None) = (&resource.desired, &resolved.forbidden)
+            else {
                 continue;
             };
             let mut phase = phase_at(resource, schedule, self.now);
@@ -174,7 +185,9 @@ impl<'a> Resolution<'a> {
                 Some((_, resource)) if resource.is_terminating() => {
                     "is being deleted; remove it from this schedule"
                 }
-                Some((_, resource)) if resource.desired.is_err() => "is not ready; see its status",
+                Some((at, _)) if self.resources[at].desired().is_err() => {
+                    "is not ready; see its status"
+                }
                 Some((position, _)) => {
                     targets.push(position);
                     continue;
@@ -243,14 +256,14 @@ impl<'a> Resolution<'a> {
         self.referrers = find_referrers(&self.resources);
     }
 
-    /// Each different set of schedules that is active at some time from now to the [`HORIZON`], in
+    /// Each different set of these schedules that is active at some time from now to the [`HORIZON`], in
     /// the order in which they first are. This walks through all of that time, so it is not for
     /// every pass.
-    pub fn combinations(&self) -> Vec<Combination> {
+    pub fn combinations(&self, among: ScheduleSet) -> Vec<Combination> {
         let (now, horizon) = (self.now, later(self.now, HORIZON));
         let mut transitions = Vec::new();
-        for (index, scheduled) in self.schedules.iter().enumerate() {
-            for period in scheduled.periods(now..horizon) {
+        for index in among.iter() {
+            for period in self.schedules[index].periods(now..horizon) {
                 transitions.extend([(period.start, index, true), (period.end, index, false)]);
             }
         }
@@ -258,10 +271,10 @@ impl<'a> Resolution<'a> {
         transitions.sort_unstable();
 
         let mut combinations = vec![Combination {
-            active: self.active_schedules(),
+            active: self.active_schedules().among(among),
             from: now,
         }];
-        let mut seen = BTreeSet::from([self.active_schedules()]);
+        let mut seen = BTreeSet::from([combinations[0].active]);
         let mut active = ScheduleSet::default();
         for at_once in transitions.chunk_by(|a, b| a.0 == b.0) {
             for &(_, index, begins) in at_once {
@@ -291,6 +304,7 @@ impl<'a> Resolution<'a> {
         Self {
             resources,
             schedules: Vec::new(),
+            tenant_counts: Default::default(),
             paused: None,
             now: self.now,
             next_change: None,

@@ -3,16 +3,23 @@
 use sluice_operator::{
     api::Reason,
     converge::{Backlog, News, Turn, Urgency, Work, slice_size},
-    model::{Depth, User},
+    model::{Depth, Resource, User},
 };
 
-use crate::rig::{Rig, assert_sent};
+use crate::rig::{Rig, assert_sent, manifest, resource};
+
+/// The routing of a user. `ann@growth` is a guest's.
+fn routing(name: &str) -> Resource {
+    let user = name.split('@').next().unwrap();
+    resource(manifest(&format!("ar/{name}"), &format!("user: '{user}'")))
+}
 
 fn news_of(users: &[&str]) -> News {
-    News {
-        users: users.iter().map(|user| user.parse().unwrap()).collect(),
-        ..News::default()
-    }
+    let mut news = News::default();
+    users
+        .iter()
+        .for_each(|user| news.note(&routing(user), None));
+    news
 }
 
 fn users(work: &Work) -> Vec<String> {
@@ -72,7 +79,7 @@ fn a_new_routing_goes_before_older_ones_but_a_stream_of_them_does_not_starve_tho
 #[test]
 fn new_routings_always_go_first_while_older_work_makes_progress_between_them() {
     let mut backlog = Backlog::default();
-    backlog.postpone(&"old".parse().unwrap());
+    backlog.postpone(&routing("old"));
     for newcomer in ["q", "r", "s", "t", "u", "v", "w", "x", "y", "z"] {
         let older = backlog.next(2).unwrap();
         backlog.note_progress(&older);
@@ -98,13 +105,13 @@ fn a_new_routing_cuts_older_work_short_unless_that_was_due_its_turn() {
 fn a_slice_is_smaller_if_its_users_have_many_rules() {
     let mut rig = Rig::new();
     rig.apply("ar/team", "role: team, queryTimeout: 1m");
-    assert_eq!(slice_size(rig.resources.values()), 1000);
+    assert_eq!(slice_size(rig.resources.values()), 500);
     let rules: Vec<_> = (0..192).map(|at| format!("{{name: r{at}}}")).collect();
     rig.apply(
         "ar/team",
         &format!("role: team, blockRuleRefs: [{}]", rules.join(", ")),
     );
-    assert_eq!(slice_size(rig.resources.values()), 60);
+    assert_eq!(slice_size(rig.resources.values()), 40);
 }
 
 #[test]
@@ -175,4 +182,53 @@ fn a_claim_in_parts_lists_equal_members_together() {
 
     let altered = resource.read_claim_parts(&text.replace("u01", "ann"));
     assert_eq!(altered, Err("its parts have been altered".into()));
+}
+
+#[test]
+fn one_tenants_flood_of_routings_stays_behind_the_routings_of_others() {
+    let flood: Vec<String> = (0..100).map(|number| format!("a{number:02}@a")).collect();
+    let mut backlog = Backlog::default();
+    backlog.add(news_of(&Vec::from_iter(flood.iter().map(String::as_str))));
+    backlog.add(news_of(&["yan@b", "zoe"]));
+    assert_eq!(users(&backlog.next(10).unwrap()), ["yan", "zoe"]);
+
+    // Work that was put off is served a namespace at a time.
+    backlog.postpone(&routing("zed@b"));
+    assert_eq!(users(&backlog.next(10).unwrap()).len(), 10);
+    assert_eq!(users(&backlog.next(10).unwrap()), ["zed"]);
+}
+
+#[test]
+fn no_stream_of_a_tenants_changes_keeps_other_work_from_its_turn() {
+    let mut paused = resource(manifest("wg/x@a", ""));
+    paused.paused_until = Some(Rig::new().after(3600));
+    let before = resource(manifest("wg/x@a", ""));
+    let kinds = ["wp/x@a", "sbr/x@a", "ws/x@a", "ar/x@a"].map(|name| resource(manifest(name, "")));
+    let expiring = resource(manifest(
+        "ar/x@a",
+        "user: ann, expiresAt: '2999-01-01T00:00:00Z'",
+    ));
+    for changed in kinds.iter().chain([&paused, &expiring]) {
+        let mut backlog = Backlog::default();
+        backlog.postpone(&routing("old@b"));
+        let mut served = Vec::new();
+        for round in 0..20 {
+            let mut news = if round == 0 {
+                news_of(&["new@b"])
+            } else {
+                News::default()
+            };
+            news.note(changed, Some(&before));
+            assert!(news.urgency() >= Urgency::Users, "{}", changed.id);
+            backlog.add(news);
+            let work = backlog.next(10).unwrap();
+            backlog.note_progress(&work);
+            served.extend(users(&work));
+        }
+        assert!(
+            served[..2].contains(&"new".into()) && served.contains(&"old".into()),
+            "{}",
+            changed.id
+        );
+    }
 }

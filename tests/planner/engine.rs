@@ -120,15 +120,22 @@ impl Outside {
     /// Goes through the stored form, as the operator does.
     fn record(&mut self, id: &Id, mut claims: Claims) -> Claims {
         self.claim_writes += 1;
-        let parts = claims.split(id, self.claim_room).concat();
+        let owner = &self.resources[id].claim_owner().clone();
+        let parts = claims.split(owner, self.claim_room).concat();
         let resource = self.resources.get_mut(id).unwrap();
-        resource.claims = Claims::decode(&claims.encode(id), id).unwrap().unwrap();
+        resource.claims = Claims::decode(&claims.encode(owner), owner)
+            .unwrap()
+            .unwrap();
         resource.claims_unrecorded = false;
         if resource.claims.is_unread() {
             resource.read_claim_parts(&parts).unwrap();
         }
         assert_eq!(resource.claims, claims);
-        assert_eq!(resource.identity.check(&claims), Ok(()));
+        match &mut resource.guest {
+            // In these tests, each tenant is named after its namespace.
+            Some(guest) => guest.tenant = (!claims.is_empty()).then(|| id.namespace.clone()),
+            None => assert_eq!(resource.identity.check(&claims), Ok(())),
+        }
         claims
     }
 

@@ -2,6 +2,7 @@
 //! rule.
 
 mod backlog;
+mod boundary;
 mod deletion;
 mod engine;
 mod expiry;
@@ -17,3 +18,4 @@ mod scenarios;
 mod schedules;
 mod sharing;
 mod stored;
+mod tenants;

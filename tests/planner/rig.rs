@@ -64,10 +64,12 @@ impl DerefMut for Rig {
     }
 }
 
-/// `wg/adhoc`, by short name.
+/// `wg/adhoc`, by short name. `wg/etl@growth` is in the namespace `growth`, and so a guest.
 pub fn id(text: &str) -> Id {
     let (kind, name) = text.split_once('/').unwrap();
+    let (name, namespace) = name.split_once('@').unwrap_or((name, "ns"));
     let kind = match kind {
+        "et" => Kind::EngineTenant,
         "ec" => Kind::EngineCluster,
         "wg" => Kind::WorkloadGroup,
         "sbr" => Kind::SqlBlockRule,
@@ -77,7 +79,7 @@ pub fn id(text: &str) -> Id {
     };
     Id {
         kind,
-        namespace: "ns".into(),
+        namespace: namespace.into(),
         name: name.into(),
     }
 }
@@ -92,7 +94,7 @@ pub fn manifest(name: &str, spec: &str) -> Json {
         serde_saphyr::from_str::<Json>(&format!("{{{spec}}}")).unwrap(),
     );
     if id.kind != Kind::EngineCluster {
-        spec["clusterRef"] = json!({"name": "warehouse"});
+        spec["clusterRef"] = json!({"name": "warehouse", "namespace": "ns"});
     }
     json!({"kind": id.kind, "metadata": {"namespace": id.namespace, "name": id.name}, "spec": spec})
 }
@@ -263,6 +265,19 @@ impl Rig {
                 resource.deleted.get_or_insert(now);
             }
             _ => drop(self.resources.remove(id)),
+        }
+    }
+
+    /// Takes a guest away as if its finalizer had been removed, which leaves its claim by itself.
+    pub fn orphan(&mut self, id: &Id) {
+        let mut orphan = self.resources.remove(id).unwrap();
+        self.advance(1);
+        orphan.id.name = format!("{}@{}", id.name, self.now.as_second()).into();
+        orphan.deleted = Some(self.now);
+        orphan.paused_until = None;
+        orphan.desired = Err(Reason::InvalidSpec.because("it has no spec"));
+        if !orphan.claims.is_empty() {
+            self.resources.insert(orphan.id.clone(), orphan);
         }
     }
 

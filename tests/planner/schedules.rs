@@ -299,5 +299,6 @@ fn schedules_beyond_the_limit_are_refused() {
     rig.assert_problem("ws/s64", BudgetExceeded, &["64 schedules"]);
     let resources = rig.listed();
     let resolution = resolve(&resources, &GateStates::new(), rig.now);
-    assert_eq!(resolution.combinations().len(), 1);
+    let all = resolution.active_schedules();
+    assert_eq!(resolution.combinations(all).len(), 1);
 }

@@ -24,6 +24,7 @@ fn each_reason_has_a_row_under_its_condition() {
 fn each_field_is_on_its_kinds_page() {
     let pages = [
         "engine-cluster",
+        "engine-tenant",
         "workload-group",
         "sql-block-rule",
         "account-routing",

@@ -19,7 +19,7 @@ spec:
     - jsonPath: .spec.clusterRef.name
       name: Cluster
       type: string
-    - jsonPath: ..['spec','metadata'].name
+    - jsonPath: ..['status','spec','metadata'].name
       name: Engine-Name
       type: string
     - jsonPath: .spec.global
@@ -68,6 +68,13 @@ spec:
                     description: The `metadata.name` of the resource.
                     maxLength: 253
                     minLength: 1
+                    type: string
+                  namespace:
+                    description: >-
+                      The namespace of the resource. Defaults to this one. A reference to another
+                      namespace's cluster needs an EngineTenant there.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                     type: string
                 required:
                 - name
@@ -218,6 +225,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              name:
+                description: If the resource is a tenant's, its name in the engine, with the tenant's prefix.
+                type: string
               observedGeneration:
                 default: 0
                 description: >-

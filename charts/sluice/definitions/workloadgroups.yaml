@@ -19,7 +19,7 @@ spec:
     - jsonPath: .spec.clusterRef.name
       name: Cluster
       type: string
-    - jsonPath: ..['spec','metadata'].name
+    - jsonPath: ..['status','spec','metadata'].name
       name: Engine-Name
       type: string
     - jsonPath: .spec.maxConcurrency
@@ -69,6 +69,13 @@ spec:
                     description: The `metadata.name` of the resource.
                     maxLength: 253
                     minLength: 1
+                    type: string
+                  namespace:
+                    description: >-
+                      The namespace of the resource. Defaults to this one. A reference to another
+                      namespace's cluster needs an EngineTenant there.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                     type: string
                 required:
                 - name
@@ -417,6 +424,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              name:
+                description: If the resource is a tenant's, its name in the engine, with the tenant's prefix.
+                type: string
               observedGeneration:
                 default: 0
                 description: >-
@@ -447,6 +457,14 @@ spec:
                 items:
                   type: string
                 type: array
+              quota:
+                additionalProperties:
+                  maxLength: 32
+                  minimum: 0.0
+                  pattern: ^[0-9]+(\.[0-9]+)?([kMGTPE]|[KMGTPE]i|[eE][0-9]{1,2})?$|^[0-9]+(\.[0-9]+)?%$
+                  x-kubernetes-int-or-string: true
+                description: If the group is a tenant's, the quota of that tenant.
+                type: object
             type: object
         required:
         - spec

@@ -19,7 +19,7 @@ spec:
     - jsonPath: .spec.clusterRef.name
       name: Cluster
       type: string
-    - jsonPath: ..['spec','metadata'].name
+    - jsonPath: ..['status','spec','metadata'].name
       name: Engine-Name
       type: string
     - jsonPath: .spec.groupRef.name
@@ -81,6 +81,13 @@ spec:
                     description: The `metadata.name` of the resource.
                     maxLength: 253
                     minLength: 1
+                    type: string
+                  namespace:
+                    description: >-
+                      The namespace of the resource. Defaults to this one. A reference to another
+                      namespace's cluster needs an EngineTenant there.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                     type: string
                 required:
                 - name
@@ -168,6 +175,13 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  namespace:
+                    description: >-
+                      The namespace of the resource. Defaults to this one. A reference to another
+                      namespace's cluster needs an EngineTenant there.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                    type: string
                 required:
                 - name
                 type: object
@@ -226,6 +240,13 @@ spec:
                         description: The `metadata.name` of the resource.
                         maxLength: 253
                         minLength: 1
+                        type: string
+                      namespace:
+                        description: >-
+                          The namespace of the resource. Defaults to this one. A reference to another
+                          namespace's cluster needs an EngineTenant there.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                         type: string
                     required:
                     - name
@@ -343,6 +364,9 @@ spec:
                   - since
                   type: object
                 type: array
+              name:
+                description: If the resource is a tenant's, its name in the engine, with the tenant's prefix.
+                type: string
               observedGeneration:
                 default: 0
                 description: >-

@@ -57,6 +57,13 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  namespace:
+                    description: >-
+                      The namespace of the resource. Defaults to this one. A reference to another
+                      namespace's cluster needs an EngineTenant there.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                    type: string
                 required:
                 - name
                 type: object
@@ -89,6 +96,13 @@ spec:
                           description: The `metadata.name` of the resource.
                           maxLength: 253
                           minLength: 1
+                          type: string
+                        namespace:
+                          description: >-
+                            The namespace of the resource. Defaults to this one. A reference to another
+                            namespace's cluster needs an EngineTenant there.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                           type: string
                       required:
                       - name

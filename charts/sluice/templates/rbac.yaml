@@ -1,10 +1,18 @@
 {{- define "sluice.rules.kinds" -}}
 - apiGroups: [sluice.dev]
-  resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
+  resources:
+    - engineclusters
+    - enginetenants
+    - workloadgroups
+    - workloadpolicies
+    - sqlblockrules
+    - accountroutings
+    - workloadschedules
   verbs: [get, list, watch, patch]
 - apiGroups: [sluice.dev]
   resources:
     - engineclusters/status
+    - enginetenants/status
     - workloadgroups/status
     - workloadpolicies/status
     - sqlblockrules/status
@@ -15,6 +23,10 @@
 - apiGroups: [sluice.dev]
   resources: [claimparts]
   verbs: [get, create, deletecollection]
+# The claims of tenants' resources, which are kept in the namespace of the EngineCluster.
+- apiGroups: [sluice.dev]
+  resources: [tenantclaims]
+  verbs: [list, watch, create, patch, delete]
 {{- end }}
 
 {{- /* What Sluice may do in each namespace that it watches. */}}

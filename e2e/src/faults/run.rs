@@ -12,7 +12,6 @@ use anyhow::{Context, Result, bail, ensure};
 use super::disturbance::Disturbance;
 use super::scenario::{Dialect, Resource};
 use super::site::{Facts, Site, compare};
-use crate::RUNTIME;
 use crate::http_proxy::HttpProxy;
 use crate::operator::Operator;
 use crate::proxy::{Hook, Moment, is_write};
@@ -400,18 +399,9 @@ impl Run {
             .chain(deleted.iter().map(|it| ("delete", it)))
         {
             let uid = if verb == "apply" {
-                site.try_apply(resource.id(), &resource.spec)?["metadata"]["uid"]
-                    .as_str()
-                    .map(String::from)
+                site.put(resource)?
             } else {
-                let reply = RUNTIME.block_on(
-                    site.api(resource.kind)
-                        .delete(&resource.name, &Default::default()),
-                )?;
-                reply.either(
-                    |object| object.metadata.uid,
-                    |status| status.details.map(|details| details.uid),
-                )
+                site.take_away(resource)?
             };
             let mut scene = self.scene.lock().unwrap();
             let write = scene.identify(Channel::User, &format!("{verb} {}", resource.id()));
@@ -446,11 +436,8 @@ impl Run {
             Some(None) => return Ok(false),
             None => drop(scene),
         }
-        let arguments = [
-            "--leader-elect=false",
-            "--watch-namespaces",
-            &self.site.name,
-        ];
+        let namespaces = format!("{},{}", self.site.name, self.site.team.name);
+        let arguments = ["--leader-elect=false", "--watch-namespaces", &namespaces];
         let operator = Operator::spawn(&self.kubeconfig, &arguments, "info")?;
         operator.wait_until_ready();
         scene = self.scene.lock().unwrap();

@@ -18,13 +18,29 @@ pub struct Resource {
     pub kind: Kind,
     pub name: String,
     pub spec: String,
+    /// It is in the tenant's namespace.
+    pub is_guest: bool,
 }
+
+/// The name of the EngineTenant, which is never renamed.
+pub const TENANT: &str = "team";
+/// The group that the owner shares with it, which is never renamed either.
+pub const SHARED: &str = "common";
 
 /// Asks for the name of a group made by hand, without `adopt`, and so stays in `Conflict`. It is
 /// never renamed.
 pub const SQUATTER: &str = "squatter";
 
 impl Resource {
+    pub fn new(kind: Kind, name: &str, spec: &str) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            spec: spec.into(),
+            is_guest: false,
+        }
+    }
+
     pub fn id(&self) -> Id<'_> {
         Id {
             kind: self.kind,
@@ -101,11 +117,7 @@ impl Dialect {
         let mut resources = Vec::new();
         let mut add = |kind, name: &str, spec: &str| {
             let spec = spec.replace('@', suffix);
-            resources.push(Resource {
-                kind,
-                name: format!("{name}{suffix}"),
-                spec,
-            });
+            resources.push(Resource::new(kind, &format!("{name}{suffix}"), &spec));
         };
         let either = |first, second| if edited { second } else { first };
         let pattern = either("cross join", "union all");
@@ -178,12 +190,42 @@ impl Dialect {
                 "role: analysts, defaultGroupRef: {name: adhoc@}",
             );
         }
-        resources.push(Resource {
-            kind: Kind::GROUP,
-            name: SQUATTER.into(),
-            spec: format!("name: manual, {size}"),
-        });
+        resources.push(Resource::new(
+            Kind::GROUP,
+            SQUATTER,
+            &format!("name: manual, {size}"),
+        ));
+        if matches!(engine, Doris4 | StarRocks3_5) {
+            resources.extend(self.tenant_resources(suffix, edited));
+        }
         resources
+    }
+
+    /// A tenant with a group and a routing. Their edit moves the user from the tenant's group to a
+    /// shared one. `$TEAM` stands for the tenant's namespace.
+    fn tenant_resources(self, suffix: &str, edited: bool) -> [Resource; 4] {
+        let lent = "namespaces: [$TEAM], users: [dee], quota: {groups: 1, maxConcurrency: 2}, \
+                    sharedGroupRefs: [{name: common}]";
+        let group = format!(
+            "name: own, maxConcurrency: {}, {}",
+            1 + u8::from(edited),
+            self.size()
+        );
+        let routing = if edited {
+            "user: dee, defaultGroupRef: {name: common, namespace: $OWNER}".to_owned()
+        } else {
+            format!("user: dee, defaultGroupRef: {{name: own{suffix}}}, queryTimeout: 1m")
+        };
+        let guest = |kind, name: &str, spec: &str| Resource {
+            is_guest: true,
+            ..Resource::new(kind, &format!("{name}{suffix}"), spec)
+        };
+        [
+            Resource::new(Kind::TENANT, TENANT, lent),
+            Resource::new(Kind::GROUP, SHARED, self.size()),
+            guest(Kind::GROUP, "own", &group),
+            guest(Kind::ROUTING, "dee", &routing),
+        ]
     }
 }
 
@@ -194,6 +236,7 @@ pub fn history(engine: Engine) -> Vec<String> {
             "CREATE USER 'ann'",
             "CREATE USER 'bob'",
             "CREATE USER 'cy'",
+            "CREATE USER 'dee'",
             "CREATE ROLE analysts",
         ]
         .map(String::from),

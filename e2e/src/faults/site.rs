@@ -17,6 +17,7 @@ use crate::namespace::Namespace;
 use crate::object::{Kind, Object};
 use crate::proxy::Hook;
 use crate::sandbox::Sandbox;
+use crate::team::Team;
 use crate::wait::OrFail;
 use crate::world::{ACCOUNT, CREDENTIALS};
 use crate::{RUNTIME, WAREHOUSE, dialect};
@@ -34,6 +35,7 @@ pub enum Server {
 pub struct Site {
     pub dialect: Dialect,
     pub server: Server,
+    pub team: Team<'static>,
     namespace: Namespace<'static>,
 }
 
@@ -77,8 +79,57 @@ impl Site {
         Ok(Self {
             dialect,
             server,
+            team: Team::create(&namespace, "team"),
             namespace,
         })
+    }
+
+    fn namespace_of(&self, resource: &Resource) -> &Namespace<'static> {
+        if resource.is_guest {
+            &self.team
+        } else {
+            &self.namespace
+        }
+    }
+
+    /// Applies a resource, and returns its uid.
+    pub fn put(&self, resource: &Resource) -> Result<Option<String>> {
+        let mut spec = resource.spec.replace("$TEAM", &self.team.name);
+        if resource.is_guest {
+            spec = self.team.spec(&spec);
+        }
+        let applied = self
+            .namespace_of(resource)
+            .try_apply(resource.id(), &spec)?;
+        Ok(applied["metadata"]["uid"].as_str().map(String::from))
+    }
+
+    /// Deletes a resource, and returns its uid if it existed.
+    pub fn take_away(&self, resource: &Resource) -> Result<Option<String>> {
+        let api = self.namespace_of(resource).api(resource.kind);
+        match RUNTIME.block_on(api.delete(&resource.name, &Default::default())) {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            reply => Ok(reply?.either(
+                |it| it.metadata.uid,
+                |it| it.details.map(|details| details.uid),
+            )),
+        }
+    }
+
+    /// The resources that exist, without their specs.
+    pub fn present(&self) -> Vec<Resource> {
+        let mut resources = Vec::new();
+        for (is_guest, namespace) in [(false, &self.namespace), (true, &*self.team)] {
+            for kind in Kind::ALL {
+                for object in namespace.list(kind) {
+                    resources.push(Resource {
+                        is_guest,
+                        ..Resource::new(kind, object.name(), "")
+                    });
+                }
+            }
+        }
+        resources
     }
 
     /// The EngineCluster, with these further fields.
@@ -91,11 +142,7 @@ impl Site {
             "endpoint: {{host: 127.0.0.1, port: {port}}}, credentialsSecretRef: {{name: {CREDENTIALS}}}, {fields}, {}",
             self.dialect.settings(edited)
         );
-        Resource {
-            kind: Kind::CLUSTER,
-            name: WAREHOUSE.name.into(),
-            spec,
-        }
+        Resource::new(Kind::CLUSTER, WAREHOUSE.name, &spec)
     }
 
     /// All that Sluice could change in the engine.
@@ -172,6 +219,14 @@ impl Site {
             }
             facts.insert(fact);
         }
+        for stored in self.list(Kind::TENANT_CLAIM) {
+            let spec = &stored["spec"];
+            facts.insert(format!(
+                "TenantClaim {} {:?}",
+                spec["name"],
+                claim(&spec["text"])
+            ));
+        }
         if self.dialect == Dialect::Kylin && !objects.is_empty() {
             let files = RUNTIME
                 .block_on(self.typed::<ConfigMap>().get_opt("warehouse-engine-config"))
@@ -188,7 +243,7 @@ impl Site {
     pub fn settled(&self) -> Result<Vec<Object>> {
         let mut objects = Vec::new();
         let mut unsettled = Vec::new();
-        for object in Kind::ALL.into_iter().rev().flat_map(|kind| self.list(kind)) {
+        for object in self.objects().into_iter().chain(self.team.objects()) {
             let reason = if object.name() == SQUATTER {
                 "Conflict"
             } else {

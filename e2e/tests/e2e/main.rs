@@ -46,6 +46,7 @@ mod schedules;
 mod schema;
 mod secrets;
 mod starrocks;
+mod tenants;
 mod tools;
 mod top;
 mod twins;

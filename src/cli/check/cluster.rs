@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::{
+    assumed_tenants,
     dry_run::{DryRun, Resources},
     references::{self, Index},
 };
@@ -42,6 +43,7 @@ impl<'a> Cluster<'a> {
             .collect();
         let placeholders = references::check(&declared, &all, index, findings);
         references::assume_gates_can_engage(&mut all, &placeholders);
+        all.extend(assumed_tenants::assume(&declared, &all, findings));
         all.extend(placeholders);
         let resources = Resources {
             all,
@@ -198,9 +200,12 @@ impl<'a> Cluster<'a> {
 }
 
 fn refusal(problem: &Problem, run: &DryRun, is_accepted_elsewhere: bool) -> Finding {
-    // Another engine can hide these two without solving them: it may take no SQL, or refuse one
+    // Another engine can hide these without solving them: it may take no SQL, or refuse one
     // side of the conflict for a different reason.
-    let is_always_error = matches!(problem.reason, Reason::SelfLockout | Reason::Conflict);
+    let is_always_error = matches!(
+        problem.reason,
+        Reason::SelfLockout | Reason::Conflict | Reason::NotPermitted | Reason::QuotaExceeded
+    );
     if is_always_error || !is_accepted_elsewhere {
         return Finding::from_problem(Severity::Error, problem);
     }

@@ -1,6 +1,7 @@
 //! `sluice check`: validates manifests against the schema, and then plans them on engines that
 //! exist only in memory.
 
+mod assumed_tenants;
 mod capacity;
 mod cluster;
 mod dry_run;
@@ -60,7 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut findings = std::mem::take(&mut loaded.findings);
     let mut clusters = BTreeMap::<_, Vec<&Declared>>::new();
     for declared in &loaded.declared {
-        let cluster = (&*declared.id.namespace, declared.raw.cluster());
+        let cluster = (declared.raw.cluster_namespace(), declared.raw.cluster());
         clusters.entry(cluster).or_default().push(declared);
     }
 

@@ -11,7 +11,7 @@ use crate::{
         terminal::count,
         validation::{Declared, Loaded, suggestion::closest},
     },
-    model::{Desired, Group, Id, Identity, Name, Resource, Rule},
+    model::{Desired, Group, Guest, Id, Identity, Name, Resource, Rule},
 };
 
 /// Comparing every missing name with every known one would take quadratic time.
@@ -51,7 +51,7 @@ pub fn check(
             for referrer in &referrers {
                 findings.push(locate(Finding::error(&message), referrer, &target));
             }
-        } else if !index.invalid.contains(&target) {
+        } else if !index.invalid.contains(&target) && !is_the_owners(&target, referrers[0]) {
             let references = count(referrers.len(), "reference");
             let mut message =
                 format!("{target} is not in the files, so it must exist already ({references})");
@@ -62,9 +62,14 @@ pub fn check(
             }
             findings.push(locate(Finding::warning(message), referrers[0], &target));
         }
-        placeholders.extend(placeholder(target, number));
+        placeholders.extend(placeholder(target, number, &declared[0].cluster_id()));
     }
     placeholders
+}
+
+/// A team's folder is not expected to have the cluster or the groups that its owner shares.
+fn is_the_owners(target: &Id, referrer: &Declared) -> bool {
+    target.namespace != referrer.id.namespace && target.namespace == referrer.cluster_id().namespace
 }
 
 /// The limits of a group outside the files are unknown, so no `engageAt` counts as too high for it.
@@ -141,7 +146,7 @@ fn referring_field(spec: &Value, target: &Id) -> Option<String> {
 
 /// An empty group or rule, so that the resources that refer to it can be planned. It counts as the
 /// youngest resource, so it never wins a conflict.
-fn placeholder(id: Id, number: usize) -> Option<Resource> {
+fn placeholder(id: Id, number: usize, cluster: &Id) -> Option<Resource> {
     let name: Name = match id.name.parse() {
         Ok(name) => name,
         Err(_) => format!("outside_{number}").parse().ok()?,
@@ -161,5 +166,13 @@ fn placeholder(id: Id, number: usize) -> Option<Resource> {
         }
         _ => return None,
     };
-    Some(Resource::declared(id, identity, desired))
+    let mut placeholder = Resource::declared(id, identity, desired);
+    if placeholder.id.namespace != cluster.namespace {
+        placeholder.guest = Some(Box::new(Guest::new(
+            cluster.clone(),
+            placeholder.id.kind,
+            "",
+        )));
+    }
+    Some(placeholder)
 }

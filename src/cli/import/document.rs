@@ -42,7 +42,7 @@ pub fn write(id: &Id, desired: &Desired, cluster: &str) -> anyhow::Result<String
     }
     let fields = match desired {
         Desired::Cluster(fields) => fields,
-        Desired::Schedule(_) => unreachable!("no engine holds a schedule"),
+        Desired::Tenant(_) | Desired::Schedule(_) => unreachable!("no engine holds a {}", id.kind),
         Desired::Rule(rule) => &rule.fields,
         Desired::Group(group) => {
             let compute_groups = group.compute_groups.iter().map(|name| &**name);

@@ -40,13 +40,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         namespace: namespace.into(),
         name: cluster.name_any().into(),
     };
-    let mut gates: Vec<Resource> = live.values().map(Resource::new).collect();
-    gates.retain(Resource::has_gate);
-    live::read_claim_parts(&client, &mut gates).await?;
+    let mut holders: Vec<Resource> = live.values().map(Resource::new).collect();
+    holders.retain(|resource| resource.has_gate() || resource.is_guest());
+    live::read_claim_parts(&client, &mut holders).await?;
     let export = snapshot
         .dialect
         .analyzer()
-        .export(&without_gates(&snapshot, &gates));
+        .export(&without_claims(&snapshot, &holders));
     let specs = names::assign(export.specs, &cluster, &live);
     let mut warnings = export.remarks;
     if let Some(problem) = &snapshot.policies_unknown {
@@ -56,7 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         warnings.push(format!("the accounts are left out: {problem}"));
     }
 
-    live.retain(|_, object| *object.cluster() == *cluster.name);
+    live.retain(|_, raw| Id::cluster_of(raw) == cluster);
     let mut import = Import {
         cluster,
         specs,
@@ -70,11 +70,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// What an overload gate has put in the engine belongs to its policy, which is a resource already.
-fn without_gates(snapshot: &Snapshot, gates: &[Resource]) -> Snapshot {
+/// So does all that tenants have made.
+fn without_claims(snapshot: &Snapshot, holders: &[Resource]) -> Snapshot {
     let mut without = snapshot.clone();
-    for claim in gates
+    for claim in holders
         .iter()
-        .filter_map(|gate| gate.claims.on(&snapshot.engine))
+        .filter_map(|holder| holder.claims.on(&snapshot.engine))
     {
         for item in claim.items() {
             without.put(&item, None);

@@ -33,16 +33,22 @@ pub fn overlay<'a>(
 ) -> Vec<Overlay<'a>> {
     let mut ids: BTreeSet<&Id> = declared.keys().copied().collect();
     for (id, raw) in live {
-        if id.namespace == cluster.namespace && *raw.cluster() == *cluster.name {
+        if Id::cluster_of(raw) == *cluster {
             ids.insert(id);
         }
     }
+    // The owner's files prune nothing of a tenant's, and a tenant's nothing of the owner's.
+    let mut pruned_namespaces: BTreeSet<_> = declared.keys().map(|id| &id.namespace).collect();
+    if declared.is_empty() {
+        pruned_namespaces.insert(&cluster.namespace);
+    }
+    let prunes = |id: &Id| prune && pruned_namespaces.contains(&id.namespace);
     ids.into_iter()
         .map(|id| Overlay {
             id,
             declared: declared.get(id).copied(),
             live: live.get(id),
-            is_pruned: prune && !declared.contains_key(id) && id != cluster,
+            is_pruned: prunes(id) && !declared.contains_key(id) && id != cluster,
         })
         .collect()
 }

@@ -28,8 +28,12 @@ pub async fn open_all(
     leave_engaged: bool,
 ) -> anyhow::Result<Vec<String>> {
     let mut clusters = BTreeMap::<Id, Vec<Resource>>::new();
-    for (id, raw) in raw_resources {
-        let cluster = id.sibling(Kind::EngineCluster, raw.cluster());
+    // Without its EngineTenant, nothing is sent for a guest but what releases its gate.
+    for raw in raw_resources
+        .values()
+        .filter(|it| it.kind != Kind::EngineTenant)
+    {
+        let cluster = Id::cluster_of(raw);
         clusters
             .entry(cluster)
             .or_default()

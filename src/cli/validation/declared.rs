@@ -1,7 +1,7 @@
 //! A valid resource from a file, and how a finding points at it.
 
 use crate::{
-    api::{Kind, RawResource},
+    api::RawResource,
     cli::{finding::Finding, manifests::Origin},
     model::Id,
 };
@@ -14,7 +14,7 @@ pub struct Declared {
 
 impl Declared {
     pub fn cluster_id(&self) -> Id {
-        self.id.sibling(Kind::EngineCluster, self.raw.cluster())
+        Id::cluster_of(&self.raw)
     }
 
     /// Names this resource in a finding, and points at a field of its spec, such as `groupRefs[1]`.

@@ -10,7 +10,7 @@ use crate::{
     api::Grants,
     engine::java,
     model::{
-        Analyzer, BudgetId, Change, Charge, Desired, Dialect, Effect, Fields, ManagedItem,
+        Analyzer, BudgetId, Change, Charge, Desired, Dialect, Effect, Fields, ManagedItem, Name,
         NoAnswer, OwnMatches, Problem, Referents, Rule, Settings, Snapshot, Statement, Value, Want,
         Wants,
     },
@@ -43,7 +43,7 @@ impl Dialect for Doris {
                 Some(all_users) => self.all_users_wants(routing, all_users, referents, snapshot),
                 None => self.routing_wants(routing, referents, snapshot),
             },
-            Desired::Schedule(_) => Ok(Wants::default()),
+            Desired::Tenant(_) | Desired::Schedule(_) => Ok(Wants::default()),
             Desired::Policy(policy) => match &policy.overload {
                 Some(overload) => self.gate_wants(policy, overload, referents, snapshot),
                 None => self.policy_wants(policy, referents),
@@ -69,6 +69,13 @@ impl Dialect for Doris {
             .iter()
             .map(|statement| lockout::has_hash(statement, hash))
             .collect())
+    }
+
+    /// A grant is a pattern, in which `_` stands for any character.
+    fn grant_covers(&self, granted: &Name, other: &Name) -> bool {
+        let is_matched = |(pattern, c): (char, char)| pattern == '_' || pattern == c;
+        granted.chars().zip(other.chars()).all(is_matched)
+            && granted.chars().count() == other.chars().count()
     }
 
     fn is_built_in(&self, item: &ManagedItem) -> bool {

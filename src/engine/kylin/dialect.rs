@@ -29,7 +29,7 @@ impl Dialect for Kylin {
             Desired::Group(group) => self.group_wants(group),
             Desired::Rule(rule) => self.rule_wants(rule),
             Desired::Policy(policy) => self.gate_wants(policy, snapshot),
-            Desired::Schedule(_) => Ok(Wants::default()),
+            Desired::Tenant(_) | Desired::Schedule(_) => Ok(Wants::default()),
             Desired::Routing(_) => Err(unsupported(
                 "an AccountRouting",
                 "each client chooses its project, so delete this resource",

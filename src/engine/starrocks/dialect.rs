@@ -43,7 +43,7 @@ impl Dialect for StarRocks {
                 Some(all_users) => self.all_users_wants(routing, all_users, referents, snapshot),
                 None => self.routing_wants(routing, referents, snapshot),
             },
-            Desired::Schedule(_) => Ok(Wants::default()),
+            Desired::Tenant(_) | Desired::Schedule(_) => Ok(Wants::default()),
             Desired::Policy(policy) => match &policy.overload {
                 Some(overload) => self.gate_wants(policy, overload, referents),
                 None => self.policy_wants(policy, referents),

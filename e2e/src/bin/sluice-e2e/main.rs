@@ -15,6 +15,7 @@ mod setting;
 mod soak;
 mod surge;
 mod targets;
+mod tenants;
 
 use anyhow::Result;
 use clap::Parser;
@@ -31,6 +32,8 @@ enum Command {
     Pressure(pressure::Args),
     /// Measure how the operator's time and memory grow with the number of resources
     Scale(scale::Args),
+    /// Time one team's edits among many tenants
+    Tenants(tenants::Args),
     /// Time the pod webhook, and measure the operator among unrelated Secrets and pods
     Pods(pods::Args),
     /// Time a standby's take-over, and many clusters while one of them hangs
@@ -63,6 +66,7 @@ fn main() -> Result<()> {
         Command::Commands(args) => commands::run(&args),
         Command::History(benchmark) => history::run(&benchmark),
         Command::Surge(args) => surge::run(&args),
+        Command::Tenants(args) => tenants::run(&args),
         Command::Targets(args) => targets::run(&args),
     }
 }

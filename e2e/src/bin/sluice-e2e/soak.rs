@@ -10,8 +10,9 @@ use anyhow::{Context, Result, ensure};
 use engine_sim::Engine::{StarRocks3_5, StarRocks4_1};
 use fastrand::Rng;
 use serde_json::Value;
+use sluice_e2e::WAREHOUSE;
 use sluice_e2e::faults::disturbance::Disturbance;
-use sluice_e2e::faults::scenario::{Dialect, Resource, SQUATTER};
+use sluice_e2e::faults::scenario::{Dialect, Resource, SHARED, SQUATTER, TENANT};
 use sluice_e2e::faults::site::{Facts, Server, Site, compare};
 use sluice_e2e::http_proxy::HttpProxy;
 use sluice_e2e::object::Kind;
@@ -20,7 +21,6 @@ use sluice_e2e::proxy::{Hook, is_write};
 use sluice_e2e::sandbox::Sandbox;
 use sluice_e2e::wait::poll;
 use sluice_e2e::world::ACCOUNT;
-use sluice_e2e::{Object, RUNTIME, WAREHOUSE};
 
 const ROUND: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -160,25 +160,22 @@ fn edit(site: &Site, round: usize, rng: &mut Rng) -> Result<()> {
         &format!("-{}{}", round - 1, ["", "b"][rng.usize(..2)]),
         rng.bool(),
     );
-    resources.push(Resource {
-        kind: Kind::GROUP,
-        name: format!("passing{round}"),
-        spec: site.dialect.size().into(),
-    });
-    resources.retain(|resource| resource.name != SQUATTER);
+    resources.push(Resource::new(
+        Kind::GROUP,
+        &format!("passing{round}"),
+        site.dialect.size(),
+    ));
+    resources.retain(|resource| !keeps_its_name(resource));
     let resource = &resources[rng.usize(..resources.len())];
     if rng.u8(..3) > 0 {
-        site.try_apply(resource.id(), &resource.spec).map(drop)
+        site.put(resource).map(drop)
     } else {
-        delete(site, resource.kind, &resource.name)
+        site.take_away(resource).map(drop)
     }
 }
 
-fn delete(site: &Site, kind: Kind, name: &str) -> Result<()> {
-    match RUNTIME.block_on(site.api(kind).delete(name, &Default::default())) {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        reply => Ok(reply.map(drop)?),
-    }
+fn keeps_its_name(resource: &Resource) -> bool {
+    [WAREHOUSE.name, SQUATTER, TENANT, SHARED].contains(&&*resource.name)
 }
 
 /// Changes or drops something of Sluice's. The engine refuses if it is not there at the moment.
@@ -284,34 +281,27 @@ fn converge(patients: &mut [Patient], round: usize) -> Result<()> {
                         found,
                         installed,
                     }: &mut Patient| {
-        let delete_all = |objects: Vec<Object>| {
-            objects.iter().try_for_each(|it| {
-                delete(
-                    site,
-                    Kind::ALL
-                        .into_iter()
-                        .find(|kind| it["kind"] == kind.name)
-                        .context("no kind")?,
-                    it.name(),
-                )
-            })
+        let delete_all = |resources: Vec<Resource>| {
+            resources
+                .iter()
+                .try_for_each(|it| site.take_away(it).map(drop))
         };
         if round.is_multiple_of(3) {
-            delete_all(site.objects())?;
+            delete_all(site.present())?;
             poll(PATIENCE, || {
                 site.settled()
                     .and_then(|_| compare(&site.engine_facts(), found))
             })?;
         }
-        let mut old = site.objects();
-        old.retain(|object| ![WAREHOUSE.name, SQUATTER].contains(&object.name()));
+        let mut old = site.present();
+        old.retain(|resource| !keeps_its_name(resource));
         for resource in site
             .dialect
             .resources(&format!("-{round}"), false)
             .iter()
             .chain([&site.cluster(false, CLUSTER)])
         {
-            site.try_apply(resource.id(), &resource.spec)?;
+            site.put(resource)?;
         }
         delete_all(old)?;
         poll(PATIENCE, || {

@@ -1,0 +1,209 @@
+//! Finds the tenant of each *guest*, which is a resource outside its cluster's namespace, and
+//! refuses the guests that their tenants do not allow.
+//!
+//! This judges specs alone. The planner then judges each item that a guest wants or holds, because
+//! only it knows what the engine has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Resolved, permission};
+use crate::{
+    api::{Kind, Reason},
+    model::{COUNTED_KINDS, Desired, Id, Identity, Problem, Resource, Tenant},
+};
+
+/// The EngineTenant that a guest falls under.
+#[derive(Clone, Copy)]
+pub struct Tenancy<'a> {
+    /// The position of the EngineTenant in the resolution.
+    pub position: usize,
+    pub id: &'a Id,
+    pub tenant: &'a Tenant,
+    /// Whether the tenant lists the guest's namespace. If not, it used to, and the guest has to
+    /// give back all that it holds.
+    pub is_listed: bool,
+}
+
+/// How many resources of each kind each tenant has, by the position of the EngineTenant.
+pub type TenantCounts = BTreeMap<(usize, Kind), usize>;
+
+pub(super) fn apply(resources: &mut [Resolved]) -> TenantCounts {
+    let tenants = admit_tenants(resources);
+    let mut by_namespace = BTreeMap::new();
+    for tenancy in &tenants {
+        by_namespace.extend(tenancy.tenant.namespaces.iter().map(|it| (&**it, *tenancy)));
+    }
+    for resolved in resources.iter_mut() {
+        let resource = resolved.resource;
+        let Some(guest) = &resource.guest else {
+            continue;
+        };
+        let present = by_namespace.get(&*resource.id.namespace).copied();
+        let former = || {
+            let name = guest.tenant.as_deref()?;
+            let tenancy = tenants.iter().find(|it| *it.id.name == *name)?;
+            Some(Tenancy {
+                is_listed: false,
+                ..*tenancy
+            })
+        };
+        resolved.tenancy = present.or_else(former);
+        let permitted = match present {
+            Some(tenancy) => permission::check(resource, &tenancy),
+            None => Err(no_tenant(resource, &guest.cluster)),
+        };
+        resolved.forbidden = permitted.err().map(Box::new);
+    }
+    let counts = count(resources);
+    for resolved in resources.iter_mut().filter(|it| it.resource.is_guest()) {
+        resolved.set_overrides(&resolved.own_overrides());
+    }
+    keep_tenants_in_use(resources);
+    counts
+}
+
+/// The message is the same whether or not the cluster exists, so that it gives nothing away.
+fn no_tenant(resource: &Resource, cluster: &Id) -> Problem {
+    let message = format!(
+        "namespace {} may not use {cluster} of namespace {}; ask whoever manages that namespace \
+         for a Ready EngineTenant that has {} in spec.namespaces",
+        resource.id.namespace, cluster.namespace, resource.id.namespace
+    );
+    Reason::NotPermitted.because(message).at("clusterRef")
+}
+
+/// The EngineTenants that are in force. Of two that overlap, the one that was just created or
+/// edited is refused, so that a mistake in it takes nothing from the other.
+fn admit_tenants<'a>(resources: &mut [Resolved<'a>]) -> Vec<Tenancy<'a>> {
+    let mut candidates = Vec::new();
+    for (position, resolved) in resources.iter().enumerate() {
+        let resource = resolved.resource;
+        if let Ok(Desired::Tenant(tenant)) = &resource.desired {
+            let is_new = resource.applied_generation != Some(resource.generation);
+            let tenancy = Tenancy {
+                position,
+                id: &resource.id,
+                tenant,
+                is_listed: true,
+            };
+            candidates.push(((is_new, resource.created, &resource.id), tenancy));
+        }
+    }
+    candidates.sort_by_key(|(seniority, _)| *seniority);
+
+    let mut admitted: Vec<Tenancy> = Vec::new();
+    for (_, tenancy) in candidates {
+        let conflict = |other: &Tenancy| {
+            let (field, what) = tenancy.tenant.overlap(other.tenant)?;
+            let message = format!("{} has {what}; change one of the two", other.id);
+            Some(Reason::Conflict.because(message).at(field))
+        };
+        match admitted.iter().find_map(conflict) {
+            Some(problem) => resources[tenancy.position].refuse(problem),
+            None => admitted.push(tenancy),
+        }
+    }
+    admitted
+}
+
+/// Counts each tenant's resources, and refuses those beyond its quota. One that holds something
+/// always counts and is never refused, so a lower quota evicts nothing.
+fn count(resources: &mut [Resolved]) -> TenantCounts {
+    let mut counted = Vec::new();
+    for (position, resolved) in resources.iter().enumerate() {
+        let resource = resolved.resource;
+        let is_candidate = resolved.forbidden.is_none() && !resource.is_terminating();
+        if let Some(tenancy) = resolved.tenancy
+            && resource.id.kind != Kind::AccountRouting
+            && (is_candidate || !resource.claims.is_empty())
+        {
+            counted.push((
+                resource.claims.is_empty(),
+                resource.created,
+                position,
+                tenancy,
+            ));
+        }
+    }
+    counted.sort_by_key(|(is_new, created, position, _)| (*is_new, *created, *position));
+
+    let mut counts = TenantCounts::new();
+    let mut seen = BTreeSet::<(usize, &Identity)>::new();
+    for (is_new, _, position, tenancy) in counted {
+        let resource = resources[position].resource;
+        let (kind, object) = (resource.id.kind, (tenancy.position, &resource.identity));
+        // During a rename, two resources stand for one object.
+        if kind.has_engine_name() && seen.contains(&object) {
+            continue;
+        }
+        let count = counts.entry((tenancy.position, kind)).or_default();
+        match tenancy.tenant.quota.counts.get(&kind) {
+            Some(limit) if is_new && *count >= *limit => {
+                resources[position].forbidden = Some(Box::new(too_many(&tenancy, kind, *limit)));
+            }
+            _ => {
+                *count += 1;
+                seen.insert(object);
+            }
+        }
+    }
+    counts
+}
+
+fn too_many(tenancy: &Tenancy, kind: Kind, limit: usize) -> Problem {
+    let mut kinds = COUNTED_KINDS.iter();
+    let field = kinds
+        .find(|(known, _)| *known == kind)
+        .map_or("", |it| it.1);
+    Reason::QuotaExceeded.because(format!(
+        "the quota for {field} is {limit}, and it is used up; delete another {kind}, or {}",
+        tenancy.ask_to(&format!("raise spec.quota.{field}"))
+    ))
+}
+
+/// A terminating EngineTenant stays in force until its namespaces have no resource left.
+fn keep_tenants_in_use(resources: &mut [Resolved]) {
+    let mut in_use = BTreeSet::new();
+    for resolved in resources.iter() {
+        in_use.extend(resolved.tenancy.map(|tenancy| tenancy.position));
+    }
+    for position in in_use {
+        if resources[position].resource.is_terminating() {
+            resources[position].refuse(Reason::InUse.because(
+                "the tenant still has resources; have them deleted, or set spec.namespaces to [] \
+                 to undo them in the engine",
+            ));
+        }
+    }
+}
+
+impl Resolved<'_> {
+    /// The name that a tenant's group, rule or policy has in the engine.
+    pub fn prefixed_name(&self) -> Option<String> {
+        let tenant = self.tenancy?.tenant;
+        let name = self.resource.desired.as_ref().ok()?.name()?;
+        Some(tenant.engine_name(name).ok()?.to_string())
+    }
+
+    /// What another resource's status calls this one. No tenant learns another's names.
+    pub fn name_for(&self, reader: &Resolved) -> String {
+        let id = self.id();
+        if id.namespace == reader.id().namespace {
+            return id.to_string();
+        }
+        if self.resource.is_guest() && reader.resource.is_guest() && !self.has_same_tenant(reader) {
+            return "a resource of another tenant".into();
+        }
+        format!("{id} in namespace {}", id.namespace)
+    }
+}
+
+impl Tenancy<'_> {
+    /// The end of a message, which says whom to ask for what.
+    pub fn ask_to(&self, change: &str) -> String {
+        format!(
+            "ask the owner of {} in namespace {} to {change}",
+            self.id, self.id.namespace
+        )
+    }
+}

@@ -18,6 +18,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: "sluice"
       app.kubernetes.io/instance: "sluice"
+
 ---
 # Source: sluice/templates/service-account.yaml
 apiVersion: v1
@@ -30,6 +31,7 @@ metadata:
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: sluice
     app.kubernetes.io/version: 0.1.0
+
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -139,7 +141,7 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [sluice.dev]
-    resources: [engineclusters, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts]
+    resources: [engineclusters, enginetenants, workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules, claimparts, tenantclaims]
     verbs: [get, list, watch]
   - apiGroups: [sluice.dev]
     resources: [engineviews]
@@ -179,6 +181,7 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [get, list, watch]
+
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -247,6 +250,7 @@ subjects:
   - kind: ServiceAccount
     name: "sluice"
     namespace: "sluice-system"
+
 ---
 # Source: sluice/templates/deployment.yaml
 apiVersion: apps/v1

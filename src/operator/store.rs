@@ -358,7 +358,8 @@ impl Store {
     pub fn dependent_kinds(&self, cluster: &Id) -> BTreeSet<Kind> {
         let resources = self.resources(cluster);
         // A guest that holds nothing may be anybody's. If it is a tenant's, the EngineTenant counts.
-        let counts = |it: &Resource| !it.is_cluster() && !(it.is_guest() && it.claims.is_empty());
+        let is_idle_guest = |it: &Resource| it.is_guest() && it.claims.is_empty();
+        let counts = |it: &Resource| !it.is_cluster() && !is_idle_guest(it);
         let dependents = resources.iter().filter(|it| counts(&it.resource));
         dependents.map(|it| it.id().kind).collect()
     }

@@ -12,9 +12,18 @@
 //! - [`plan`] is the planner. It compares what is asked for with what the engine holds.
 //! - [`engine`] reads each family of engines, and writes its statements.
 //!
+//! For example, an edited AccountRouting becomes SQL on Doris through these functions:
+//!
+//! 1. `Store::put` keeps the resource, and `News::note` records which user it concerns.
+//! 2. `Cluster::work` asks `Backlog::next` what is most urgent, and gets that user.
+//! 3. `Passes::run` calls `resolve`, and then `Pass::converge`, which reads the engine.
+//! 4. `plan` asks `Doris::routing_wants` which grants and properties the user should have.
+//! 5. `Planner::plan_goal` compares each with the engine, and `Dialect::render` writes the SQL.
+//! 6. `Sender::send_step` records the claim in Kubernetes, and then sends the statement.
+//!
 //! Beside the passes, [`telemetry`] samples the queues and serves the metrics, [`backend`] prepares
-//! the engine's pods for CPU limits, [`history`] reads and replays past queries, and [`cli`] has the
-//! commands.
+//! the engine's pods for CPU limits, [`history`] reads and replays past queries, and [`cli`] has
+//! the commands.
 
 pub mod api;
 pub mod backend;

@@ -4,6 +4,10 @@
 //! Every pass gives all groups, rules and policies to the planner, since they are few or cheap.
 //! Passes differ only in how much of the engine they read, and in which users they take. There can
 //! be thousands of users, so a pass takes only some of them, which are called a *slice*.
+//!
+//! *New* work is for routings that have just changed, and for guests' groups and rules. It goes
+//! ahead of *older* work: the audit, users who were put off, the members of roles, and guests'
+//! policies.
 
 use std::collections::BTreeSet;
 
@@ -21,8 +25,8 @@ use crate::{
     resolve::Resolution,
 };
 
-/// If older work has made no progress during so many passes for new routings, it goes first.
-const LONGEST_RUN_OF_NEWS: u8 = 8;
+/// Once new work has overtaken older work this many times in a row, the older work goes first.
+const MOST_OVERTAKES: u8 = 8;
 
 #[derive(Clone, Default)]
 pub struct Backlog {
@@ -36,14 +40,15 @@ pub struct Backlog {
     urgent_users: BTreeSet<User>,
     /// The users whose own routings have just changed.
     new_users: UserQueue,
-    /// A guest's group or rule has changed. A pass for new users sees to that as well.
+    /// A guest's group or rule has changed. The next pass for new users handles that too.
     guest_objects: bool,
     guest_policies: bool,
     /// The last piece of older work was for guests' policies, so the next one is not.
     guest_policies_went_last: bool,
     /// The users whose pass was interrupted, or for whom an audit has found work.
     waiting_users: UserQueue,
-    run_of_news: u8,
+    /// How many passes for new work have gone ahead since older work last made progress.
+    overtakes: u8,
     audit: Option<Audit>,
     progress: Progress,
 }
@@ -92,7 +97,7 @@ impl Backlog {
         self.restart.get_or_insert_default().extend(users);
         // That read may be slow, or fail again, and gates and rules must not depend on it.
         self.objects = true;
-        self.run_of_news = 0;
+        self.overtakes = 0;
         self.audit = None;
         self.progress = Progress::default();
     }
@@ -168,14 +173,14 @@ impl Backlog {
         }
         // Routings that have just changed go first, so that a single edit never waits behind a
         // thousand earlier ones.
-        let older_work_is_due = self.run_of_news >= LONGEST_RUN_OF_NEWS && self.has_older_work();
+        let older_work_is_due = self.overtakes >= MOST_OVERTAKES && self.has_older_work();
         if self.has_new_work() && !older_work_is_due {
             let users = self.new_users.take_shortest(limit);
             self.waiting_users
                 .append(std::mem::take(&mut self.new_users));
             self.guest_objects = false;
-            self.run_of_news = if self.has_older_work() {
-                self.run_of_news.saturating_add(1)
+            self.overtakes = if self.has_older_work() {
+                self.overtakes.saturating_add(1)
             } else {
                 0
             };
@@ -190,8 +195,8 @@ impl Backlog {
             return Some(Work::new(Task::Audit, audit.next_users(limit)));
         }
         if self.has_new_work() {
-            // This is the turn that older work was due.
-            self.run_of_news = 0;
+            // Older work goes ahead of new work this once, so the count starts again.
+            self.overtakes = 0;
         }
         if let Some(users) = self.progress.next_urgent_users(limit) {
             return Some(Work::new(Task::Members, users));
@@ -218,7 +223,7 @@ impl Backlog {
     /// Notes that a pass has sent something, or has found nothing left to send.
     pub fn note_progress(&mut self, work: &Work) {
         if work.urgency == Urgency::Bulk {
-            self.run_of_news = 0;
+            self.overtakes = 0;
         }
     }
 

@@ -4,6 +4,9 @@
 //!
 //! [`Pass::converge`] is that loop, and [`Backlog::next`] decides what each pass looks at. Neither
 //! knows of Kubernetes or SQL: they work through the traits [`EngineAccess`] and [`ClaimStore`].
+//!
+//! An [`Audit`] is the search for drift in what a resync has read. It has nothing to do with the
+//! engine's audit log.
 
 mod access;
 mod audit;

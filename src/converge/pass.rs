@@ -58,7 +58,7 @@ impl Pass<'_, '_> {
         engine: Result<&dyn EngineAccess, &Problem>,
     ) -> Result<Plan, Stop> {
         let mut snapshot = match engine {
-            Ok(engine) => Ok(self.wait_for(engine.read(self.scope)).await?),
+            Ok(engine) => Ok(self.await_read(engine.read(self.scope)).await?),
             Err(offline) => Err(offline.clone()),
         };
         if let Ok(snapshot) = &snapshot {
@@ -75,16 +75,17 @@ impl Pass<'_, '_> {
                     self.send(engine, plan, known).await?;
                     // Two snapshots of a large engine would double the memory.
                     drop(snapshot);
-                    snapshot = Ok(self.wait_for(engine.read(self.scope)).await?);
+                    snapshot = Ok(self.await_read(engine.read(self.scope)).await?);
                     continue;
                 }
                 if plan.needs_usage {
                     // This is read last, so that a drop rests on the latest reading.
-                    known.usage = Some(self.wait_for(engine.usage()).await?);
+                    known.usage = Some(self.await_read(engine.usage()).await?);
                     continue;
                 }
             }
-            // A resource lets go of an item only after its successor's claim has been recorded.
+            // No step is left. The claims that have grown are recorded first, so that a resource
+            // lets go of an item only after its successor's claim on it is safe.
             self.turn.extend();
             if self.record(&plan, |outcome| &outcome.grown).await? {
                 self.record(&plan, |outcome| &outcome.settled).await?;
@@ -123,7 +124,11 @@ impl Pass<'_, '_> {
         }
     }
 
-    async fn wait_for<T>(&self, read: impl Future<Output = Result<T, Problem>>) -> Result<T, Stop> {
+    /// Waits for a read of the engine, unless more urgent work arrives first.
+    async fn await_read<T>(
+        &self,
+        read: impl Future<Output = Result<T, Problem>>,
+    ) -> Result<T, Stop> {
         let reply = self.turn.unless_cut_short(read).await;
         reply.ok_or(Stop::Interrupted)?.map_err(Stop::Outage)
     }

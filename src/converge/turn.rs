@@ -57,11 +57,14 @@ impl Turn {
         *ends = Some(Instant::now() + SHORTEST_TURN).max(*ends);
     }
 
+    /// Whether the pass has to stop, because it is cut short, or because it has had its turn and
+    /// other work is waiting.
     pub fn is_over(&self) -> bool {
         self.is_over_at(self.own)
     }
 
-    /// Whether to stop what the pass does for guests, which is never more urgent than a routing.
+    /// Whether the pass has to stop writing for guests. That work is never more urgent than a
+    /// routing, so it may have to stop before the rest of the pass does.
     pub fn is_over_for_guests(&self) -> bool {
         self.is_over_at(self.own.max(Urgency::Deletions))
     }
@@ -79,6 +82,7 @@ impl Turn {
         rival != Urgency::Bulk && rival <= own && ends.is_some_and(|it| it <= Instant::now())
     }
 
+    /// Whether news has arrived that is too urgent to wait for the end of the turn.
     pub fn is_cut_short(&self) -> bool {
         self.is_cut_short_by(*self.news.borrow())
     }

@@ -8,8 +8,10 @@
 //! - An *object* is an item with a name of its own: a group, a rule or a policy. What Kubernetes
 //!   stores is a *resource*.
 //! - A *guest* is a resource outside its cluster's namespace. It needs a [`Tenant`] that allows it.
-//! - An *orphan* stands in for a resource that Kubernetes no longer has, but that still holds items.
-//! - A *claim* is a resource's record of the items that it owns, and a [`Holding`] is one entry in it.
+//! - An *orphan* stands in for a resource that has left Kubernetes, but that still holds items.
+//! - A *claim* is a resource's record of the items that it owns. A [`Holding`] is one entry in it.
+//! - A *ceiling* is an item that several resources may limit, and the lowest limit counts.
+//! - A *referent* is a group or a rule that another resource refers to.
 //! - A *routing* is an AccountRouting. A user's *own* routing names that user. The users of a
 //!   routing for a role or for all users are its *members*.
 //! - A *gate* is the switch of an overload policy. While it is *engaged*, the engine refuses big

@@ -302,11 +302,11 @@ impl Cluster<'_> {
             "a pass has ended"
         );
 
-        let proves_the_engine = work.task != Task::Audit
+        let shows_engine_works = work.task != Task::Audit
             && self.availability.engine.is_ok()
             && !self.passes.backlog.is_restarting();
         match aftermath.stop {
-            None if proves_the_engine => {
+            None if shows_engine_works => {
                 self.availability.note_success();
                 self.users_to_retry.clear();
             }

@@ -137,7 +137,7 @@ async fn lead(
     fence: Arc<WriteFence>,
     telemetry: Arc<Telemetry>,
 ) -> anyhow::Result<()> {
-    // A client does its work on the threads that made it, so the workers have one of their own.
+    // A client runs on the runtime that made it, so the worker threads need their own client.
     let client = counting_client(config.clone())?;
     let (store, mut new_clusters) = Store::new();
     let context = Arc::new(Context {

@@ -112,8 +112,8 @@ impl Passes {
                     aftermath.stop = Some(Stop::Interrupted);
                 }
                 // The verdict on a role or a gate is collected over several slices of users. It is
-                // lost if it cannot be written, so a resync has to collect it again. The same goes for
-                // the objects of guests, for whose sake no urgent pass is repeated.
+                // lost if it cannot be written, so a resync has to collect it again. The verdict on
+                // a guest's object is lost too, because the pass is not repeated for a guest.
                 let is_lost = |it: &Arc<CachedResource>| {
                     work.task == Task::Members
                         || (it.resource.is_guest() && it.resource.identity.user().is_none())
@@ -123,8 +123,9 @@ impl Passes {
             Err(stop) => aftermath.stop = Some(stop),
         }
         aftermath.look_again_soon = claims.writes().met_failure || !self.draining_since.is_empty();
-        // These users may have been the last ones to block a deletion. Only a pass that reads every
-        // account can tell, and a resync leads to one.
+        // If a group or a rule is waiting to be deleted, the users of this pass may have been the
+        // last ones to use it. Only a pass that reads every account can tell, and a resync leads
+        // to one.
         let is_waiting =
             |it: &Arc<CachedResource>| it.is_terminating() && it.resource.identity.user().is_none();
         aftermath.needs_resync |= work.scope.depth < Depth::Everything
@@ -162,12 +163,12 @@ impl Passes {
             sent,
         };
         let plan = pass.converge(engine).await;
-        self.announce(sent, inputs);
+        self.announce_repairs(sent, inputs);
         if plan.is_ok() || sent.steps > 0 {
             self.backlog.note_progress(work);
         }
         let mut plan = plan?;
-        self.remember(&mut plan, work);
+        self.keep_for_later_passes(&mut plan, work);
         Ok(self.backlog.finish(resolution, &work.scope, plan, sent))
     }
 
@@ -195,7 +196,8 @@ impl Passes {
             .audit(resolution, &work.scope, context, is_published)
     }
 
-    fn remember(&mut self, plan: &mut Plan, work: &Work) {
+    /// Keeps the statements to repeat, and the time at which each group began to drain.
+    fn keep_for_later_passes(&mut self, plan: &mut Plan, work: &Work) {
         self.repeats.statements = std::mem::take(&mut plan.repeats);
         if work.scope.depth == Depth::Everything {
             let since = &mut self.draining_since;
@@ -237,8 +239,8 @@ impl Passes {
                 due.push((position, cached, outcome));
             }
         }
-        // If the pass has to stop, what can wait is the namespace with the most to write, and there
-        // the routings of single users.
+        // The pass may have to stop before every status is written. So the namespaces with the
+        // fewest statuses go first, and within each, the routings of single users go last.
         let mut counts = BTreeMap::<Arc<str>, usize>::new();
         for (_, cached, _) in &due {
             *counts.entry(cached.id().namespace.clone()).or_default() += 1;
@@ -265,7 +267,7 @@ impl Passes {
     }
 
     /// Posts one Event for each resource whose drift was repaired. No pass waits for that.
-    fn announce(&self, sent: &Sent, inputs: &Inputs<'_>) {
+    fn announce_repairs(&self, sent: &Sent, inputs: &Inputs<'_>) {
         let mut by_resource = BTreeMap::<usize, Vec<&str>>::new();
         for (position, repair) in &sent.repairs {
             by_resource.entry(*position).or_default().push(repair);

@@ -16,7 +16,7 @@ fn unseen_text(want: &Want) -> Option<Box<str>> {
 
 impl Planner<'_> {
     pub fn plan_goal(&mut self, goal: &Goal) -> Result<(), Problem> {
-        let result = self.reach(goal);
+        let result = self.plan_change(goal);
         if result.is_err() {
             self.withdraw_if_unmade(goal.owner, &goal.want.item);
         }
@@ -34,8 +34,8 @@ impl Planner<'_> {
             return;
         }
         if plan.verdict.was_refused {
-            // The holding is only marked. Removing it and adding it again would cost two writes to the
-            // API server at each retry.
+            // The holding is only marked. Removing it and adding it again would cost two writes to
+            // the API server at each retry.
             let claim = &mut self.ownership.plans[owner].claim;
             claim.amend(item, |holding| holding.refused = true);
         } else {
@@ -43,7 +43,8 @@ impl Planner<'_> {
         }
     }
 
-    fn reach(&mut self, goal: &Goal) -> Result<(), Problem> {
+    /// Plans the step that a goal needs, if it needs one, or says why that is not possible yet.
+    fn plan_change(&mut self, goal: &Goal) -> Result<(), Problem> {
         let (owner, want) = (goal.owner, &*goal.want);
         let item = &want.item;
         if let Some(problem) = self.world.unknown(item) {

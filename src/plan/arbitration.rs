@@ -14,14 +14,17 @@ use crate::{
 
 /// An item that a resource may work towards.
 pub(super) struct Goal {
+    /// The resource's index in `Ownership::plans`.
     pub owner: usize,
     pub want: Arc<Want>,
     /// A rival holds the item and wants the same, so this resource only watches.
     pub follows: Option<usize>,
 }
 
+/// Whether a resource gets an item that it wants.
 enum Standing {
     Owns,
+    /// This rival has the item and wants the same content, so there is nothing to send or claim.
     Follows(usize),
     /// It leaves the item to this routing, which has a higher precedence.
     Yields(usize),
@@ -29,6 +32,8 @@ enum Standing {
 }
 
 impl<'a> Ownership<'a> {
+    /// Finds out what each live resource wants, and returns the wants that it may work towards. A
+    /// resource that cannot be followed gets the reason in its verdict.
     pub fn assign(&mut self, snapshot: Result<&Snapshot, &Problem>) -> Vec<Goal> {
         let (mut live, terminating): (Vec<usize>, Vec<usize>) =
             (0..self.plans.len()).partition(|at| self.plans[*at].is_live());
@@ -55,7 +60,7 @@ impl<'a> Ownership<'a> {
             let of_one_kind =
                 &Vec::from_iter(live.iter().copied().filter(|at| self.id(*at).kind == kind));
             for at in of_one_kind {
-                self.plans[*at].verdict.refusal = self.translate(*at, snapshot).err();
+                self.plans[*at].verdict.refusal = self.find_wants(*at, snapshot).err();
             }
             let Ok(snapshot) = snapshot else { continue };
             for at in of_one_kind {
@@ -77,7 +82,7 @@ impl<'a> Ownership<'a> {
     }
 
     /// Asks the dialect which items stand for a resource.
-    fn translate(
+    fn find_wants(
         &mut self,
         at: usize,
         snapshot: Result<&Snapshot, &Problem>,

@@ -8,6 +8,17 @@
 //! already has everything that the step needs. That puts the steps in a valid order, and gives a
 //! reason for each change that could not be planned.
 //!
+//! On its way from a spec to the engine, an item takes these forms:
+//!
+//! 1. A `Want` is an item with the content that a resource asks for. The dialect makes it.
+//! 2. A `Goal` is a want that is left once it has been settled who owns the item.
+//! 3. A `Change` is the difference between a goal and the world.
+//! 4. A [`Step`] is a change that is possible now, with the statements that make it.
+//!
+//! Two kinds of number stand for a resource. Its *position* is its index in the [`Resolution`], and
+//! is what steps and outcomes have. Inside the planner, `at` and `owner` are indices in
+//! `Ownership::plans`, which leaves out the routings of users outside the scope.
+//!
 //! | Item in the engine | Claimed | Wanted | Plan |
 //! |---|---|---|---|
 //! | absent | either | yes | Claim it, and create it. |

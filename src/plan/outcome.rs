@@ -38,7 +38,7 @@ impl Plan {
 pub struct Outcome {
     /// The claims to record before any step of this resource is sent, if they have grown.
     pub grown: Option<Claims>,
-    /// The claims to record once no step is left, if they differ from those.
+    /// The claims to record once no step is left, if some item was let go or amended.
     pub settled: Option<Claims>,
     /// Whether the fields below are the whole verdict.
     pub coverage: Coverage,

@@ -194,6 +194,7 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
+    /// Makes a step of a change, with its statements. The step is not yet part of the plan.
     pub fn step(&self, owner: usize, change: Change, purpose: Purpose) -> Step {
         let (plan, item) = (&self.ownership.plans[owner], &change.item);
         let dialect = &self.snapshot.dialect;
@@ -223,6 +224,8 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Whether a change repairs what someone else did in the engine, as opposed to following an
+    /// edit of the resource.
     pub fn is_drift(&self, owner: usize, change: &Change) -> bool {
         let (ownership, item) = (&self.ownership, &change.item);
         let plan = &ownership.plans[owner];
@@ -248,6 +251,7 @@ impl<'a> Planner<'a> {
         rules.chain(ownership.holders(item)).all(was_applied)
     }
 
+    /// Applies a change to the world, so that later steps can count on it.
     pub fn play(&mut self, change: &Change) {
         let (item, before) = (&change.item, change.from.as_ref());
         let world = self.world.to_mut();

@@ -8,8 +8,9 @@ use crate::model::{Change, Dialect, Snapshot, Statement, User};
 pub struct Step {
     /// The position of the resource that it is for.
     pub owner: usize,
-    /// The position of the resource that asks for it. That is the owner, or the EngineTenant if the
-    /// step takes back what that no longer lends.
+    /// The position of the resource to confirm with the API server if the step is destructive.
+    /// That is the owner, unless the step takes back something that an EngineTenant has stopped
+    /// lending. Then it is the EngineTenant.
     pub authority: usize,
     /// The user that it is for, if any.
     pub user: Option<User>,
@@ -116,7 +117,8 @@ impl Sequence {
         self.steps.push(step);
     }
 
-    /// The steps that were added after there had been `count`, none of which may be for a user.
+    /// The steps that were added since `self.count` had the value `count`. None of them may be for
+    /// a user, because such a step may have been joined to an earlier one.
     pub fn added_since(&mut self, count: usize) -> &mut [Step] {
         let first = self.steps.len() - (self.count - count);
         &mut self.steps[first..]

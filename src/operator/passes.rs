@@ -277,7 +277,7 @@ impl Passes {
             let (cached, found) = (inputs.resources[position].clone(), list(&repairs));
             tracing::info!(resource = %cached.id(), "repaired drift: {found}");
             self.counters.add_repairs(cached.id(), repairs.len());
-            let note = format!("Sluice undid a change that was made in the engine: {found}");
+            let note = format!("Sluice undid a change made in the engine. What it found: {found}");
             events.push((cached, note));
         }
         if events.is_empty() {

@@ -184,7 +184,7 @@ impl Planner<'_> {
         }
         let timeout = Value::Millis(longest.as_millis().try_into().unwrap_or(i64::MAX));
         let waiting = Reason::Draining.because(format!(
-            "{group} is dropped once its queries end, or after {timeout}"
+            "{group} will be dropped once its queries end, or after {timeout}"
         ));
         let Some(usage) = &self.world.usage else {
             return Err(waiting);

@@ -143,7 +143,7 @@ fn resource_diff(resource: &ResourceChange) -> Vec<DiffLine> {
         for change in &object.fields {
             let text = match (object.action, &change.to) {
                 (Operation::Create, Some(value)) => format!("{}: {value}", change.field),
-                _ => field_change(change, "default"),
+                _ => field_change(change, "(default)"),
             };
             push(8, None, text);
         }

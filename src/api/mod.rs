@@ -9,6 +9,7 @@ mod backends;
 mod claim_part;
 mod cluster;
 mod crd;
+mod field_managers;
 mod fields;
 mod group;
 mod policy;
@@ -25,6 +26,7 @@ pub use backends::*;
 pub use claim_part::{ClaimPart, ClaimPartSpec};
 pub use cluster::*;
 pub use crd::{Kind, definitions};
+pub use field_managers::FieldManager;
 pub use fields::*;
 pub use group::*;
 pub use policy::*;
@@ -44,3 +46,7 @@ pub const FINALIZER: &str = "sluice.dev/finalizer";
 pub const CLAIM: &str = "sluice.dev/claim";
 /// The annotation that stops engine writes for one resource or cluster until an RFC 3339 time.
 pub const PAUSE_UNTIL: &str = "sluice.dev/pause-until";
+/// The label of what `sluice throttle` and `sluice block` make. Its value is the command.
+pub const INCIDENT_LABEL: &str = "sluice.dev/incident";
+/// The field manager under which those commands write.
+pub const INCIDENT_MANAGER: &str = "sluice-incident";

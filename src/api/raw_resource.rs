@@ -16,13 +16,14 @@ use serde_json::{Map, Value, json};
 use super::{
     AccountRoutingSpec, ClusterStatus, CommonSpec, EngineClusterSpec, EngineTenantSpec, Kind,
     SqlBlockRuleSpec, TenantClaimSpec, WorkloadGroupSpec, WorkloadPolicySpec, WorkloadScheduleSpec,
+    field_managers::ShallowEntry,
 };
 
 /// The spec stays undecoded here, so that one bad resource stops no watch and can still be deleted.
 #[derive(Clone, Debug, Deserialize)]
 pub struct RawResource {
     pub kind: Kind,
-    #[serde(deserialize_with = "without_managed_fields")]
+    #[serde(deserialize_with = "lean_metadata")]
     pub metadata: ObjectMeta,
     #[serde(default)]
     pub spec: Value,
@@ -38,7 +39,7 @@ pub struct RawResource {
 pub enum Spec {
     Cluster(EngineClusterSpec),
     Tenant(Box<EngineTenantSpec>),
-    Group(WorkloadGroupSpec),
+    Group(Box<WorkloadGroupSpec>),
     Rule(SqlBlockRuleSpec),
     Routing(AccountRoutingSpec),
     Policy(WorkloadPolicySpec),
@@ -101,7 +102,7 @@ impl RawResource {
             || (self.has_label("app.kubernetes.io/instance") && !is_installed_by_helm)
     }
 
-    fn has_label(&self, key: &str) -> bool {
+    pub(super) fn has_label(&self, key: &str) -> bool {
         self.metadata
             .labels
             .as_ref()
@@ -164,10 +165,8 @@ fn usable_time(time: &Value) -> Time {
     }
 }
 
-/// Managed fields are most of a resource's bytes, and Sluice reads none of them.
-fn without_managed_fields<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<ObjectMeta, D::Error> {
+/// Keeps only the parts of the metadata that Sluice reads.
+fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Lean {
@@ -181,9 +180,12 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(
         labels: Option<BTreeMap<String, String>>,
         annotations: Option<BTreeMap<String, String>>,
         finalizers: Option<Vec<String>>,
+        managed_fields: Option<Vec<ShallowEntry>>,
     }
     let lean = Lean::deserialize(deserializer)?;
+    let entries = lean.managed_fields.into_iter().flatten();
     Ok(ObjectMeta {
+        managed_fields: Some(entries.filter_map(ShallowEntry::of_spec).collect()),
         name: lean.name,
         namespace: lean.namespace,
         uid: lean.uid,

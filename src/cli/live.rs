@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use futures::future::try_join_all;
+use k8s_openapi::jiff::Timestamp;
 use kube::{Api, Client, ResourceExt};
 
 use crate::{
@@ -29,12 +30,7 @@ pub async fn resources(
     namespace: Option<&str>,
 ) -> anyhow::Result<BTreeMap<Id, RawResource>> {
     let mut resources = list(client, namespace).await?;
-    let mut namespaces = BTreeSet::new();
-    for raw in &resources {
-        if let Ok(Spec::Tenant(tenant)) = raw.decode() {
-            namespaces.extend(tenant.namespaces.into_iter().map(|it| it.0));
-        }
-    }
+    let mut namespaces = lent_namespaces(&resources);
     let mut claims = Vec::new();
     if resources.iter().any(|raw| raw.kind == Kind::EngineTenant) {
         claims = tenant_claims(client, namespace).await?;
@@ -75,6 +71,17 @@ pub async fn resources(
         .collect())
 }
 
+/// The namespaces that the EngineTenants among these resources name.
+pub fn lent_namespaces(resources: &[RawResource]) -> BTreeSet<String> {
+    let mut namespaces = BTreeSet::new();
+    for raw in resources {
+        if let Ok(Spec::Tenant(tenant)) = raw.decode() {
+            namespaces.extend(tenant.namespaces.into_iter().map(|it| it.0));
+        }
+    }
+    namespaces
+}
+
 async fn list(client: &Client, namespace: Option<&str>) -> anyhow::Result<Vec<RawResource>> {
     let lists = Kind::ALL.map(|kind| async move {
         let list = api(client, namespace, kind).list(&Default::default()).await;
@@ -108,6 +115,16 @@ fn is_forbidden(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
 }
 
+/// An EngineCluster and the resources that belong to it.
+pub async fn resources_of(
+    client: &Client,
+    cluster: &Id,
+) -> anyhow::Result<BTreeMap<Id, RawResource>> {
+    let mut resources = resources(client, Some(&cluster.namespace)).await?;
+    resources.retain(|_, raw| Id::cluster_of(raw) == *cluster);
+    Ok(resources)
+}
+
 /// The resource that results from applying `raw`. It has the new spec and annotations, but keeps
 /// the age and the claim of the live one.
 pub fn applied(raw: &RawResource, live: Option<&RawResource>) -> Resource {
@@ -135,13 +152,14 @@ pub async fn read_claim_parts(client: &Client, resources: &mut [Resource]) -> an
     Ok(())
 }
 
-/// Works out what the operator would do with these resources.
+/// Works out what the operator would do with these resources at some time.
 pub async fn forecast(
     client: &Client,
     engine: &dyn Engine,
     snapshot: &Snapshot,
     mut resources: Vec<Resource>,
+    time: Timestamp,
 ) -> anyhow::Result<Forecast> {
     read_claim_parts(client, &mut resources).await?;
-    Ok(converge::forecast(engine, snapshot, resources).await?)
+    Ok(converge::forecast(engine, snapshot, resources, time).await?)
 }

@@ -9,10 +9,12 @@ mod explain;
 mod finding;
 mod history;
 mod import;
+mod incident;
 mod inject;
 mod live;
 mod manifests;
 mod plan;
+mod queries;
 mod release;
 mod run;
 mod table;
@@ -54,6 +56,16 @@ enum Command {
     Explain(explain::Args),
     /// Show who ran which queries, when, and at what cost
     Usage(history::usage::Args),
+    /// End the queries of a user or a group, or single ones
+    Kill(incident::kill::Args),
+    /// Run a user's queries in another group for a while
+    Throttle(incident::throttle::Args),
+    /// Refuse a user's queries, or one statement, for a while
+    Block(incident::block::Args),
+    /// List the throttles and blocks
+    Incidents(incident::list::Args),
+    /// End a throttle or a block before it expires
+    Lift(incident::lift::Args),
     /// Remove Sluice's finalizers after the operator is uninstalled, leaving the engine as it is
     Release(release::Args),
     /// Print the CustomResourceDefinitions
@@ -93,6 +105,11 @@ pub async fn main() -> ExitCode {
         Command::Import(args) => import::run(args).await,
         Command::Explain(args) => explain::run(args).await,
         Command::Usage(args) => history::usage::run(args).await,
+        Command::Kill(args) => incident::kill::run(args).await,
+        Command::Throttle(args) => incident::throttle::run(args).await,
+        Command::Block(args) => incident::block::run(args).await,
+        Command::Incidents(args) => incident::list::run(args).await,
+        Command::Lift(args) => incident::lift::run(args).await,
         Command::Release(args) => release::run(args).await,
         Command::Completions { shell } => completions(shell),
         Command::Crds(args) => crds::run(args),

@@ -44,6 +44,18 @@ pub fn print_data(text: &str) -> io::Result<()> {
     write(io::stdout(), text)
 }
 
+/// Fails unless the user answers yes.
+pub fn ask_to_continue() -> anyhow::Result<()> {
+    eprint!("Go on? [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    anyhow::ensure!(
+        matches!(&*answer.trim().to_lowercase(), "y" | "yes"),
+        "nothing was changed; answer y, or pass --yes"
+    );
+    Ok(())
+}
+
 fn joined(lines: &[String]) -> String {
     lines.iter().flat_map(|line| [line, "\n"]).collect()
 }

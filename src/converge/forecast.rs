@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     engine::Engine,
-    model::{Delivery, Depth, Problem, Resource, Scope, Snapshot, Usage},
+    model::{Claims, Delivery, Depth, Problem, Resource, Scope, Snapshot, Usage},
     plan::{Outcome, Plan, PlanContext, Step},
     resolve::{GateStates, resolve},
 };
@@ -24,6 +24,12 @@ pub struct Forecast {
     pub outcomes: Vec<Outcome>,
     /// The engine afterwards.
     pub world: Snapshot,
+    /// The resources afterwards, with the claims that they would have.
+    pub resources: Vec<Resource>,
+    /// The moment that it is for.
+    pub time: Timestamp,
+    /// When a schedule or an expiry next changes something.
+    pub next_change: Option<Timestamp>,
 }
 
 /// An engine in memory. It asks the live one only what still uses each group.
@@ -39,27 +45,40 @@ pub async fn forecast(
     live: &dyn Engine,
     snapshot: &Snapshot,
     mut resources: Vec<Resource>,
+    time: Timestamp,
 ) -> Result<Forecast, Stop> {
     for resource in &mut resources {
         resource.paused_until = None;
         resource.observes = false;
         resource.tracked = false;
     }
-    let mut resolution = resolve(&resources, &GateStates::new(), Timestamp::now());
+    let scopes = [Scope::of_objects(Depth::Policies), Scope::everything()];
+    forecast_scopes(live, snapshot.clone(), resources, time, &scopes).await
+}
+
+/// Runs a pass for each scope. A resource that is outside the last one gets an empty outcome.
+pub(super) async fn forecast_scopes(
+    live: &dyn Engine,
+    world: Snapshot,
+    mut resources: Vec<Resource>,
+    time: Timestamp,
+    scopes: &[Scope],
+) -> Result<Forecast, Stop> {
+    let mut resolution = resolve(&resources, &GateStates::new(), time);
     let mut context = PlanContext {
         is_forecast: true,
         ..PlanContext::default()
     };
     let copy = EngineCopy {
         live,
-        world: Mutex::new(snapshot.clone()),
+        world: Mutex::new(world),
         steps: Mutex::default(),
     };
     let mut plan = Plan::default();
-    for scope in [Scope::of_objects(Depth::Policies), Scope::everything()] {
+    for scope in scopes {
         let pass = Pass {
             resolution: &mut resolution,
-            scope: &scope,
+            scope,
             context: &mut context,
             store: &Unrecorded,
             turn: &Turn::endless(),
@@ -67,10 +86,21 @@ pub async fn forecast(
         };
         plan = pass.converge(Ok(&copy)).await?;
     }
+    let next_change = resolution.next_change;
+    let resolved = resolution.resources.into_iter();
+    let claims: Vec<Claims> = resolved.map(|it| it.claims.into_owned()).collect();
+    let mut outcomes = Vec::new();
+    for (position, (resource, claims)) in resources.iter_mut().zip(claims).enumerate() {
+        resource.claims = claims;
+        outcomes.push(plan.outcomes.remove(&position).unwrap_or_default());
+    }
     Ok(Forecast {
         steps: copy.steps.into_inner().expect("no holder panics"),
-        outcomes: plan.outcomes.into_values().collect(),
+        outcomes,
         world: copy.world.into_inner().expect("no holder panics"),
+        resources,
+        time,
+        next_change,
     })
 }
 

@@ -17,6 +17,7 @@ mod news;
 mod pass;
 mod progress;
 mod send;
+mod timeline;
 mod turn;
 mod user_queue;
 mod work;
@@ -29,6 +30,7 @@ pub use self::{
     forecast::{Forecast, forecast},
     news::{News, Urgency},
     pass::{Pass, Sent, Stop},
+    timeline::{Cause, MOST_TRANSITIONS, Transition, timeline},
     turn::Turn,
     work::{Task, Work},
 };

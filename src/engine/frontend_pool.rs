@@ -11,11 +11,12 @@ use super::{
     reconnecting::{DEADLINE, FIRST_PATIENCE, ReconnectingConnection},
     target::Target,
 };
-use crate::{api::Reason, model::Problem};
+use crate::{
+    api::Reason,
+    model::{LONGEST_QUERY_TEXT, Problem},
+};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
-/// For the slow reads, which list the text of queries. That can be megabytes for each of hundreds.
-const LONGEST_CELL: usize = 4096;
 
 pub struct FrontendPool {
     /// The endpoint, which is used only while no frontend's own connection is open.
@@ -200,7 +201,7 @@ impl FrontendPool {
         let mut known = std::mem::take(&mut self.members);
         for route in routes {
             let new_link = |target: &Target| ReconnectingConnection {
-                longest_cell: LONGEST_CELL,
+                longest_cell: LONGEST_QUERY_TEXT,
                 ..ReconnectingConnection::to(target, &self.endpoint.set_up)
             };
             let mut member = known

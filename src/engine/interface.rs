@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{audit_table::AuditTable, recording::Recording, target::Target};
 use crate::{
-    api::ClusterFacts,
+    api::{ClusterFacts, Reason},
     model::{
         Delivery, Depth, Detail, EngineState, Login, Problem, Rejections, Sample, Snapshot,
         Statement, Usage, User,
@@ -48,6 +48,17 @@ pub trait Engine: Send + Sync {
     /// Takes every secret out of a recording of these reads. The columns that no read has looked at
     /// are blank already.
     fn conceal(&self, recording: &mut Recording);
+
+    /// Asks the engine to end these queries, and returns its last refusal, if any. Only a new sample
+    /// tells whether they have ended.
+    async fn kill(&self, _target: &Target, _ids: &[&str]) -> Result<Option<Problem>, Problem> {
+        Err(Reason::Unsupported.because("Sluice cannot end the queries of this engine"))
+    }
+
+    /// The whole text of a query, if the engine can be asked for that and the query is still there.
+    async fn query_text(&self, _id: &str) -> Result<Option<String>, Problem> {
+        Ok(None)
+    }
 
     /// A sampler for this engine, which makes connections of its own to `target`.
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler>;

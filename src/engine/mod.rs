@@ -17,6 +17,7 @@ pub(crate) mod http;
 mod identity;
 mod interface;
 mod java;
+mod kill;
 pub mod kylin;
 mod login_backoff;
 pub mod offline;

@@ -21,6 +21,11 @@ pub trait Analyzer {
     /// together.
     fn capacity(&self, group: &Settings, frontends: i64) -> Capacity;
 
+    /// Whether a routing has to name one of its user's hosts.
+    fn tells_hosts_apart(&self) -> bool {
+        false
+    }
+
     /// What would happen to a user's query.
     fn explain(&self, question: &Question, snapshot: &Snapshot) -> Result<Explanation, Problem>;
 }

@@ -27,8 +27,10 @@ pub struct Calendar {
     windows: Vec<Window>,
     /// The last answer of [`Self::phase_at`], with the times for which it holds. Every pass asks,
     /// and the next transition may be a year away.
-    remembered: Arc<Mutex<Option<(Range<Timestamp>, Phase)>>>,
+    remembered: Arc<Mutex<Option<LastingPhase>>>,
 }
+
+type LastingPhase = (Range<Timestamp>, Phase);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Window {

@@ -76,7 +76,8 @@ pub use quota::{COUNTED_KINDS, Quota, Sum};
 pub use resource::{Guest, Id, Resource};
 pub use rule::{Completeness, OwnMatches, Rule};
 pub use sample::{
-    Consumption, Detail, GroupSample, Load, Rejections, RunningQuery, Sample, TaskLoad, Unserved,
+    Consumption, Detail, GroupSample, LONGEST_QUERY_TEXT, Load, QueryState, Rejections,
+    RunningQuery, Sample, TaskLoad, Unserved,
 };
 pub use schedule::{ENABLED, Schedule, ScheduleTarget};
 pub use scope::{Depth, Scope};

@@ -66,6 +66,14 @@ impl Id {
         group
     }
 
+    /// The name, after its namespace if that is not the other resource's.
+    pub fn name_seen_from(&self, other: &Self) -> String {
+        if self.namespace == other.namespace {
+            return self.name.to_string();
+        }
+        format!("{}/{}", self.namespace, self.name)
+    }
+
     pub fn path(&self) -> String {
         format!("{}/{}/{}", self.namespace, self.kind, self.name)
     }

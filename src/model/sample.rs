@@ -28,7 +28,8 @@ pub struct Sample {
     pub tasks: BTreeMap<Arc<str>, TaskLoad>,
     /// How many queries each block rule has refused, for the rules whose hits the engine counts.
     pub rule_hits: BTreeMap<String, u64>,
-    /// The longest-running queries, longest first. Read only with [`Detail::Queries`].
+    /// Every query, the waiting ones last, and otherwise the longest first. Read only with
+    /// [`Detail::Queries`].
     pub queries: Option<Vec<RunningQuery>>,
     /// Why figures are missing. These are free text, so they must never become metric labels.
     pub gaps: Vec<String>,
@@ -37,7 +38,7 @@ pub struct Sample {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Detail {
     Counts,
-    /// Also the running queries with the beginning of their text.
+    /// Also the queries, with the beginning of their text.
     Queries,
 }
 
@@ -96,8 +97,24 @@ pub struct RunningQuery {
     pub id: String,
     pub group: Option<String>,
     pub user: Option<String>,
+    pub state: QueryState,
+    /// How long it has run or, while it waits, waited.
     pub seconds: f64,
+    /// Cut at [`LONGEST_QUERY_TEXT`] bytes.
     pub sql: String,
+}
+
+/// The text of a query can be megabytes long, and there can be hundreds.
+pub const LONGEST_QUERY_TEXT: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum QueryState {
+    Running,
+    Waiting,
+    /// It runs without having passed the queue, and so holds no slot.
+    Bypassing,
 }
 
 /// Running totals of what the queues have turned away, as finely as the engine records it.
@@ -162,11 +179,9 @@ impl Sample {
         })
     }
 
-    /// Keeps only the queries that have run longest.
     pub fn set_queries(&mut self, mut queries: Vec<RunningQuery>) {
-        const KEPT: usize = 20;
         queries.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-        queries.truncate(KEPT);
+        queries.sort_by_key(|query| query.state == QueryState::Waiting);
         self.queries = Some(queries);
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, watch};
 
 use super::{cached::CachedResource, context::Context};
 use crate::{
-    api::{Backends, CPU_ENFORCED, CpuReason, Status},
+    api::{Backends, CPU_ENFORCED, CPU_FIELDS, CpuReason, Status},
     backend::monitor::{CpuCondition, Monitor, Report},
 };
 
@@ -80,7 +80,9 @@ pub fn push_cpu_condition(
     now: Timestamp,
 ) {
     let names_backends = condition.is_none_or(|it| it.reason != CpuReason::BackendsNotSet);
-    let has_condition = cached.sets_cpu || (cached.resource.is_cluster() && names_backends);
+    let mut scheduled = next.overrides.iter().map(|it| it.field.as_str());
+    let sets_cpu = cached.sets_cpu || scheduled.any(|field| CPU_FIELDS.contains(&field));
+    let has_condition = sets_cpu || (cached.resource.is_cluster() && names_backends);
     if !has_condition {
         return;
     }

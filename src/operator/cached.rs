@@ -2,6 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
+use super::changes::SpecHistory;
 use crate::{
     api::{
         self, BackendStatus, ClusterFacts, EngineClusterSpec, Kind, RawResource, Reason, Spec,
@@ -29,6 +30,10 @@ pub struct CachedResource {
     /// Whether it is a group with CPU settings.
     pub sets_cpu: bool,
     pub engine_cluster: Option<Box<EngineCluster>>,
+    /// Only for the kinds whose changes get an Event.
+    pub history: Option<Box<SpecHistory>>,
+    /// `sluice throttle` or `sluice block` made it, so it is deleted once it has expired.
+    pub is_incident_action: bool,
     /// Kubernetes no longer has it, but it still holds items in the engine. It counts as
     /// terminating, and stays in the store until it has given them back.
     pub is_orphan: bool,
@@ -71,6 +76,8 @@ impl CachedResource {
         Self {
             cluster: Id::cluster_of(&raw),
             engine_cluster: EngineCluster::of(&raw).map(Box::new),
+            history: SpecHistory::of(&raw).map(Box::new),
+            is_incident_action: raw.is_incident_action(),
             sets_cpu: api::CPU_FIELDS.iter().any(sets),
             claim_room: match resource.guest {
                 Some(_) => LONGEST_CLAIM,
@@ -119,6 +126,15 @@ impl CachedResource {
             // `kubectl replace` has dropped the annotation, and its copy names parts that are gone.
             resource.claims.clone_from(&earlier.claims);
             resource.claims_unrecorded = !resource.is_terminating();
+        }
+    }
+
+    /// Learns from another version which spec was last applied.
+    pub fn carry_over_history(&mut self, other: &Self) {
+        if self.uid == other.uid
+            && let (Some(history), Some(earlier)) = (&mut self.history, &other.history)
+        {
+            history.carry_over(earlier, &self.status);
         }
     }
 

@@ -10,7 +10,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api,
-    api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams},
+    api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde_json::{Value, json};
 
@@ -159,6 +159,21 @@ impl Kubernetes {
             self.store.revisit(cached);
         }
         Ok(self.store.put(CachedResource::new(reply?), Source::Reply))
+    }
+
+    /// Deletes a resource, unless someone has changed what it asks for.
+    pub async fn delete(&self, cached: &CachedResource) -> Result<(), Failure> {
+        // Writing its status may have given it a later version.
+        let latest = self.store.get(&cached.cluster, cached.id());
+        let latest = latest.filter(|latest| latest.asks_the_same(cached));
+        let latest = latest.ok_or(Failure::Outdated)?;
+        let params = DeleteParams::default().preconditions(Preconditions {
+            resource_version: Some(latest.version.to_string()),
+            uid: Some(latest.uid.to_string()),
+        });
+        let _permit = self.fence.permit().await;
+        in_time(self.api(cached).delete(&cached.id().name, &params)).await?;
+        Ok(())
     }
 
     /// Checks that the live resource still asks for the same as a cached one, and holds the same.

@@ -8,6 +8,7 @@ mod alarm;
 mod availability;
 mod backends;
 mod cached;
+mod changes;
 pub mod claim_parts;
 mod claim_store;
 mod cluster;

@@ -43,13 +43,22 @@ fn lacks_finalizer(cached: &CachedResource) -> bool {
     cached.id().kind == Kind::EngineTenant && !cached.is_terminating() && !cached.has_finalizer()
 }
 
+/// Whether it is a throttle or a block that has expired and been undone, and so can be deleted.
+fn is_spent(cached: &CachedResource, outcome: &Outcome) -> bool {
+    cached.is_incident_action
+        && outcome.has_expired
+        && outcome.problem.is_none()
+        && outcome.coverage == Coverage::Whole
+}
+
 impl StatusWriter<'_> {
     /// Whether [`Self::write`] would have nothing to do.
     pub fn is_written(&self, cached: &CachedResource, outcome: &Outcome) -> bool {
         if cached.is_gone() || is_finished(cached, outcome) || lacks_finalizer(cached) {
             return cached.is_gone();
         }
-        cached.is_orphan || self.status(cached, outcome) == cached.status
+        cached.is_orphan
+            || (!is_spent(cached, outcome) && self.status(cached, outcome) == cached.status)
     }
 
     pub async fn write(&self, cached: &CachedResource, outcome: &Outcome) -> Result<(), Failure> {
@@ -63,9 +72,23 @@ impl StatusWriter<'_> {
         }
         let cached = patched.as_deref().unwrap_or(cached);
         let (old, new) = (&cached.status, self.status(cached, outcome));
-        kubernetes
-            .set_status(cached, json!(old), json!(new))
-            .await?;
+        if *old != new {
+            kubernetes
+                .set_status(cached, json!(old), json!(new))
+                .await?;
+        }
+        if let Some(history) = &cached.history
+            && let Some(change) = history.describe(old, &new)
+        {
+            let reason = Reason::Applied.as_str();
+            kubernetes
+                .post_event(cached, "Normal", reason, &change)
+                .await;
+        }
+        if is_spent(cached, outcome) {
+            tracing::info!(resource = %cached.id(), "it has expired, and is deleted");
+            return kubernetes.delete(cached).await;
+        }
 
         let is_engaged = |status: &Status| status.gates.iter().any(|gate| gate.engaged);
         if is_engaged(&new) != is_engaged(old)

@@ -184,10 +184,12 @@ impl Store {
         {
             members.join_claim(&mut cached, replaces);
         }
-        if let Some(old) = &old
-            && (replaces || cached.resource.claims.is_unread())
-        {
-            cached.carry_over(old);
+        if let Some(old) = &old {
+            // A pass goes on with the reply to its write, even if the store does not keep that.
+            cached.carry_over_history(old);
+            if replaces || cached.resource.claims.is_unread() {
+                cached.carry_over(old);
+            }
         }
         let cached = Arc::new(cached);
         if !replaces {

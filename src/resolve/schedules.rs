@@ -256,6 +256,11 @@ impl<'a> Resolution<'a> {
         self.referrers = find_referrers(&self.resources);
     }
 
+    /// Gives every resource what it has outside all windows.
+    pub fn suspend_schedules(&mut self) {
+        self.lay_over_targets(ScheduleSet::default(), self.all_targets());
+    }
+
     /// Each different set of these schedules that is active at some time from now to the [`HORIZON`], in
     /// the order in which they first are. This walks through all of that time, so it is not for
     /// every pass.

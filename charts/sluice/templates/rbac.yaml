@@ -19,6 +19,10 @@
     - accountroutings/status
     - workloadschedules/status
   verbs: [patch]
+# Sluice deletes what `sluice throttle` and `sluice block` have made, once that has expired.
+- apiGroups: [sluice.dev]
+  resources: [accountroutings, sqlblockrules]
+  verbs: [delete]
 # A claim that is too large for its annotation continues in these.
 - apiGroups: [sluice.dev]
   resources: [claimparts]

@@ -69,6 +69,10 @@ impl Engine {
 }
 
 impl LongQuery<'_> {
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     pub fn has_ended(&self) -> bool {
         self.thread.is_finished()
     }

@@ -94,5 +94,5 @@ fn an_edit_of_the_spec_is_not_drift() {
     world.install(group("adhoc"), "maxConcurrency: 1");
     world.install(group("adhoc"), "maxConcurrency: 2");
     world.resync();
-    assert_eq!(world.events().len(), 0);
+    world.assert_no_event("DriftRepaired");
 }

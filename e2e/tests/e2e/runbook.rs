@@ -165,7 +165,7 @@ fn kubectl_shows_every_kind_by_category_and_by_short_name() {
 }
 
 #[test]
-fn a_new_object_costs_a_claim_and_a_status_and_no_event() {
+fn a_new_routing_costs_a_claim_and_a_status_and_no_event() {
     let mut world = World::idle();
     world.connect("");
     let users: Vec<_> = (0..30).map(|index| format!("user{index}")).collect();
@@ -188,5 +188,5 @@ fn a_new_object_costs_a_claim_and_a_status_and_no_event() {
     world.resync();
     let writes = &world.api_writes()[writes..];
     assert!(writes.len() * 10 <= users.len() * 22, "{writes:#?}");
-    assert_eq!(world.events().len(), 0);
+    assert_eq!(world.events().len(), 1, "only the group has an Event");
 }

@@ -75,7 +75,7 @@ fn one_sample_is_printed_as_text_or_json_with_no_operator() {
         json!([normal["running"], normal["slots"], sample["partial"]]),
         json!([0, null, false])
     );
-    assert_eq!(sample["queries"].as_array().unwrap().len(), 1);
+    assert_eq!(sample["queries"].as_array().unwrap().len(), 2);
 }
 
 #[test]

@@ -42,6 +42,7 @@ impl<'a> Cluster<'a> {
             })
             .collect();
         let placeholders = references::check(&declared, &all, index, findings);
+        references::drop_switches_of_outsiders(&mut all);
         references::assume_gates_can_engage(&mut all, &placeholders);
         all.extend(assumed_tenants::assume(&declared, &all, findings));
         all.extend(placeholders);

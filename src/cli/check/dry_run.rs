@@ -42,6 +42,8 @@ impl DryRun {
         let mut resolution = resolve(included, &GateStates::new(), Timestamp::now());
         let mut context = PlanContext::default();
         context.schedule_check.apply(&mut resolution, empty_engine);
+        // The warnings and the capacities must not depend on the time of day.
+        resolution.suspend_schedules();
         let plan = plan(
             &resolution,
             &Scope::everything(),

@@ -85,6 +85,22 @@ pub fn assume_gates_can_engage(resources: &mut [Resource], placeholders: &[Resou
     }
 }
 
+/// What is not in the files cannot be switched here, and must not keep the rest of a schedule from
+/// being checked.
+pub fn drop_switches_of_outsiders(resources: &mut [Resource]) {
+    if !resources.iter().any(Resource::is_schedule) {
+        return;
+    }
+    let present: HashSet<Id> = resources.iter().map(|it| it.id.clone()).collect();
+    for resource in resources {
+        if let Ok(Desired::Schedule(schedule)) = &mut resource.desired {
+            schedule.targets.retain(|target| {
+                target.id.kind == Kind::WorkloadGroup || present.contains(&target.id)
+            });
+        }
+    }
+}
+
 /// The resources that are referred to but are not among `declared`, each with those that refer to
 /// it.
 fn missing_targets<'a>(
@@ -125,9 +141,14 @@ fn referring_field(spec: &Value, target: &Id) -> Option<String> {
     let word_in_field_name = match target.kind {
         Kind::EngineCluster => "cluster",
         Kind::SqlBlockRule => "rule",
+        Kind::WorkloadPolicy => "policies",
         _ => "group",
     };
-    let names_target = |reference: &Value| reference["name"] == *target.name;
+    // An entry of a schedule has the reference in one of its fields.
+    let names_target = |entry: &Value| {
+        let fields = entry.as_object().into_iter().flat_map(|it| it.values());
+        fields.chain([entry]).any(|it| it["name"] == *target.name)
+    };
     for (field, value) in spec.as_object()? {
         if !field.to_lowercase().contains(word_in_field_name) {
             continue;

@@ -1,7 +1,7 @@
 //! `sluice import`: prints the engine's current settings as resources that adopt them.
 
 mod document;
-mod names;
+pub mod names;
 mod verify;
 
 use std::process::ExitCode;

@@ -144,7 +144,7 @@ fn engine_name(desired: &Desired) -> String {
 }
 
 /// The label as a Kubernetes name, such as `ad-hoc` for `Ad_hoc`.
-fn slug(label: &Id) -> String {
+pub fn slug(label: &Id) -> String {
     let words: Vec<_> = label
         .name
         .split(|character: char| !character.is_ascii_alphanumeric())

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::document;
@@ -54,8 +55,14 @@ impl Import {
                 self.leave_out_invalid(&written);
                 continue;
             }
-            let forecast =
-                live::forecast(client, engine, snapshot, self.resources(&written, live)).await?;
+            let forecast = live::forecast(
+                client,
+                engine,
+                snapshot,
+                self.resources(&written, live),
+                Timestamp::now(),
+            )
+            .await?;
             let rejected = rejected_by_plan(&written, &forecast);
             if !rejected.is_empty() {
                 self.leave_out(&rejected);

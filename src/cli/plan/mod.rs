@@ -4,6 +4,7 @@
 mod overlay;
 mod render;
 mod report;
+mod timeline;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -28,9 +29,9 @@ use super::{
 };
 use crate::{
     api::{Kind, Mode},
-    engine,
+    converge, engine,
     kubernetes_error::describe,
-    model::{Id, Resource},
+    model::{Id, Resource, later},
     plan::Outcome,
 };
 
@@ -44,6 +45,9 @@ pub struct Args {
     /// Plan as if the cluster's resources that are not in the files were deleted
     #[arg(long)]
     prune: bool,
+    /// Plan for this RFC 3339 time instead of now, to see what schedules and expiry make of it
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<Timestamp>,
     /// How to print the plan
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
@@ -59,8 +63,16 @@ enum Format {
     Markdown,
 }
 
+fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+    let example = "use an RFC 3339 time with its offset, such as 2030-01-31T22:00:00+01:00";
+    text.parse().map_err(|_| example)
+}
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut report = Report::default();
+    let mut report = Report {
+        at: args.at,
+        ..Report::default()
+    };
     // A failure becomes part of the report, so that a script still gets the format it asked for.
     if let Err(error) = plan(&args, &mut report).await {
         report.findings.push(Finding::error(describe(&*error)));
@@ -175,7 +187,7 @@ async fn plan_cluster(
     let engine = source.engine(None).await?;
     let snapshot = engine::read_everything(&*engine).await?;
 
-    let now = Timestamp::now();
+    let now = args.at.unwrap_or_else(Timestamp::now);
     let mut resources: Vec<Resource> = Vec::new();
     for overlay in overlays {
         let resource = overlay.resource(now);
@@ -188,11 +200,23 @@ async fn plan_cluster(
         }
         resources.push(resource);
     }
-    let forecast = live::forecast(client, &*engine, &snapshot, resources).await?;
+    let forecast = live::forecast(client, &*engine, &snapshot, resources, now).await?;
     for (overlay, outcome) in overlays.iter().zip(&forecast.outcomes) {
         report_outcome(overlay, outcome, findings);
     }
-    Ok(ClusterPlan::new(id, overlays, &snapshot, &forecast))
+    let mut plan = ClusterPlan::new(id, overlays, &snapshot, &forecast);
+
+    let zones = timeline::zones(&forecast.resources);
+    for transition in converge::timeline(&*engine, forecast, later(now, timeline::WEEK)).await? {
+        let entry = timeline::Entry::new(&transition, overlays, &zones);
+        for (position, problem) in &transition.problems {
+            let mut warning = Finding::from_problem(Severity::Warning, problem);
+            warning.message = format!("from {}, {}", entry.local_time, warning.message);
+            findings.push(overlays[*position].locate(warning));
+        }
+        plan.timeline.push(entry);
+    }
+    Ok(plan)
 }
 
 fn report_outcome(overlay: &Overlay, outcome: &Outcome, findings: &mut Vec<Finding>) {

@@ -2,7 +2,10 @@
 
 use anstyle::Style;
 
-use super::report::{ClusterPlan, FieldChange, Operation, Report, ResourceChange, Statement};
+use super::{
+    report::{ClusterPlan, FieldChange, Operation, Report, ResourceChange, Statement},
+    timeline,
+};
 use crate::cli::{
     finding::Finding,
     terminal::{BOLD, GREEN, RED, YELLOW, count, escape, paint},
@@ -48,7 +51,7 @@ pub fn text(report: &Report) -> Vec<String> {
         lines.extend(diff(cluster).iter().map(DiffLine::for_terminal));
         lines.push(String::new());
         for statement in &cluster.statements {
-            if let Some(comment) = disruption_comment(statement) {
+            if let Some(comment) = statement.comment() {
                 lines.push(paint(YELLOW, comment));
             }
             lines.push(sql_line(statement));
@@ -56,6 +59,12 @@ pub fn text(report: &Report) -> Vec<String> {
         if !cluster.statements.is_empty() {
             lines.push(String::new());
         }
+    }
+    for cluster in clusters_with_a_timeline(report) {
+        lines.push(paint(BOLD, timeline_title(cluster)));
+        lines.push(String::new());
+        lines.extend(timeline::lines(&cluster.timeline));
+        lines.push(String::new());
     }
     lines.extend(report.findings.iter().map(Finding::line));
     lines.push(summary(report));
@@ -76,12 +85,16 @@ pub fn markdown(report: &Report) -> String {
         ));
         let mut script = Vec::new();
         for statement in &cluster.statements {
-            script.extend(disruption_comment(statement));
+            script.extend(statement.comment());
             script.push(sql_line(statement));
         }
         if !script.is_empty() {
             blocks.push(code_block("sql", script));
         }
+    }
+    for cluster in clusters_with_a_timeline(report) {
+        blocks.push(format!("#### {}", timeline_title(cluster)));
+        blocks.push(code_block("text", timeline::lines(&cluster.timeline)));
     }
     blocks.join("\n\n") + "\n"
 }
@@ -91,6 +104,15 @@ fn changed_clusters(report: &Report) -> impl Iterator<Item = &ClusterPlan> {
         .clusters
         .iter()
         .filter(|cluster| !cluster.resources.is_empty())
+}
+
+fn clusters_with_a_timeline(report: &Report) -> impl Iterator<Item = &ClusterPlan> {
+    let clusters = report.clusters.iter();
+    clusters.filter(|cluster| !cluster.timeline.is_empty())
+}
+
+fn timeline_title(cluster: &ClusterPlan) -> String {
+    format!("The week ahead for EngineCluster {}", cluster.name)
 }
 
 /// The fence is longer than any run of backticks in the lines, so that no text can end the block.
@@ -163,10 +185,6 @@ fn field_change(change: &FieldChange, absent: &str) -> String {
     format!("{}: {from} -> {to}", change.field)
 }
 
-fn disruption_comment(statement: &Statement) -> Option<String> {
-    Some(format!("-- disruptive: {}", statement.disruption?))
-}
-
 fn sql_line(statement: &Statement) -> String {
     escape(&statement.sql) + ";"
 }
@@ -186,10 +204,14 @@ fn summary(report: &Report) -> String {
         count(changed, "resource"),
         count(report.statements().count(), "statement")
     );
-    match (report.errors(), changed) {
+    let summary = match (report.errors(), changed) {
         (0, 0) => "No changes".into(),
         (0, _) => plan,
         (errors, 0) => count(errors, "error"),
         (errors, _) => format!("{}; {plan}", count(errors, "error")),
+    };
+    match report.at {
+        Some(time) => format!("At {time}: {summary}"),
+        None => summary,
     }
 }

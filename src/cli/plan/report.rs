@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::overlay::Overlay;
+use super::{overlay::Overlay, timeline};
 use crate::{
     api::Kind,
     cli::finding::Finding,
     converge::Forecast,
     model::{Change, Id, ManagedItem, Settings, Snapshot},
+    plan::Step,
 };
 
 /// A new policy always shows these settings, although its spec has them under other names.
@@ -18,6 +20,9 @@ const POLICY_SETTINGS: [&str; 2] = ["clauses", "group"];
 
 #[derive(Default, Serialize)]
 pub struct Report {
+    /// The time that `--at` gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
     pub clusters: Vec<ClusterPlan>,
     pub findings: Vec<Finding>,
 }
@@ -30,6 +35,8 @@ pub struct ClusterPlan {
     pub resources: Vec<ResourceChange>,
     /// These are in the order in which they would be sent.
     pub statements: Vec<Statement>,
+    /// What schedules and expiry do in the week after that.
+    pub timeline: Vec<timeline::Entry>,
 }
 
 #[derive(Serialize)]
@@ -67,7 +74,7 @@ pub struct FieldChange {
     pub to: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize)]
 pub struct Statement {
     pub sql: String,
     pub resource: String,
@@ -88,22 +95,35 @@ impl Report {
     }
 }
 
+impl Statement {
+    pub fn all(steps: &[Step], overlays: &[Overlay]) -> Vec<Self> {
+        let mut statements = Vec::new();
+        for step in steps {
+            for statement in &step.statements {
+                statements.push(Self {
+                    sql: statement.text.clone(),
+                    resource: overlays[step.owner].id.to_string(),
+                    disruption: step.disruption,
+                });
+            }
+        }
+        statements
+    }
+
+    /// The line that warns of it, if it is disruptive.
+    pub fn comment(&self) -> Option<String> {
+        Some(format!("-- disruptive: {}", self.disruption?))
+    }
+}
+
 impl ClusterPlan {
     /// The forecast must have been made for the resources of `overlays`, in the same order.
     pub fn new(id: &Id, overlays: &[Overlay], before: &Snapshot, forecast: &Forecast) -> Self {
         let mut changes_by_resource =
             vec![BTreeMap::<&ManagedItem, &Change>::new(); overlays.len()];
-        let mut statements = Vec::new();
         for step in &forecast.steps {
             for part in step.parts() {
                 changes_by_resource[part.owner].insert(&part.change.item, &part.change);
-            }
-            for statement in &step.statements {
-                statements.push(Statement {
-                    sql: statement.text.clone(),
-                    resource: overlays[step.owner].id.to_string(),
-                    disruption: step.disruption,
-                });
             }
         }
 
@@ -123,7 +143,8 @@ impl ClusterPlan {
             name: id.name.to_string(),
             engine: before.dialect.name(),
             resources,
-            statements,
+            statements: Statement::all(&forecast.steps, overlays),
+            timeline: Vec::new(),
         }
     }
 }

@@ -7,9 +7,8 @@
 mod finalizers;
 mod gates;
 
-use std::{collections::BTreeMap, io, path::PathBuf, process::ExitCode};
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
-use anyhow::ensure;
 use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
@@ -89,10 +88,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     if !args.yes {
-        ensure!(
-            ask_to_continue()?,
-            "nothing was changed; answer y, or pass --yes"
-        );
+        terminal::ask_to_continue()?;
     }
 
     let warnings = gates::open_all(&connection, &client, &resources, args.leave_engaged).await?;
@@ -101,13 +97,6 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     finalizers::remove_all(&client, resources).await?;
     terminal::print(&[format!("Released {released}")])?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn ask_to_continue() -> io::Result<bool> {
-    eprint!("Go on? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
 fn listing(resources: &BTreeMap<Id, RawResource>) -> Vec<String> {

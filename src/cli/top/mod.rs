@@ -1,6 +1,6 @@
-//! `sluice top`: shows how full each group's slots and queue are.
+//! `sluice top`: shows how full each group's slots and queue are, and whose queries fill them.
 
-mod format;
+pub mod format;
 mod gates;
 mod history;
 mod view;
@@ -23,9 +23,20 @@ use tokio::{
     sync::mpsc,
 };
 
-use self::{gates::GateReader, view::View};
-use super::{arguments::duration_within, connection::ConnectionArgs, terminal::print_data};
-use crate::{engine::Sampler, model::Detail};
+use self::{
+    gates::GateReader,
+    view::{Listing, View},
+};
+use super::{
+    arguments::duration_within,
+    connection::ConnectionArgs,
+    queries::{Filter, sum_by_user},
+    terminal::print_data,
+};
+use crate::{
+    engine::Sampler,
+    model::{Detail, Id},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,6 +49,11 @@ pub struct Args {
     /// The pause between samples
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = parse_interval)]
     interval: Duration,
+    /// Whether to list each query, or a sum for each user
+    #[arg(long, value_enum, default_value_t = Listing::Query)]
+    by: Listing,
+    #[command(flatten)]
+    filter: Filter,
     #[command(flatten)]
     connection: ConnectionArgs,
 }
@@ -65,8 +81,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "no frontend answers: {}",
         sample.gaps.join("; ")
     );
+    args.filter.check(&sample)?;
+    args.filter.apply(&mut sample);
     let namespace = cluster.namespace().unwrap_or_default();
-    let gate_reader = GateReader::new(client, &namespace, cluster.name_any());
+    let gate_reader = GateReader::new(client, Id::cluster(&namespace, &cluster.name_any()));
     let gates = gate_reader.read(&mut sample).await;
 
     if args.output == Format::Json {
@@ -78,16 +96,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         }
         json["gates"] = serde_json::to_value(&gates)?;
+        json["users"] = serde_json::to_value(sample.queries.as_deref().map(sum_by_user))?;
         print_data(&format!("{json:#}\n"))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let view = View::new(format!("{namespace}/{}", cluster.name_any()), sample, gates);
+    let mut view = View::new(format!("{namespace}/{}", cluster.name_any()), sample, gates);
+    view.listing = args.by;
     if args.once || !stdout().is_terminal() {
         print_data(&view.text())?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut terminal = ratatui::try_init()?;
-    let outcome = watch(&mut terminal, view, sampler, &gate_reader, args.interval).await;
+    let outcome = watch(&mut terminal, view, sampler, &gate_reader, &args).await;
     // The terminal is restored first, so that an error can be seen.
     ratatui::try_restore()?;
     outcome?;
@@ -101,11 +121,12 @@ async fn watch(
     mut view: View,
     sampler: Box<dyn Sampler>,
     gate_reader: &GateReader,
-    interval: Duration,
+    args: &Args,
 ) -> anyhow::Result<()> {
     let next_sample = |mut sampler: Box<dyn Sampler>| async move {
-        tokio::time::sleep(interval).await;
+        tokio::time::sleep(args.interval).await;
         let mut sample = sampler.sample().await;
+        args.filter.apply(&mut sample);
         let gates = gate_reader.read(&mut sample).await;
         Some(((sample, gates), sampler))
     };
@@ -126,7 +147,11 @@ async fn watch(
                 if is_quit(key) {
                     return Ok(());
                 }
-                view.scroll(rows_to_scroll(key));
+                match key.code {
+                    KeyCode::Tab => view.switch_scrolled_table(),
+                    KeyCode::Char('u') => view.switch_listing(),
+                    _ => view.scroll(rows_to_scroll(key)),
+                }
             }
             _ = terminate.recv() => return Ok(()),
         }

@@ -14,23 +14,33 @@ use super::{
 };
 use crate::{
     cli::{
+        queries,
         table::{Cells, Table, screen_size},
         terminal::escape,
     },
-    model::{GroupSample, Load, RunningQuery, Sample},
+    model::{GroupSample, Load, Sample},
 };
 
-const MAX_SQL_CHARACTERS: usize = 200;
 /// The line of keys at the bottom, and the three blank lines between the parts of the screen.
 const FIXED_LINES: u16 = 4;
+
+/// What the lower table has a row for.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Listing {
+    Query,
+    User,
+}
 
 pub struct View {
     title: String,
     sample: Sample,
     history: History,
     pub gates: Gates,
+    pub listing: Listing,
     /// How many groups are scrolled off the top.
     offset: usize,
+    /// The same for the lower table. It is `None` while the keys scroll the groups.
+    lower_offset: Option<usize>,
 }
 
 impl View {
@@ -40,7 +50,9 @@ impl View {
             sample: Sample::default(),
             history: History::default(),
             gates,
+            listing: Listing::Query,
             offset: 0,
+            lower_offset: None,
         };
         view.show(sample);
         view
@@ -60,15 +72,46 @@ impl View {
     }
 
     pub fn scroll(&mut self, rows: isize) {
-        let last = self.sample.groups.len().saturating_sub(1);
-        self.offset = self.offset.saturating_add_signed(rows).min(last);
+        let (offset, length) = match &mut self.lower_offset {
+            Some(offset) => (offset, self.sample.queries.as_ref().map_or(0, Vec::len)),
+            None => (&mut self.offset, self.sample.groups.len()),
+        };
+        *offset = offset
+            .saturating_add_signed(rows)
+            .min(length.saturating_sub(1));
+    }
+
+    pub fn switch_scrolled_table(&mut self) {
+        self.lower_offset = match self.lower_offset {
+            Some(_) => None,
+            None => Some(0),
+        };
+    }
+
+    pub fn switch_listing(&mut self) {
+        self.listing = match self.listing {
+            Listing::Query => Listing::User,
+            Listing::User => Listing::Query,
+        };
+    }
+
+    fn keys(&self) -> String {
+        let scrolled = match self.lower_offset {
+            Some(_) => "queries",
+            None => "groups",
+        };
+        let queries = self.sample.queries.as_ref().map_or(0, Vec::len);
+        format!(
+            "q quit   u by user   ↑↓ scroll {scrolled}   tab switch   {} groups   {queries} queries",
+            self.sample.groups.len()
+        )
     }
 
     pub fn draw(&self, frame: &mut Frame) {
         let summary = self.summary();
         let groups = self.groups(true);
         let queries = self.queries();
-        let keys = format!("q quit   ↑↓ scroll   {} groups", self.sample.groups.len());
+        let keys = self.keys();
 
         // The queries get the lines that the groups leave, and at least a third if they need it.
         let summary_height = screen_size(summary.height());
@@ -203,28 +246,13 @@ impl View {
         if queries.is_empty() {
             return Table::placeholder("No query is running.");
         }
-        let mut table = Table::new(&["RUNNING", "GROUP", "USER", "QUERY ID", "SQL"]);
-        for query in queries {
-            table.push(query_row(query));
+        let offset = self.lower_offset.unwrap_or(0);
+        if self.listing == Listing::Query {
+            return queries::table(queries.iter().skip(offset));
         }
-        table
+        let sums = queries::sum_by_user(queries);
+        queries::table_of_users(sums.iter().skip(offset.min(sums.len() - 1)))
     }
-}
-
-fn query_row(query: &RunningQuery) -> Cells {
-    let sql_on_one_line: String = query
-        .sql
-        .split_whitespace()
-        .flat_map(|word| word.chars().chain([' ']))
-        .take(MAX_SQL_CHARACTERS)
-        .collect();
-    vec![
-        format::duration(query.seconds).into(),
-        or_unknown(query.group.as_ref().map(escape)),
-        or_unknown(query.user.as_ref().map(escape)),
-        escape(&query.id).dim().into(),
-        escape(sql_on_one_line).into(),
-    ]
 }
 
 #[cfg(test)]
@@ -232,6 +260,7 @@ mod tests {
     use ratatui::{Terminal, backend::TestBackend};
 
     use super::*;
+    use crate::model::{QueryState, RunningQuery};
 
     fn group(name: &str, running: u64, waiting: u64) -> GroupSample {
         let (running, waiting) = (Some(running), Some(waiting));
@@ -274,6 +303,7 @@ mod tests {
             id: "1-a".into(),
             group: None,
             user: Some("ann".into()),
+            state: QueryState::Running,
             seconds: 3.2,
             sql,
         }]);
@@ -284,8 +314,8 @@ GROUP   SLOTS            QUEUE             OLDEST  CPU  MEMORY
 jammed  ██████████ ≥4/4  █░░░░░░░░░ ≥1/20  1m15s   ?    ?
 idle    ░░░░░░░░░░ ≥0/4  ░░░░░░░░░░ ≥0/20  -       ?    ?
 
-RUNNING  GROUP  USER  QUERY ID  SQL
-3s       ?      ann   1-a       SELECT '\\u{1b}[2J'
+TIME  STATE    GROUP  USER  QUERY ID  SQL
+3s    running  ?      ann   1-a       SELECT '\\u{1b}[2J'
 ";
         assert_eq!(
             View::new("olap/dw".into(), sample, Gates::new()).text(),

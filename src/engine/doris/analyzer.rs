@@ -22,6 +22,10 @@ impl Analyzer for Doris {
         }
     }
 
+    fn tells_hosts_apart(&self) -> bool {
+        true
+    }
+
     fn explain(&self, question: &Question, snapshot: &Snapshot) -> Result<Explanation, Problem> {
         self.explanation(question, snapshot)
     }

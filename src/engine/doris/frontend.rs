@@ -27,6 +27,7 @@ use crate::{
         connection::{Connection, Table},
         failure::{Cause, unless_outage},
         identity::Identity,
+        kill,
         pool::{Epoch, Pool, Session},
         sql,
     },
@@ -365,6 +366,15 @@ impl Engine for Frontend {
 
     fn conceal(&self, recording: &mut Recording) {
         super::concealment::conceal(recording);
+    }
+
+    async fn kill(&self, target: &Target, ids: &[&str]) -> Result<Option<Problem>, Problem> {
+        let set_up = super::sampler::session(self.dialect().release);
+        kill::on_every_frontend(target, &set_up, ids).await
+    }
+
+    async fn query_text(&self, id: &str) -> Result<Option<String>, Problem> {
+        super::queries::text_of(&self.pool, id).await
     }
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {

@@ -25,6 +25,7 @@ mod own_statements;
 mod policies;
 mod preconditions;
 mod profile;
+mod queries;
 mod release;
 mod routing;
 mod rule_properties;

@@ -153,7 +153,9 @@ impl Sampler for DorisSampler {
             None => counts::merge(shown, &[], 0),
         };
         if let (Some(queries), Detail::Queries) = (&queries, self.detail) {
-            sample.set_queries(with_group_names(queries, &groups));
+            let mut named = with_group_names(queries, &groups);
+            super::queries::find_users(&mut self.frontend_pool, &mut named).await;
+            sample.set_queries(named);
         }
 
         let consumption = self.replies.consumption.get().transpose();

@@ -6,10 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::jiff::{Timestamp, civil::DateTime};
+use k8s_openapi::jiff::Timestamp;
 
 use super::{
     counts::Active,
+    queries,
     release::{ONLY_4, Release, SINCE_2_1, SINCE_2_1_7},
 };
 use crate::{
@@ -116,9 +117,12 @@ impl SystemTables {
         let select = select_queries(self.release, self.detail);
         let table = self.frontend_pool.ask_by_any_route(&select).await?;
         self.learn_aliases(&table).await?;
+        // The operator samples the engine too, and none of that is anyone's query.
+        let own_selects = selects(self.release);
+        let is_own = |text: &str| own_selects.iter().any(|own| own == text);
         Ok(Queries {
             active: self.read_active(&table)?,
-            running: table.records().filter_map(running_query).collect(),
+            running: queries::read(&table, is_own)?,
         })
     }
 
@@ -169,9 +173,7 @@ impl SystemTables {
     }
 
     fn read_active(&mut self, table: &Table) -> Result<Vec<Active>, Problem> {
-        // The youngest query is this very one, so its start is the present by the engine's clock.
-        let youngest = table.select(["QUERY_START_TIME"])?.max();
-        let now = youngest.and_then(|[time]| time.parse::<DateTime>().ok());
+        let now = queries::present(table)?;
         let mut active = Vec::new();
         for [group, instance, status, queued_at] in table.select([
             "WORKLOAD_GROUP_ID",
@@ -199,22 +201,6 @@ impl SystemTables {
         }
         Ok(active)
     }
-}
-
-fn running_query<'a>(
-    cell: impl Fn(&str) -> Option<&'a str>,
-) -> Option<(Option<u64>, RunningQuery)> {
-    if cell("QUERY_STATUS")? != "RUNNING" {
-        return None;
-    }
-    let query = RunningQuery {
-        id: cell("QUERY_ID")?.into(),
-        group: None,
-        user: cell("USER").map(Into::into),
-        seconds: cell("QUERY_TIME_MS")?.parse::<f64>().ok()? / 1000.0,
-        sql: cell("SQL")?.into(),
-    };
-    Some((cell("WORKLOAD_GROUP_ID")?.parse().ok(), query))
 }
 
 /// The table has a row for each group on each backend.

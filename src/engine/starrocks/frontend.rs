@@ -30,6 +30,7 @@ use crate::{
         failure::{Cause, Failure, unless_outage},
         frontend_pool::FrontendPool,
         identity::Identity,
+        kill,
         pool::{Epoch, Pool, Refresh, Session},
         property::unless_default,
     },
@@ -309,6 +310,10 @@ impl Engine for Frontend {
 
     fn conceal(&self, recording: &mut Recording) {
         super::concealment::conceal(recording);
+    }
+
+    async fn kill(&self, target: &Target, ids: &[&str]) -> Result<Option<Problem>, Problem> {
+        kill::on_every_frontend(target, SET_UP, ids).await
     }
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {

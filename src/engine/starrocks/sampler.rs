@@ -28,7 +28,9 @@ use crate::{
         connection::Table,
         frontend_pool::FrontendPool,
     },
-    model::{Consumption, Detail, GroupSample, Load, Problem, RunningQuery, Sample, Settings},
+    model::{
+        Consumption, Detail, GroupSample, Load, Problem, QueryState, RunningQuery, Sample, Settings,
+    },
 };
 
 /// Lists the queries that hold a slot or wait for one. It lists none while the queue is turned off.
@@ -88,6 +90,8 @@ struct Query {
     /// Whether the query was waiting in the queue just before the list of all queries was read.
     /// That list does not tell waiting queries from running ones.
     was_waiting: bool,
+    /// Whether it had begun by then, and yet neither held a slot nor waited for one.
+    has_no_slot: bool,
 }
 
 /// The queries that hold a slot or wait for one.
@@ -97,6 +101,8 @@ struct Listing {
     waiting: BTreeMap<String, String>,
     /// How many queries hold a slot, by the id of their group.
     admitted: BTreeMap<String, u64>,
+    /// The ids of the queries in any state.
+    ids: BTreeSet<String>,
 }
 
 impl Listing {
@@ -219,12 +225,20 @@ impl StarRocksSampler {
             .or_gap("the queries' text", texts)
             .unwrap_or_default();
         let mut running = Vec::new();
-        for query in queries.iter().filter(|query| listing.lets_run(query)) {
+        for query in queries {
+            let state = if listing.holds_back(query) {
+                QueryState::Waiting
+            } else if query.has_no_slot && sample.shared_queue.is_some() {
+                QueryState::Bypassing
+            } else {
+                QueryState::Running
+            };
             let session = [query.connection.clone(), query.user.clone()];
             running.push(RunningQuery {
                 id: query.id.clone(),
                 group: (!query.group.is_empty()).then(|| query.group.clone()),
                 user: Some(query.user.clone()),
+                state,
                 seconds: query.seconds,
                 sql: texts.get(&session).cloned().unwrap_or_default(),
             });
@@ -377,6 +391,7 @@ fn read_groups(table: &Table) -> Result<Vec<Group>, Problem> {
 fn read_listing(table: &Table) -> Result<Listing, Problem> {
     let mut listing = Listing::default();
     for [query, group, state] in table.select(["QueryId", "ResourceGroupId", "State"])? {
+        listing.ids.insert(query.into());
         if state == "PENDING" {
             listing.waiting.insert(query.into(), group.into());
         } else if state == "RUNNING" {
@@ -405,6 +420,7 @@ fn read_queries(table: &Table, listing: &Listing) -> Result<Vec<Query>, Problem>
                 user: user.into(),
                 connection: connection.into(),
                 seconds,
+                has_no_slot: seconds >= 1.0 && !listing.ids.contains(id),
                 was_waiting: listing.waiting.contains_key(id),
             });
         }

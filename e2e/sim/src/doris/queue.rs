@@ -5,7 +5,7 @@ use super::groups::Group;
 use super::privileges::Privilege;
 use super::{Context, refused};
 use crate::options::Engine;
-use crate::reply::{Error, Reply, Result};
+use crate::reply::{Error, Reply, Result, Rows};
 use crate::running::{Limits, Query, Ticket};
 use crate::sql::Parser;
 
@@ -198,4 +198,22 @@ pub fn kill(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         None => {}
     }
     Ok(Reply::Done)
+}
+
+/// `SHOW PROCESSLIST`, with some of its columns, and without the sessions that have no query.
+pub fn show_sessions(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    sql.partial().end()?;
+    let is_admin = cx.has(Privilege::Admin);
+    let shown = cx.cluster.queries.iter().filter(|query| {
+        query.frontend == cx.frontend && (is_admin || query.user == cx.session.user)
+    });
+    let columns = "Id,User,Command,QueryId,Info";
+    let rows = Rows::by_column(columns, shown, |query, column| match column {
+        "Id" => query.session.to_string(),
+        "User" => query.user.clone(),
+        "Command" => "Query".into(),
+        "QueryId" => query.id(),
+        _ => query.text.clone(),
+    });
+    rows.into()
 }

@@ -49,6 +49,7 @@ const STATEMENTS: &[(&str, &[Engine], Route, Handler)] = &[
     }),
     ("INSERT INTO", ALL, Master, query::insert),
     ("KILL QUERY", ALL, Local, queue::kill),
+    ("SHOW PROCESSLIST", ALL, Local, queue::show_sessions),
     ("SYNC", ALL, Master, |_, sql| {
         sql.end().map(|()| Reply::Done)
     }),

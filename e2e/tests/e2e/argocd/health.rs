@@ -11,6 +11,7 @@ use sluice_e2e::sandbox::Sandbox;
 use sluice_e2e::tools::LUA;
 use sluice_e2e::{
     Object, WAREHOUSE, World, eventually, group, policy, repository, routing, rule, schedule,
+    tenant,
 };
 
 use crate::CANCEL_SLOW;
@@ -58,6 +59,7 @@ fn judge(script: &str, objects: &[Object]) -> Result<Vec<[String; 2]>> {
 /// Takes a resource of each kind through waiting, Ready and Stalled.
 fn go_through_every_state(world: &World) {
     let resources = [
+        (tenant("x"), format!("namespaces: [{}-team]", world.name)),
         (group("x"), String::new()),
         (rule("x"), "partitionNum: 2".into()),
         (policy("x"), format!("groupRef: {{name: x}}, {CANCEL_SLOW}")),
@@ -77,7 +79,12 @@ fn go_through_every_state(world: &World) {
     world.engine.proxy.heal();
     world.all_ready();
     for (id, spec) in &resources {
-        world.install(*id, &format!("deletionPolicy: Retain, {spec}"));
+        let edit = if id.kind == Kind::TENANT {
+            "users: [bob]"
+        } else {
+            "deletionPolicy: Retain"
+        };
+        world.install(*id, &format!("{edit}, {spec}"));
     }
     world.connect("drainTimeout: 1m");
     for id in resources.iter().map(|(id, _)| *id).chain([WAREHOUSE]) {

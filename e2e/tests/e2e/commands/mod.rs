@@ -8,6 +8,7 @@ mod import;
 mod plan;
 mod release;
 mod rights;
+mod timeline;
 
 use sluice_e2e::Id;
 use sluice_e2e::namespace::manifest;

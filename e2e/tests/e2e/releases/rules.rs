@@ -152,5 +152,5 @@ pub fn a_pattern_is_sent_again_when_any_frontend_restarts() {
     // It leaves out what it would have to change.
     world.sluice(&["import"], "").says(0, &["sql: forbidden"]);
     assert_eq!(world.engine.proxy.count("`scans`"), 1);
-    assert_eq!(world.events().len(), 0, "a resend is no drift");
+    world.assert_no_event("DriftRepaired");
 }

@@ -260,7 +260,7 @@ spec:
               queueTimeout:
                 description: >-
                   How long a query may wait in the queue. If this is unset, it waits until its
-                  query time-out, except on Doris 2.0 and 3.0.0, where it does not wait at all.
+                  query time-out, except on Doris 2.0, where it does not wait at all.
                 maxLength: 32
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
@@ -317,14 +317,14 @@ spec:
                 pattern: ^(100|[1-9][0-9]?)%$
                 x-kubernetes-int-or-string: true
               spillThresholdHighWatermark:
-                description: "Doris 2.1.7 and 3.0.0: the share of the group's memory at which every query that can spill does so."
+                description: "Early Doris 2.1 and 3.0: the share of the group's memory at which every query that can spill does so."
                 maxLength: 4
                 maximum: 100.0
                 minimum: 1.0
                 pattern: ^(100|[1-9][0-9]?)%$
                 x-kubernetes-int-or-string: true
               spillThresholdLowWatermark:
-                description: "Doris 2.1.7 and 3.0.0: the share of the group's memory at which large queries begin to spill."
+                description: "Early Doris 2.1 and 3.0: the share of the group's memory at which large queries begin to spill."
                 maxLength: 4
                 maximum: 100.0
                 minimum: -1.0

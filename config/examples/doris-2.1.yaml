@@ -1,4 +1,4 @@
-# runbook.yaml in the terms of Doris 2.1 and of 3.x after 3.0.0.
+# runbook.yaml in the terms of Doris 2.1 and 3.x.
 # Apply cluster.yaml too. The engine must have the users bi_dashboard_user and adhoc_analyst and the role dashboard_reader.
 # The memory limits may add up to 100%, of which the group normal has 30%.
 # For a hard CPU limit, give every group a cpuHardLimit in place of cpuShare, and the EngineCluster cpuMode: Hard.

@@ -1,4 +1,4 @@
-# runbook.yaml in the terms of Doris 3.0.0, which does not show a role's grants: each user is routed by name.
+# runbook.yaml in the terms of Doris 3.0, with each user routed by name.
 # Apply cluster.yaml too. The engine must have the users bi_dashboard_user and adhoc_analyst.
 # The memory limits may add up to 100%, of which the group normal has 30%.
 apiVersion: sluice.dev/v1alpha1

@@ -165,10 +165,6 @@ impl Engine {
     pub(crate) fn doris_queries_of(&self, user: &str) -> BTreeMap<String, String> {
         let mut queries = BTreeMap::new();
         for row in self.sql("SELECT * FROM information_schema.active_queries") {
-            // On 3.0 this very query queues too.
-            if row["SQL"].contains("active_queries") {
-                continue;
-            }
             let may_be_theirs = row.get("USER").is_none_or(|name| name == user);
             if may_be_theirs && !row["QUERY_STATUS"].is_empty() {
                 queries.insert(row["QUERY_ID"].clone(), row["QUERY_STATUS"].clone());

@@ -238,6 +238,14 @@ impl<'a> Namespace<'a> {
         self.wait_for(id, "Ready", Object::is_ready)
     }
 
+    /// Waits until a resource is Ready with these words in its message.
+    #[track_caller]
+    pub fn notes(&self, id: Id, words: &str) {
+        self.wait_for(id, words, |object| {
+            object.is_ready() && object.message().contains(words)
+        });
+    }
+
     /// Waits until every resource is Ready.
     #[track_caller]
     pub fn all_ready(&self) {

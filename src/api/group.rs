@@ -122,7 +122,7 @@ pub struct GroupProperties {
     #[schemars(range(min = 0, max = i32::MAX))]
     pub max_queue_size: Option<i32>,
     /// How long a query may wait in the queue. If this is unset, it waits until its query time-out,
-    /// except on Doris 2.0 and 3.0.0, where it does not wait at all.
+    /// except on Doris 2.0, where it does not wait at all.
     pub queue_timeout: Option<Duration>,
     /// The percentage of each backend's CPU that is reserved for the group. The groups of one
     /// compute group may reserve up to 100% in total.
@@ -163,11 +163,11 @@ pub struct GroupProperties {
     /// Before Doris 4: whether the group may exceed memoryLimit while the backend has memory to
     /// spare.
     pub enable_memory_overcommit: Option<bool>,
-    /// Doris 2.1.7 and 3.0.0: the share of the group's memory at which large queries begin to
+    /// Early Doris 2.1 and 3.0: the share of the group's memory at which large queries begin to
     /// spill.
     pub spill_threshold_low_watermark: Option<OptionalPercent>,
-    /// Doris 2.1.7 and 3.0.0: the share of the group's memory at which every query that can spill
-    /// does so.
+    /// Early Doris 2.1 and 3.0: the share of the group's memory at which every query that can
+    /// spill does so.
     pub spill_threshold_high_watermark: Option<PositivePercent>,
     /// Doris 2.1 and 3.x: the group exists only on backends with this workload group tag.
     pub tag: Option<Tags>,

@@ -9,7 +9,7 @@ use mysql_async::{
 use tokio::time::timeout;
 
 use super::{
-    failure::{Failure, one_line},
+    failure::{Cause, Failure, one_line},
     recording::{NOT_RECORDED, Reply, Tape, UsedColumns},
     target::{Target, Tls},
 };
@@ -36,7 +36,8 @@ enum Peer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
     Ready,
-    /// A reply is outstanding, or the frontend has lost touch with its cluster.
+    /// A reply is outstanding, the frontend has lost touch with its cluster, or the session has
+    /// lost its compute group.
     Unusable,
     /// The server or the network has closed it.
     Closed,
@@ -151,7 +152,10 @@ impl Connection {
             }
             Some(Err(mysql_async::Error::Server(error))) => {
                 let failure = Failure::refusal(&self.address, sql, &error.message);
-                if failure.problem.reason != Reason::ClusterUnreachable {
+                // A new session may get another compute group.
+                if failure.problem.reason != Reason::ClusterUnreachable
+                    && failure.cause != Cause::NoComputeGroup
+                {
                     self.health = Health::Ready;
                 }
                 Err(failure)

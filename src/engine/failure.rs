@@ -20,7 +20,39 @@ pub enum Cause {
     NotGranted,
     /// A block rule matches the statement.
     Blocked,
+    /// The session is tied to a compute group that has no backend, or is gone.
+    NoComputeGroup,
     Other,
+}
+
+/// What only some releases of Doris 4.x can have in a policy.
+#[derive(Clone, Copy)]
+pub(super) enum MissingFeature {
+    CancelByUser,
+    RemoteScanBytes,
+    SessionVariables,
+}
+
+impl MissingFeature {
+    pub(super) fn problem(self) -> Problem {
+        let (field, message) = match self {
+            Self::CancelByUser => (
+                "conditions",
+                "the metric Username with CancelQuery needs Doris 4.1.3 or later; route that user to a group, \
+                 and use spec.groupRef",
+            ),
+            Self::RemoteScanBytes => (
+                "conditions",
+                "the metric BeScanBytesFromRemoteStorage needs Doris 4.1.3 or later; use BeScanBytes instead",
+            ),
+            Self::SessionVariables => (
+                "action",
+                "Doris 4.1.4 removed the action SetSessionVariable; set the user's group and limits in an \
+                 AccountRouting instead",
+            ),
+        };
+        Reason::Unsupported.because(message).at(field)
+    }
 }
 
 impl From<Failure> for Problem {
@@ -85,6 +117,19 @@ impl Failure {
             return Reason::BackendUnavailable.because(message).into();
         }
 
+        if reply.has_no_compute_group() {
+            let message = format!(
+                "Sluice's account reaches a compute group that has no backend ({detail}); see the EngineCluster"
+            );
+            return Self {
+                cause: Cause::NoComputeGroup,
+                problem: Reason::BackendUnavailable.because(message),
+            };
+        }
+        if let Some(feature) = reply.missing_feature() {
+            return feature.problem().into();
+        }
+
         let cause = reply.cause();
         let (reason, remedy) = if reply.says(&["is set for user", "has related policy"]) {
             (Reason::InUse, "remove that use, and Sluice will continue")
@@ -135,6 +180,26 @@ impl Reply {
         (is_network_error && !self.sql.starts_with("admin set"))
             || self.says(&["forwardtomasterexception", "failed to get master client"])
             || self.says(&["node catalog is not ready", "master fe is not ready"])
+    }
+
+    fn has_no_compute_group(&self) -> bool {
+        self.sql.starts_with("select")
+            && self.says(&[
+                "can not find workload group normal in compute",
+                "unable to find the compute group",
+            ])
+    }
+
+    fn missing_feature(&self) -> Option<MissingFeature> {
+        if self.says(&["invalid metric name:be_scan_bytes_from_remote_storage"]) {
+            Some(MissingFeature::RemoteScanBytes)
+        } else if self.says(&["contains fe and be metric", "must run in fe together"]) {
+            Some(MissingFeature::CancelByUser)
+        } else if self.says(&["invalid action type set_session_variable"]) {
+            Some(MissingFeature::SessionVariables)
+        } else {
+            None
+        }
     }
 
     fn cause(&self) -> Cause {

@@ -133,6 +133,11 @@ pub fn finds_in_each(java: &str, texts: &[impl AsRef<str>]) -> Result<Vec<bool>,
         .collect()
 }
 
+/// The structure of a pattern, if it can be parsed.
+pub fn parse(java: &str) -> Option<Expr> {
+    Some(Search::new(java, Budget::QUICK).ok()?.tree)
+}
+
 /// Whether the pattern can be parsed. It is not compiled.
 pub fn is_well_formed(java: &str) -> bool {
     Search::new(java, Budget::QUICK).is_ok()

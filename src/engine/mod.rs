@@ -17,6 +17,7 @@ pub(crate) mod http;
 mod identity;
 mod interface;
 mod java;
+mod java_syntax;
 mod kill;
 pub mod kylin;
 mod login_backoff;

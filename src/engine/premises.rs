@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     api::{Grants, Product},
-    model::{Accounts, Desired, Fields, Grantee, Name, Privileges, Routing, Unit, Value},
+    model::{Accounts, Desired, Fields, Grantee, Name, Policy, Privileges, Routing, Unit, Value},
 };
 
 /// What is taken to be true of an engine that cannot be asked.
@@ -19,6 +19,8 @@ pub struct Premises {
     /// Each of these compute groups or warehouses has a live backend, as has the default one.
     pub compute_groups: BTreeSet<Name>,
     pub accounts: Accounts,
+    /// These are taken to be in force, so that a dry run shows what they override.
+    pub policies: Vec<Policy>,
 }
 
 impl Premises {
@@ -32,7 +34,8 @@ impl Premises {
                 self.suppose_places(&group.fields);
             }
             Desired::Routing(routing) => self.suppose_routing(routing),
-            Desired::Tenant(_) | Desired::Rule(_) | Desired::Policy(_) | Desired::Schedule(_) => {}
+            Desired::Policy(policy) => self.policies.push(policy.clone()),
+            Desired::Tenant(_) | Desired::Rule(_) | Desired::Schedule(_) => {}
         }
     }
 
@@ -47,6 +50,9 @@ impl Premises {
 
     fn suppose_routing(&mut self, routing: &Routing) {
         self.suppose_places(&routing.fields);
+        let default_place = routing.fields.get("defaultComputeGroup");
+        let default_place = default_place.and_then(|name| name.as_str()?.parse::<Name>().ok());
+        self.compute_groups.extend(default_place);
         match &routing.account {
             None => {}
             Some(Grantee::Role(role)) => {

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::{task::JoinHandle, time::timeout};
 
 use super::{
-    connection::{Connection, Table},
+    connection::{Connection, Health, Table},
     failure::is_outage,
     target::Target,
 };
@@ -70,7 +70,9 @@ impl ReconnectingConnection {
                 .await
                 .map_err(|_| self.silence())?;
             if !reply.as_ref().is_err_and(is_outage) {
-                self.connection = Some(connection);
+                if connection.health() == Health::Ready {
+                    self.connection = Some(connection);
+                }
                 return reply;
             }
             // The server may have closed an old connection while it was idle, so only a new one's

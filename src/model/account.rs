@@ -62,6 +62,8 @@ pub struct Role {
 pub struct Privileges {
     pub administrator: bool,
     pub every_group: bool,
+    /// The grants that match some groups by a wildcard, such as `batch%`.
+    pub group_patterns: Vec<Box<str>>,
     pub every_compute_group: bool,
     pub compute_groups: Vec<Name>,
 }

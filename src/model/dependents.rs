@@ -111,7 +111,8 @@ impl Snapshot {
             None => &self.accounts,
         };
         accounts.grantees(login).any(|(grantee, privileges)| {
-            privileges.every_group || (grantee != *revoked && self.has_grant(&grantee, group))
+            self.is_privileged_to_use(privileges, group)
+                || (grantee != *revoked && self.has_grant(&grantee, group))
         })
     }
 

@@ -60,6 +60,14 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The user that a condition names.
+    pub fn user(&self) -> Option<&User> {
+        self.clauses.iter().find_map(|clause| match clause {
+            Clause::User(user) => Some(user),
+            _ => None,
+        })
+    }
+
     pub fn is_enabled(&self) -> bool {
         self.fields
             .get("enabled")

@@ -61,9 +61,14 @@ pub trait Dialect: fmt::Debug + Send + Sync {
         None
     }
 
-    /// Whether a grant of the first group also lets its grantee use the second.
-    fn grant_covers(&self, granted: &Name, other: &Name) -> bool {
-        granted == other
+    /// Whether a grant of this name, which may be a pattern, lets its grantee use the group.
+    fn grant_covers(&self, granted: &str, group: &str) -> bool {
+        granted == group
+    }
+
+    /// Describes whatever names a group in a way that only this engine has, such as a variable.
+    fn other_dependents(&self, _group: &Name, _snapshot: &Snapshot) -> Vec<String> {
+        Vec::new()
     }
 
     /// What an item goes back to when a resource gives it back. `found` has the values that it had
@@ -203,18 +208,21 @@ pub struct Want {
     pub per_connection: bool,
     /// Items that must exist first.
     pub needs: Vec<ManagedItem>,
+    /// Why the change must not be made yet. It does not hold up the repair of drift, because the
+    /// change has then been made before.
+    pub premature: Option<Box<Problem>>,
 }
 
 impl Want {
     pub fn new(item: ManagedItem, declared: Option<Settings>) -> Self {
-        let (defaults, unseen, per_connection, needs) = Default::default();
         Self {
             item,
             declared,
-            defaults,
-            unseen,
-            per_connection,
-            needs,
+            defaults: Settings::default(),
+            unseen: Settings::default(),
+            per_connection: false,
+            needs: Vec::new(),
+            premature: None,
         }
     }
 

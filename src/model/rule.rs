@@ -81,6 +81,11 @@ impl Rule {
         }
     }
 
+    /// Whether it picks statements by their text, rather than by what they scan.
+    pub fn goes_by_text(&self) -> bool {
+        self.fields.contains_key("sql") || self.fields.contains_key("sqlHash")
+    }
+
     /// Whether [`Self::test`] has nothing to do. This never waits for a test that is under way.
     ///
     /// It can become false again if the engine gains so many rules that planning has no time to try

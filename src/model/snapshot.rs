@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    Accounts, Change, DEFAULT_GROUP, Dialect, Grantee, Login, ManagedItem, Name, Problem, Settings,
-    User, Value,
+    Accounts, Change, DEFAULT_GROUP, Dialect, Grantee, Login, ManagedItem, Name, Privileges,
+    Problem, Settings, User, Value,
 };
 
 #[derive(Clone, Debug)]
@@ -132,6 +132,14 @@ impl Snapshot {
         })
     }
 
+    pub fn policies(&self) -> impl Iterator<Item = (&Name, &Settings)> {
+        let items = self.items.range(ManagedItem::Policy(Name::least())..);
+        items.map_while(|(item, settings)| match item {
+            ManagedItem::Policy(name) => Some((name, settings)),
+            _ => None,
+        })
+    }
+
     /// Whether some rule's name contains this text, ignoring ASCII case.
     pub fn is_in_a_rules_name(&self, part: &str) -> bool {
         let names = self.rule_names.get_or_init(|| {
@@ -183,14 +191,32 @@ impl Snapshot {
     pub fn ways_to_use(&self, login: &Login, group: &Name) -> Vec<Grantee> {
         let mut ways = Vec::new();
         for (grantee, privileges) in self.accounts.grantees(login) {
-            let grant = ManagedItem::Grant {
-                grantee: grantee.clone(),
-                group: group.clone(),
-            };
-            if privileges.every_group || self.items.contains_key(&grant) {
+            let mut granted = self.groups_granted_to(&grantee);
+            let has_grant = granted.any(|granted| self.dialect.grant_covers(granted, group));
+            drop(granted);
+            if has_grant || self.is_privileged_to_use(privileges, group) {
                 ways.push(grantee);
             }
         }
         ways
+    }
+
+    /// Whether privileges let their holder use a group without a grant that names it.
+    pub fn is_privileged_to_use(&self, privileges: &Privileges, group: &Name) -> bool {
+        let mut patterns = privileges.group_patterns.iter();
+        privileges.every_group || patterns.any(|pattern| self.dialect.grant_covers(pattern, group))
+    }
+
+    fn groups_granted_to<'a>(&'a self, holder: &'a Grantee) -> impl Iterator<Item = &'a Name> {
+        let first = ManagedItem::Grant {
+            grantee: holder.clone(),
+            group: Name::least(),
+        };
+        self.items
+            .range(first..)
+            .map_while(move |(item, _)| match item {
+                ManagedItem::Grant { grantee, group } if grantee == holder => Some(group),
+                _ => None,
+            })
     }
 }

@@ -69,6 +69,11 @@ impl Planner<'_> {
             return self.claim(owner, want);
         }
 
+        if let Some(problem) = &want.premature
+            && !self.ownership.plans[owner].resolved.was_applied()
+        {
+            return Err(Problem::clone(problem));
+        }
         let purpose = if self.ownership.plans[owner].claim.holds(item) {
             Purpose::Correct
         } else {

@@ -122,6 +122,8 @@ impl Planner<'_> {
         match item {
             ManagedItem::Group { name, .. } => {
                 blockers.add_items(self.world.items_using_group(name));
+                let others = self.world.dialect.other_dependents(name, &self.world);
+                blockers.descriptions.extend(others);
                 if self.world.is_last_copy(name) {
                     blockers.add_items(self.claimed_grants(name));
                 }

@@ -108,14 +108,9 @@ fn a_policy_or_rule_that_binds_everyone() {
 }
 
 #[test]
-fn a_regex_that_the_engine_will_refuse() {
+fn a_regex_that_the_engine_may_refuse() {
     warns(
-        &["SqlBlockRule no-join: sql: join"],
-        "matches its name",
-        &["SqlBlockRule r: sql: join"],
-    );
-    warns(
-        &["SqlBlockRule r: sql: '(a'"],
+        &[r"SqlBlockRule r: sql: 'a\X'"],
         "cannot run the regex",
         &[r"SqlBlockRule r: sql: '\Q(a\E'"],
     );

@@ -191,7 +191,7 @@ fn a_rule_must_pass_its_samples() {
         ":3: error: SqlBlockRule misses: InvalidSpec: the rule does not match spec.samples.mustMatch[1], \"a JOIN b\"",
         ":4: error: SqlBlockRule greedy: InvalidSpec: the rule matches spec.samples.mustNotMatch[0]",
         ":5: error: SqlBlockRule scans: spec: samples go with sql or sqlHash",
-        ":6: error: SqlBlockRule broken: Unsupported: spec.samples cannot be tried",
+        ":6: error: SqlBlockRule broken: InvalidSpec: spec.sql is not a Java regex",
         "4 errors",
     ];
     check(&[], &rules).says(1, &errors);

@@ -242,8 +242,8 @@ fn a_rule_changes_kind_with_its_users_covered_and_stays_if_the_new_one_is_refuse
     let mut rig = Rig::new();
     rig.install(&[("sbr/r", "tabletNum: 1")]);
     rig.by_hand("ar/x", "user: ann, blockRuleRefs: [{name: r}]");
-    rig.apply("sbr/r", "sql: 'a(b'");
-    rig.refuse = Some("a(b");
+    rig.apply("sbr/r", r"sql: 'a\p{Nope}'");
+    rig.refuse = Some("Nope");
     assert_sent(rig.settle(), &["CREATE SQL_BLOCK_RULE `r_next`"]);
     assert_eq!(rig.value("rule/r", "tabletNum").unwrap(), "1");
     rig.assert_problem("sbr/r", EngineRejected, &[]);
@@ -371,8 +371,11 @@ fn what_needs_an_edit_is_told_before_what_only_waits() {
 fn a_rule_is_not_dropped_before_a_stand_in_has_been_accepted() {
     let mut rig = Rig::new();
     rig.install(&[("sbr/no-join", "tabletNum: 1")]);
-    rig.refuse = Some("(?i)join");
     rig.apply("sbr/no-join", "sql: '(?i)join'");
+    assert_sent(rig.settle(), &[]);
+    rig.assert_problem("sbr/no-join", InvalidSpec, &["matches its name"]);
+    rig.refuse = Some("(?i)cross");
+    rig.apply("sbr/no-join", "sql: '(?i)cross'");
     assert_sent(rig.settle(), &["CREATE SQL_BLOCK_RULE `no-join_next`"]);
     rig.by_hand("sbr/x", "name: no-join_next, tabletNum: 2");
     assert_sent(rig.settle(), &[]);

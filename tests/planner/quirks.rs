@@ -51,10 +51,13 @@ fn a_pattern_is_sent_again_after_a_restart_but_a_command_does_not_foretell_that(
 
 #[test]
 fn a_grant_that_still_shows_after_its_revoke_counts_as_gone_only_where_it_may_be_inherited() {
-    for (dialect, revokes, stays) in [("doris-3.0", 1, false), ("doris-4", 2, true)] {
+    for (dialect, required, revokes, stays) in [
+        ("doris-2.0", "cpuShare: 1, memoryLimit: 1", 1, false),
+        ("doris-4", "", 2, true),
+    ] {
         let mut rig = Rig::on(dialect);
         rig.install(&[
-            ("wg/g", ""),
+            ("wg/g", required),
             ("ar/ann", "user: ann, groupRefs: [{name: g}]"),
         ]);
         rig.ignore = Some("REVOKE");

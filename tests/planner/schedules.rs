@@ -169,11 +169,7 @@ fn a_schedule_that_the_engine_cannot_follow_changes_nothing() {
         format!("groups: [{also}], policies: [{{policyRef: {{name: p}}, enabled: true}}]");
     for (spec, reason, words) in [
         (etl("cpuShare: 10"), Unsupported, "cpuShare"),
-        (
-            etl("maxCpuPercent: 5"),
-            InvalidSpec,
-            "minCpuPercent would be 10%",
-        ),
+        (etl("maxCpuPercent: 5"), InvalidSpec, "minCpuPercent of 10%"),
         (etl("memoryLowWatermark: 90"), InvalidSpec, "85%"),
         (etl("readBytesPerSecond: 0Mi"), InvalidSpec, "above 0"),
         (etl("maxRemoteScanThreadNum: 4"), InvalidSpec, "set both"),

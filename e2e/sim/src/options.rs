@@ -9,10 +9,10 @@ pub enum Engine {
     #[default]
     #[value(name = "doris-4")]
     Doris4,
-    /// Apache Doris 3.1, which stands for late 2.1 and 3.0 releases too.
+    /// Apache Doris master of February 2025, which stands for 3.1.
     #[value(name = "doris-3.1")]
     Doris3_1,
-    /// Apache Doris 3.0.0.
+    /// Apache Doris 3.0.1.
     #[value(name = "doris-3.0")]
     Doris3_0,
     /// Apache Doris 2.1.7.

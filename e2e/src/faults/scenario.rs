@@ -4,7 +4,7 @@
 use std::fmt;
 
 use clap::ValueEnum;
-use engine_sim::Engine::{self, Doris2_0, Doris3_0, Doris4, SelectDb, StarRocks3_5, StarRocks4_1};
+use engine_sim::Engine::{self, Doris2_0, Doris4, SelectDb, StarRocks3_5, StarRocks4_1};
 
 use crate::object::{Id, Kind};
 
@@ -80,7 +80,7 @@ impl Dialect {
     pub(super) fn follows_members(self) -> bool {
         !matches!(
             self,
-            Self::Kylin | Self::Sql(Doris2_0 | SelectDb | Doris3_0 | StarRocks3_5 | StarRocks4_1)
+            Self::Kylin | Self::Sql(Doris2_0 | SelectDb | StarRocks3_5 | StarRocks4_1)
         )
     }
 
@@ -183,7 +183,7 @@ impl Dialect {
             "ann",
             &format!("user: ann, {routed}, {rules}"),
         );
-        if !matches!(engine, Doris2_0 | SelectDb | Doris3_0) {
+        if !matches!(engine, Doris2_0 | SelectDb) {
             add(
                 Kind::ROUTING,
                 "analysts",

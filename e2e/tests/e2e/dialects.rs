@@ -69,8 +69,7 @@ macro_rules! since_2_1 {
     };
 }
 
-/// What 2.0 and 3.0.0 do not show, or lose.
-macro_rules! hidden_state {
+macro_rules! like_2_0 {
     () => {
         repeat! {
             releases::accounts {
@@ -78,13 +77,6 @@ macro_rules! hidden_state {
                 a_grant_that_is_also_inherited_is_given_back
             }
             releases::rules { a_pattern_is_sent_again_when_any_frontend_restarts }
-        }
-    };
-}
-
-macro_rules! like_2_0 {
-    () => {
-        repeat! {
             releases::groups {
                 memory_is_altered_apart_from_the_queue
                 a_drain_that_cannot_be_watched_lasts_as_long_as_a_query_may_wait
@@ -132,8 +124,12 @@ mod doris_3_0 {
     const ENGINE: engine_sim::Engine = engine_sim::Engine::Doris3_0;
     core!();
     since_2_1!();
-    hidden_state!();
-    repeat! { releases::groups { what_cannot_be_unset_is_reported_and_not_retried } }
+    repeat! {
+        routing { a_role_follows_its_members_and_yields_to_their_own_routings }
+        releases::groups { what_cannot_be_unset_is_reported_and_not_retried }
+        releases::rules { a_pattern_is_sent_again_when_any_frontend_restarts }
+        releases::switches { the_hard_mode_comes_back_after_a_restart_whatever_groups_were_added }
+    }
 }
 
 /// This release repeats the most tests, because they are also run on a real frontend.
@@ -161,6 +157,14 @@ mod doris_2_1 {
             an_unknown_account_is_waited_for_and_never_granted_to
         }
         ordering { a_rule_changes_kind_without_a_gap }
+        in_effect {
+            a_global_group_overrides_routings_and_keeps_its_group
+            a_policy_that_sets_the_group_is_told_of_and_keeps_it
+            a_variable_that_skips_the_queue_is_reported
+            a_rule_against_a_command_is_ready_only_where_it_blocks
+            what_the_engine_would_refuse_is_refused_by_check_plan_and_status
+        }
+        own_session { global_variables_change_nothing_that_is_read }
         properties { of_a_policy a_rule_still_blocks_after_it_is_switched_off_and_on }
         faults { with_no_live_backend_only_policies_wait }
         releases { an_endpoint_whose_master_is_down_is_unreachable }
@@ -184,7 +188,6 @@ mod doris_2_1 {
 mod doris_2_0 {
     const ENGINE: engine_sim::Engine = engine_sim::Engine::Doris2_0;
     core!();
-    hidden_state!();
     like_2_0!();
     repeat! {
         releases::rules {
@@ -197,6 +200,5 @@ mod doris_2_0 {
 mod selectdb {
     const ENGINE: engine_sim::Engine = engine_sim::Engine::SelectDb;
     core!();
-    hidden_state!();
     like_2_0!();
 }

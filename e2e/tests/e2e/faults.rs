@@ -101,8 +101,8 @@ fn a_bad_edit_leaves_the_last_good_state_and_going_back_cures_it() {
     let world = World::start();
     let guard = rule("guard");
     world.install(guard, "sql: cross join");
-    world.apply(guard, "sql: '(unclosed'");
-    world.reports(guard, "EngineRejected", &["(unclosed"]);
+    world.apply(guard, r"sql: '\p{nope}'");
+    world.reports(guard, "EngineRejected", &["nope"]);
     assert_eq!(world.engine.rule("guard").unwrap()["Sql"], "cross join");
     world.install(guard, "sql: cross join");
     world.assert_quiet();

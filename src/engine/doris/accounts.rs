@@ -337,6 +337,10 @@ fn read_privileges([global, groups, compute_groups]: [&str; 3]) -> (Privileges, 
     let privileges = Privileges {
         administrator: admin,
         every_group: admin || usable(groups).any(|name| name == "%"),
+        group_patterns: usable(groups)
+            .filter(|name| *name != "%" && name.contains('%'))
+            .map(Into::into)
+            .collect(),
         every_compute_group: admin || usable(compute_groups).any(|name| name == "%"),
         compute_groups: usable(compute_groups)
             .filter_map(|name| name.parse().ok())

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Doris, NORMAL,
+    Doris, NORMAL, defeats,
     group_properties::{CPU_HARD_LIMIT, CPU_SHARE, MEMORY_LIMIT, OVERCOMMIT, TAG},
     groups::slots,
     policies,
 };
 use crate::{
-    engine::java,
+    api::Metric,
+    engine::{failure::MissingFeature, java},
     model::{Advice, Clause, GROUP, ManagedItem, Settings, Snapshot, Value, list},
 };
 
@@ -69,7 +70,7 @@ impl Doris {
                         }
                     }
                 }
-                ManagedItem::Rule(name) => advise_rule(name, settings, &mut warn),
+                ManagedItem::Rule(_) => advise_rule(settings, &mut warn),
                 _ => advise_policy(settings, &mut warn),
             }
         }
@@ -137,13 +138,10 @@ fn advise_group(group: &Settings, set: &Settings, warn: &mut impl FnMut(&'static
                 "maxConcurrency has no queue, so a query beyond {slots} is rejected at once; set maxQueueSize"
             ),
         ),
-        None if has_room => {
-            warn(
-                "maxQueueSize",
-                "maxQueueSize does nothing while slots are unlimited; set maxConcurrency".into(),
-            );
-        }
         _ => {}
+    }
+    for (field, why) in defeats::idle_fields(set) {
+        warn(field, why);
     }
     let queues = has_room && slots(group).is_some();
     if !queues && let Some(field) = hard_memory_limit(group, set) {
@@ -165,7 +163,7 @@ fn advise_group(group: &Settings, set: &Settings, warn: &mut impl FnMut(&'static
     }
 }
 
-fn advise_rule(name: &str, rule: &Settings, warn: &mut impl FnMut(&'static str, String)) {
+fn advise_rule(rule: &Settings, warn: &mut impl FnMut(&'static str, String)) {
     if rule.is("global") && rule.is("enabled") {
         let remedy = "list it in the blockRuleRefs of the accounts that it is meant for";
         warn(
@@ -173,24 +171,35 @@ fn advise_rule(name: &str, rule: &Settings, warn: &mut impl FnMut(&'static str, 
             format!("the rule binds everyone, root and the dashboards included; {remedy}"),
         );
     }
-    match rule.text("sql").map(|pattern| java::finds(pattern, name)) {
-        Some(Ok(true)) => warn(
-            "sql",
-            format!("Doris creates no rule whose regex matches its name, {name}; set spec.name"),
-        ),
-        Some(Err(why)) => warn(
+    if let Some(Err(why)) = rule.text("sql").map(|pattern| java::finds(pattern, "")) {
+        warn(
             "sql",
             format!("{why}; the engine will refuse it too, unless only Java has this syntax"),
-        ),
-        _ => {}
+        );
     }
 }
 
 fn advise_policy(policy: &Settings, warn: &mut impl FnMut(&'static str, String)) {
-    let names_a_user = policies::clauses(policy)
-        .unwrap_or_default()
-        .iter()
-        .any(|it| matches!(it, Clause::User(_)));
+    let clauses = policies::clauses(policy).unwrap_or_default();
+    let names_a_user = clauses.iter().any(|it| matches!(it, Clause::User(_)));
+    // Without an engine to ask, any release of the dialect may be meant.
+    let is_remote = |it: &Clause| {
+        matches!(
+            it,
+            Clause::Threshold(Metric::BeScanBytesFromRemoteStorage, ..)
+        )
+    };
+    if clauses.iter().any(is_remote) {
+        warn(
+            "conditions",
+            MissingFeature::RemoteScanBytes.problem().message,
+        );
+    }
+    if names_a_user && clauses.contains(&Clause::Cancel) {
+        warn("conditions", MissingFeature::CancelByUser.problem().message);
+    } else if names_a_user {
+        warn("action", MissingFeature::SessionVariables.problem().message);
+    }
     if policy.is("enabled") && policy.text(GROUP).is_none() && !names_a_user {
         warn(
             "allQueries",

@@ -15,13 +15,14 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use k8s_openapi::jiff::{SignedDuration, civil::DateTime};
 
-use super::{
-    release::{Quirk::ImpatientQueue, Release},
-    sampler,
-};
+use super::{config, release::Release, sampler};
 use crate::{
     api::Reason,
-    engine::{Tally, Target, connection::Connection, is_outage, sql},
+    engine::{
+        Tally, Target,
+        connection::{Connection, Health},
+        sql,
+    },
     model::{Problem, Rejections, Unserved, User},
 };
 
@@ -30,7 +31,8 @@ pub(super) const TABLE: &str = "internal.__internal_schema.audit_log";
 const WINDOW: SignedDuration = SignedDuration::from_mins(30);
 /// After a longer gap, what happened during it is left out. This spans a change to summer time.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(90);
-/// Sluice's own statements are logged too, so a log with no row this young is not being loaded.
+/// Unless Sluice's own statements are left out of the log, one with no row this young is not being
+/// loaded.
 const STALE: SignedDuration = SignedDuration::from_mins(5);
 const MOST_USERS: usize = 100;
 
@@ -89,13 +91,8 @@ fn since(time: DateTime) -> String {
 }
 
 /// The patterns are anchored, since other errors quote what the user typed.
-fn select(release: Release, last: DateTime, next: DateTime) -> String {
-    let timeout = if release.has(ImpatientQueue) {
-        "query wait timeout"
-    } else {
-        "query queue timeout"
-    };
-    let [full, late] = ["query waiting queue is full", timeout]
+fn select(last: DateTime, next: DateTime) -> String {
+    let [full, late] = ["query waiting queue is full", "query queue timeout"]
         .map(|words| format!("error_message LIKE 'errCode = 2, detailMessage = {words}%'"));
     let sums = |name: &str, start| {
         let sum = |error| format!("sum(if({error} AND {}, 1, 0))", since(start));
@@ -133,8 +130,14 @@ async fn global(connection: &mut Connection, name: &str) -> Result<String, Probl
         .unwrap_or_default())
 }
 
+/// Whether the engine is told to log none of a user's statements. Older releases lack the setting.
+async fn is_left_out(connection: &mut Connection, user: &str) -> Result<bool, Problem> {
+    let skipped = only_cell(connection, &config::show("skip_audit_user_list"), "Value").await?;
+    Ok(skipped.is_some_and(|users| users.split(',').any(|skipped| skipped.trim() == user)))
+}
+
 /// The current time in the log's time zone. It fails if the log is not being written.
-async fn present(connection: &mut Connection) -> Result<DateTime, Problem> {
+async fn present(connection: &mut Connection, own_user: &str) -> Result<DateTime, Problem> {
     if global(connection, "enable_audit_plugin").await? != "true" {
         return Err(
             Reason::SwitchedOff.because("the global variable enable_audit_plugin is not true")
@@ -156,7 +159,9 @@ async fn present(connection: &mut Connection) -> Result<DateTime, Problem> {
         "SELECT 1 AS found FROM {TABLE} WHERE {} LIMIT 1",
         since(now.saturating_sub(STALE))
     );
-    if only_cell(connection, &any, "found").await?.is_none() {
+    if only_cell(connection, &any, "found").await?.is_none()
+        && !is_left_out(connection, own_user).await?
+    {
         return Err(
             Reason::SwitchedOff.because(format!("{TABLE} has no row from the last {STALE:#}"))
         );
@@ -178,21 +183,20 @@ impl AuditLog {
     /// The last connection is tried out first, since a load balancer may have closed it for being
     /// idle.
     async fn connection(&mut self) -> Result<Connection, Problem> {
-        let session = sampler::session(self.release);
         if let Some(mut kept) = self.connection.take()
-            && kept.query(&session).await.is_ok()
+            && kept.ping().await.is_ok()
         {
             return Ok(kept);
         }
         let mut connection = Connection::open(&self.target).await?;
-        connection.query(&session).await?;
+        connection.query(&sampler::session(self.release)).await?;
         Ok(connection)
     }
 
     async fn read(&mut self) -> Result<ByUser, Problem> {
         let mut connection = self.connection().await?;
         let news = self.news(&mut connection).await;
-        if !news.as_ref().is_err_and(is_outage) {
+        if connection.health() == Health::Ready {
             self.connection = Some(connection);
         }
         Ok(self.counters.add(news?))
@@ -201,17 +205,15 @@ impl AuditLog {
     /// What has been loaded since the last read, for each user in the window. The first read only
     /// sets the mark.
     async fn news(&mut self, connection: &mut Connection) -> Result<ByUser, Problem> {
-        let next = present(connection).await?.saturating_sub(WINDOW);
+        let next = present(connection, &self.target.user)
+            .await?
+            .saturating_sub(WINDOW);
         let last = self
             .window
             .as_ref()
             .filter(|(start, _)| next.duration_since(*start).abs() <= LONGEST_GAP);
         let table = connection
-            .query(&select(
-                self.release,
-                last.map_or(next, |(start, _)| *start),
-                next,
-            ))
+            .query(&select(last.map_or(next, |(start, _)| *start), next))
             .await?;
         let (mut news, mut window) = (ByUser::new(), ByUser::new());
         for [user, sums @ ..] in

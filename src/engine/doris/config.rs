@@ -7,7 +7,10 @@ use futures::future::{join_all, try_join_all};
 use k8s_openapi::jiff::Timestamp;
 use md5::{Digest, Md5};
 
-use super::release::{Quirk::*, Release};
+use super::{
+    release::{Quirk::*, Release, SINCE_2_1_7},
+    variables::{self, Variables},
+};
 use crate::{
     engine::{
         Target,
@@ -21,7 +24,7 @@ use crate::{
 };
 
 pub(super) const CPU_MODE_KEY: &str = "enable_cpu_hard_limit";
-pub(super) const PIPELINE: &str = "SHOW GLOBAL VARIABLES LIKE '%enable_pipeline_engine'";
+pub(super) const SPARE_ADMINS: &str = "sql_block_rule_ignore_admin";
 pub(super) const OWN_ANSWERS: &str = "SET forward_to_master = false";
 
 /// The settings that bear on workloads. The limits and the CPU mode are the master's.
@@ -35,7 +38,11 @@ pub struct Config {
     pub refuses_groups: bool,
     /// 2.0 has no `normal` between being switched on and its next restart.
     pub lacks_normal: bool,
-    pub pipeline_off: bool,
+    /// How many frontends answered.
+    pub frontends: usize,
+    /// Whether text rules spare `root` and `admin` on any frontend.
+    pub spares_admins: bool,
+    pub variables: Variables,
     pub hard_cpu: bool,
     /// The frontends that have the other CPU mode.
     pub cpu_dissenters: Vec<String>,
@@ -44,6 +51,7 @@ pub struct Config {
     pub max_groups: i64,
     pub max_policies: i64,
     pub max_conditions: i64,
+    pub max_actions: i64,
 }
 
 impl Default for Config {
@@ -53,13 +61,16 @@ impl Default for Config {
             queue_off: Vec::new(),
             refuses_groups: false,
             lacks_normal: false,
-            pipeline_off: false,
+            frontends: 1,
+            spares_admins: false,
+            variables: Variables::default(),
             hard_cpu: false,
             cpu_dissenters: Vec::new(),
             starts: String::new(),
             max_groups: 15,
             max_policies: 25,
             max_conditions: 5,
+            max_actions: 5,
         }
     }
 }
@@ -74,6 +85,7 @@ pub(super) fn patterns(release: Release) -> impl Iterator<Item = &'static str> {
     ["workload%", "enable_query_queue"]
         .into_iter()
         .chain(release.has(CpuMode).then_some(CPU_MODE_KEY))
+        .chain(release.is_in(SINCE_2_1_7).then_some(SPARE_ADMINS))
 }
 
 /// An experimental setting is listed with a prefix.
@@ -92,14 +104,6 @@ pub(super) async fn values(pool: &Pool, patterns: Vec<&str>) -> Result<Values, P
         values.extend(read_values(&table)?);
     }
     Ok(values)
-}
-
-async fn is_pipeline_off(pool: &Pool, release: Release) -> Result<bool, Problem> {
-    if !release.has(PipelineSwitch) {
-        return Ok(false);
-    }
-    let table = pool.query(PIPELINE).await?;
-    Ok(table.select(["Value"])?.any(|[value]| value == "false"))
 }
 
 /// A frontend that does not answer is left out, so that it cannot hold up a pass for long.
@@ -127,10 +131,10 @@ impl Survey {
     }
 
     pub async fn read(&mut self, pool: &Pool, release: Release) -> Result<Config, Problem> {
-        let (table, own, pipeline_off) = tokio::try_join!(
+        let (table, own, variables) = tokio::try_join!(
             pool.query(identity::SHOW_FRONTENDS),
             values(pool, patterns(release).collect()),
-            is_pipeline_off(pool, release),
+            pool.query(variables::SHOW),
         )?;
         let rows = table.select(["Host", "QueryPort", "IsMaster", "Alive"])?;
         let alive: Vec<_> = rows.filter(|[.., alive]| *alive == "true").collect();
@@ -180,13 +184,16 @@ impl Survey {
             groups_off: having("enable_workload_group", false),
             queue_off: having("enable_query_queue", false),
             refuses_groups: release.has(FirstGroups) && is(&own, "enable_workload_group", false),
-            pipeline_off,
+            frontends: all.len(),
+            spares_admins: all.values().any(|values| is(values, SPARE_ADMINS, true)),
+            variables: Variables::read(&variables)?,
             hard_cpu,
             cpu_dissenters: having(CPU_MODE_KEY, !hard_cpu),
             starts: self.starts(&table, pool),
             max_groups: limit("workload_group_max_num", usual.max_groups),
             max_policies: limit("workload_max_policy_num", usual.max_policies),
             max_conditions: limit("workload_max_condition_num_in_policy", usual.max_conditions),
+            max_actions: limit("workload_max_action_num_in_policy", usual.max_actions),
             ..usual
         })
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Doris, NORMAL, account_properties::TAGS, lockout, policies, release::Quirk::*, routing, rules,
-    switches,
+    switches, variables,
 };
 use crate::{
     api::Grants,
@@ -35,7 +35,7 @@ impl Dialect for Doris {
         referents: &Referents,
         snapshot: &Snapshot,
     ) -> Result<Wants, Problem> {
-        match desired {
+        let mut wants = match desired {
             Desired::Cluster(fields) => self.cluster_wants(fields, snapshot),
             Desired::Group(group) => self.group_wants(group, snapshot),
             Desired::Rule(rule) => self.rule_wants(rule, snapshot),
@@ -48,7 +48,9 @@ impl Dialect for Doris {
                 Some(overload) => self.gate_wants(policy, overload, referents, snapshot),
                 None => self.policy_wants(policy, referents),
             },
-        }
+        }?;
+        self.add_defeats(&mut wants, desired, referents, snapshot);
+        Ok(wants)
     }
 
     fn try_on_own_statements(&self, rule: &Rule, snapshot: &Snapshot) -> OwnMatches {
@@ -71,11 +73,36 @@ impl Dialect for Doris {
             .collect())
     }
 
-    /// A grant is a pattern, in which `_` stands for any character.
-    fn grant_covers(&self, granted: &Name, other: &Name) -> bool {
-        let is_matched = |(pattern, c): (char, char)| pattern == '_' || pattern == c;
-        granted.chars().zip(other.chars()).all(is_matched)
-            && granted.chars().count() == other.chars().count()
+    fn exemption(&self, statement: &str) -> Option<&'static str> {
+        if !self.exempt(statement)?.is_certain {
+            return None;
+        }
+        Some(
+            "this release of Doris tries no rule on that kind of statement; revoke the privilege for it instead",
+        )
+    }
+
+    fn grant_covers(&self, granted: &str, group: &str) -> bool {
+        routing::is_like(granted, group)
+    }
+
+    /// Doris would drop the group, and the queries that a variable sends to it would then fail.
+    fn other_dependents(&self, group: &Name, snapshot: &Snapshot) -> Vec<String> {
+        let mut dependents = Vec::new();
+        if self.config.variables.forced_group() == Some(group) {
+            dependents.push(format!("the global variable {}", variables::GROUP));
+        }
+        for policy in self.session_policies(snapshot) {
+            let named = policy.value_of(variables::GROUP);
+            if named.is_some_and(|named| policies::is_shown_as(group, named)) {
+                dependents.push(format!("policy {}", policy.name));
+            }
+        }
+        dependents
+    }
+
+    fn check_change(&self, change: &Change, _: &Snapshot) -> Result<(), Problem> {
+        self.refusal(change)
     }
 
     fn is_built_in(&self, item: &ManagedItem) -> bool {

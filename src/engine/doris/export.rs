@@ -62,6 +62,12 @@ impl Doris {
                     .into(),
             );
         }
+        if let Some(group) = self.config.variables.forced_group() {
+            exporter.remark(format!(
+                "the global variable workload_group, which sends every query to group {group}, is left out: \
+                 no spec sets it"
+            ));
+        }
         if self.release.has(HidesRoleGrants) {
             exporter.remark(format!(
                 "{} does not show a role's grants, so its members' routings list them",
@@ -243,34 +249,39 @@ impl<'a> Exporter<'a> {
             ));
         }
 
-        let accounts = &self.snapshot.accounts;
-        let logins = accounts
-            .users
-            .keys()
-            .flat_map(|user| accounts.logins_of(user));
-        let wildcard =
-            |privileges: &Privileges| privileges.every_group && !privileges.administrator;
-        let own = logins.filter_map(|login| {
-            accounts
-                .grantees(&login)
-                .next()
-                .filter(|it| wildcard(it.1))
-                .map(|it| it.0)
-        });
-        let roles = accounts
-            .roles
-            .iter()
-            .filter(|(_, role)| wildcard(&role.privileges));
-        for grantee in own.chain(roles.map(|(name, _)| Grantee::Role(name.clone()))) {
-            self.remark(format!(
-                "the grant of every group ('%') to {grantee} is left out: a spec names its groups"
-            ));
-        }
+        self.remark_on_wildcards();
         for dependent in &self.snapshot.unmanaged_dependents {
             self.remark(format!(
                 "{} is left out: Sluice cannot quote that name safely",
                 dependent.description
             ));
+        }
+    }
+
+    fn remark_on_wildcards(&mut self) {
+        let accounts = &self.snapshot.accounts;
+        let mut grantees: Vec<(Grantee, &Privileges)> = Vec::new();
+        for (user, account) in &accounts.users {
+            for (host, privileges) in &account.hosts {
+                let (user, host) = (user.clone(), host.clone());
+                grantees.push((Grantee::Login(Login { user, host }), privileges));
+            }
+        }
+        for (name, role) in &accounts.roles {
+            grantees.push((Grantee::Role(name.clone()), &role.privileges));
+        }
+        for (grantee, privileges) in grantees {
+            let mut granted = Vec::new();
+            if privileges.every_group && !privileges.administrator {
+                granted.push("every group ('%')".into());
+            }
+            let patterns = privileges.group_patterns.iter();
+            granted.extend(patterns.map(|pattern| format!("the groups like '{pattern}'")));
+            for what in granted {
+                self.remark(format!(
+                    "the grant of {what} to {grantee} is left out: a spec names its groups"
+                ));
+            }
         }
     }
 
@@ -334,11 +345,8 @@ impl<'a> Exporter<'a> {
 
     fn may_use(&self, user: &User, group: &str) -> Result<(), String> {
         let group = group.parse()?;
-        if self.doris.grants != Grants::Managed {
-            return Ok(());
-        }
         let mut logins = self.snapshot.accounts.logins_of(user);
-        match logins.find(|login| self.snapshot.ways_to_use(login, &group).is_empty()) {
+        match logins.find(|login| !self.doris.may_use(login, &group, self.snapshot)) {
             Some(login) => Err(format!(
                 "{} may not use {group}, and a spec would grant it",
                 Grantee::Login(login)

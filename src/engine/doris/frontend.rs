@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 
 use super::{
-    Config, Doris, Release,
+    Config, Doris, Release, Version,
     accounts::{ADMIN, AccountReading, read_login},
     audit::AuditLog,
     config::{self, Survey},
@@ -18,6 +18,7 @@ use super::{
     rules,
     sampler::DorisSampler,
     session::{self, CLOUD_KEYS, OWN_GRANTS},
+    session_policies,
 };
 use crate::{
     api::{ClusterFacts, Product, Reason},
@@ -109,6 +110,7 @@ impl Frontend {
         let cloud = (!id.is_empty() || deployment == "cloud").then(Vec::new);
         let dialect = Doris {
             grants: target.grants,
+            version: Version::find(&version),
             ..Doris::new(release, &target.user, cloud, |_| true)
         };
 
@@ -226,12 +228,30 @@ impl Frontend {
                 ..surveyed.config
             },
             grants: old.grants,
+            version: old.version,
+            unlisted_policies: old.unlisted_policies.clone(),
             ..Doris::new(old.release, &old.own_user, surveyed.compute_groups, shows)
         });
         let mut memory = self.memory();
         memory.dialect = dialect.clone();
         memory.surveyed = Some(surveyed.epoch);
         Ok(dialect)
+    }
+
+    /// Keeps the policies that set variables for the reads that list no policies. This snapshot does
+    /// list them, so its own dialect must not have them too.
+    fn remember_policies(&self, doris: &Doris, objects: &mut Snapshot) {
+        let with = |unlisted_policies| Doris {
+            unlisted_policies,
+            ..doris.clone()
+        };
+        let listed = session_policies::listed_in(objects);
+        if listed != doris.unlisted_policies {
+            self.memory().dialect = Arc::new(with(listed));
+        }
+        if !doris.unlisted_policies.is_empty() {
+            objects.dialect = Arc::new(with(Vec::new()));
+        }
     }
 
     /// Forgets what a statement makes untrue. Reads run beside writes, so this is done before and
@@ -324,7 +344,10 @@ impl Engine for Frontend {
             );
         }
         match policies {
-            Ok(Some(table)) => policies::read(&table, &mut objects)?,
+            Ok(Some(table)) => {
+                policies::read(&table, &mut objects)?;
+                self.remember_policies(&doris, &mut objects);
+            }
             Ok(None) => {}
             Err(problem) => objects.policies_unknown = Some(problem),
         }
@@ -342,8 +365,9 @@ impl Engine for Frontend {
         self.dialect().read_usage(&mut lease).await
     }
 
+    /// The dialect has them already.
     async fn defaults(&self, _: &[Login]) -> Result<BTreeMap<String, String>, Problem> {
-        super::explanation::defaults(&self.pool).await
+        Ok(BTreeMap::new())
     }
 
     async fn run(

@@ -106,9 +106,8 @@ impl Doris {
             .group_properties
             .declared_or(&group.fields, self.name(), &remedies)?;
         self.check_group(group, &declared)?;
-        let switched_off = self.switched_off(&declared);
         if self.config.refuses_groups
-            && let Some(problem) = switched_off
+            && let Some(problem) = self.groups_off()
         {
             return Err(problem);
         }
@@ -138,10 +137,7 @@ impl Doris {
                 ..Want::new(item, Some(declared.clone()))
             });
         }
-        let caveat = cannot_unset
-            .or(switched_off)
-            .or(missing_copy)
-            .or_else(|| self.ignored_by_cpu_mode(&declared));
+        let caveat = cannot_unset.or(missing_copy);
         Ok(Wants {
             users: Vec::new(),
             items,

@@ -10,7 +10,9 @@ mod audit;
 mod audit_table;
 mod concealment;
 mod config;
+mod consumption;
 mod counts;
+mod defeats;
 mod dialect;
 mod directory;
 mod explanation;
@@ -20,26 +22,32 @@ mod group_properties;
 mod groups;
 mod lockout;
 mod offline;
+mod openings;
 mod overload;
 mod own_statements;
 mod policies;
 mod preconditions;
 mod profile;
 mod queries;
+mod refusals;
 mod release;
 mod routing;
 mod rule_properties;
 mod rules;
 mod sampler;
 mod session;
+mod session_policies;
+mod statement_kinds;
 mod switches;
 mod system_tables;
 mod usage;
+mod variables;
+mod version;
 
 use self::group_properties::NORMAL;
 pub use self::{
     config::Config, frontend::Frontend, offline::offline_snapshots, profile::Doris,
-    release::Release,
+    release::Release, version::Version,
 };
 
 /// Only Doris answers this, and the columns tell its release.

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Config, Doris, NORMAL, Release, release::Quirk::*};
+use super::{
+    Config, Doris, NORMAL, Release, policies, release::Quirk::*, session_policies::SessionPolicy,
+};
 use crate::{
     api::Product,
     engine::premises::Premises,
-    model::{Name, Snapshot},
+    model::{Name, Policy, Snapshot},
 };
 
 /// A new cluster of each release and mode.
@@ -41,6 +43,11 @@ fn new_cluster(release: Release, cloud: Option<Vec<Name>>, premises: &Premises) 
         .is_some_and(|mode| mode == "Hard");
     let doris = Arc::new(Doris {
         grants: premises.grants,
+        unlisted_policies: premises
+            .policies
+            .iter()
+            .filter_map(as_session_policy)
+            .collect(),
         config: Config {
             hard_cpu,
             ..Config::default()
@@ -57,4 +64,13 @@ fn new_cluster(release: Release, cloud: Option<Vec<Name>>, premises: &Premises) 
     }
     snapshot.items.extend(doris.cpu_mode());
     snapshot
+}
+
+fn as_session_policy(policy: &Policy) -> Option<SessionPolicy> {
+    let properties = policies::properties();
+    let settings = properties
+        .defaults()
+        .overlaid(&properties.remembered(&policy.fields))
+        .with(policies::CLAUSES, policies::as_shown(&policy.clauses));
+    SessionPolicy::new(&policy.name, &settings)
 }

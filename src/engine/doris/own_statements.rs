@@ -3,7 +3,7 @@
 
 use super::{
     Doris, accounts, config, groups, policies, preconditions, release::Quirk::*, rules, sampler,
-    session, usage,
+    session, usage, variables,
 };
 use crate::{
     api::{Metric, Operator},
@@ -31,6 +31,9 @@ impl Doris {
             reads.push(usage::views_in(SAMPLE));
             reads.extend(super::system_tables::selects(self.release));
         }
+        if self.cloud.is_some() {
+            reads.push(super::consumption::select(Some(SAMPLE)));
+        }
         if self.release.has(RulesSeeEverything) {
             let session = [
                 identity::SHOW_VERSION,
@@ -42,7 +45,7 @@ impl Doris {
                 groups::SHOW,
                 rules::SHOW,
                 identity::SHOW_FRONTENDS,
-                config::PIPELINE,
+                variables::SHOW,
                 config::OWN_ANSWERS,
             ];
             reads.extend(session.into_iter().chain(objects.map(String::from)));

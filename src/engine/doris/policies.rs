@@ -1,16 +1,17 @@
 //! Workload policies. Conditions and actions cannot be altered, and read back in lower case. A
 //! policy is bound to one copy of a group, and does not show which.
 
-use std::sync::Arc;
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
-    Doris, lockout,
-    release::{ONLY_4, Quirk::*, Releases, SINCE_2_1, SINCE_2_1_7},
+    Doris, Version, lockout,
+    release::{ONLY_4, Quirk::*, Releases, SINCE_2_1},
 };
 use crate::{
     api::{Metric, Operator, Reason},
     engine::{
         connection::Table,
+        failure::MissingFeature,
         property::{Properties, property},
         sql,
     },
@@ -20,7 +21,7 @@ use crate::{
     },
 };
 
-pub(super) const SELECT: &str = "SELECT NAME, `CONDITION`, `ACTION`, PRIORITY, ENABLED, WORKLOAD_GROUP FROM information_schema.workload_policy";
+pub(super) const SELECT: &str = "SELECT NAME, `CONDITION`, `ACTION`, PRIORITY, ENABLED, WORKLOAD_GROUP FROM internal.information_schema.workload_policy";
 
 pub(super) const CLAUSES: &str = "clauses";
 const COMPUTE_GROUP: &str = "computeGroup";
@@ -37,7 +38,7 @@ const METRICS: &[(Releases, (Metric, &str))] = &[
         ),
     ),
     (
-        SINCE_2_1_7,
+        SINCE_2_1,
         (Metric::QueryBeMemoryBytes, "query_be_memory_bytes"),
     ),
     (SINCE_2_1, (Metric::Username, "username")),
@@ -60,6 +61,60 @@ pub(super) fn clauses(settings: &Settings) -> Option<&[Clause]> {
         Some(Value::Clauses(clauses)) => Some(clauses),
         _ => None,
     }
+}
+
+/// Those of a policy's clauses that Sluice can read. A policy that was made by hand may have others,
+/// and so does one whose action the release has lost.
+pub(super) fn readable_clauses(settings: &Settings) -> Cow<'_, [Clause]> {
+    match settings.get(CLAUSES) {
+        Some(Value::Text(text)) => respelt(text).split(';').filter_map(read_clause).collect(),
+        _ => clauses(settings).unwrap_or_default().into(),
+    }
+}
+
+/// Whether the engine would show this name so in a policy.
+pub(super) fn is_shown_as(name: &str, shown: &str) -> bool {
+    if name.is_ascii() {
+        return name.eq_ignore_ascii_case(shown);
+    }
+    respelt(&name.to_lowercase()) == shown
+}
+
+/// Refuses conditions that no query can meet together.
+fn check_satisfiable(clauses: &[Clause]) -> Result<(), Problem> {
+    let refuse = |metric: Metric| {
+        let message =
+            format!("no query can meet all the conditions on {metric:?}; correct spec.conditions");
+        Err(Reason::InvalidSpec.because(message).at("conditions"))
+    };
+    if clauses
+        .iter()
+        .filter(|it| matches!(it, Clause::User(_)))
+        .count()
+        > 1
+    {
+        return refuse(Metric::Username);
+    }
+    let mut ranges = BTreeMap::new();
+    for clause in clauses {
+        let Clause::Threshold(metric, operator, value) = clause else {
+            continue;
+        };
+        let value = i128::from(value.number().unwrap_or_default());
+        let (least, most) = match operator {
+            Operator::Above => (value + 1, i128::MAX),
+            Operator::AtLeast => (value, i128::MAX),
+            Operator::Equal => (value, value),
+            Operator::AtMost => (0, value),
+            Operator::Below => (0, value - 1),
+        };
+        let range = ranges.entry(*metric).or_insert((least, most));
+        *range = (range.0.max(least), range.1.min(most));
+        if range.0 > range.1 {
+            return refuse(*metric);
+        }
+    }
+    Ok(())
 }
 
 impl Doris {
@@ -85,22 +140,53 @@ impl Doris {
                 ));
             }
         }
-        let names_a_user = clauses
-            .iter()
-            .any(|clause| matches!(clause, Clause::User(_)));
-        if names_a_user && clauses.contains(&Clause::Cancel) && !self.release.has(CancelsByUser) {
-            return refuse(
-                "cannot honour the metric Username with CancelQuery; route that user to a group, and use spec.groupRef",
-            );
+        let names_a_user = clauses.iter().any(|it| matches!(it, Clause::User(_)));
+        let cancels = clauses.contains(&Clause::Cancel);
+        if names_a_user && cancels && (!self.release.has(CancelsByUser) || self.predates_4_1_3()) {
+            return Err(MissingFeature::CancelByUser.problem());
         }
+        let is_remote = |it: &Clause| {
+            matches!(
+                it,
+                Clause::Threshold(Metric::BeScanBytesFromRemoteStorage, ..)
+            )
+        };
+        if clauses.iter().any(is_remote) && self.predates_4_1_3() {
+            return Err(MissingFeature::RemoteScanBytes.problem());
+        }
+        if !cancels && self.version >= Some(Version(4, 1, 4)) {
+            return Err(MissingFeature::SessionVariables.problem());
+        }
+
         let conditions = clauses.iter().filter(|clause| is_condition(clause)).count();
-        if conditions as i64 > self.config.max_conditions {
-            return Err(Reason::BudgetExceeded.because(format!(
-                "spec.conditions has {conditions} entries, and workload_max_condition_num_in_policy allows {}; remove some",
-                self.config.max_conditions
-            )).at("conditions"));
+        let config = &self.config;
+        for (field, count, setting, limit) in [
+            ("conditions", conditions, "condition", config.max_conditions),
+            (
+                "sessionVariables",
+                clauses.len() - conditions,
+                "action",
+                config.max_actions,
+            ),
+        ] {
+            if count as i64 > limit {
+                let message = format!(
+                    "spec.{field} has {count} entries, and workload_max_{setting}_num_in_policy allows {limit}; remove some"
+                );
+                return Err(Reason::BudgetExceeded.because(message).at(field));
+            }
         }
-        Ok(())
+        check_satisfiable(clauses)
+    }
+
+    /// Whether this 4.x is known to lack what 4.1.3 added to policies. Master had the column
+    /// for a rule's partition filter before it had those, and 4.0 got the column with 4.0.7. If it
+    /// is there and the version does not tell, the engine's own refusal does.
+    fn predates_4_1_3(&self) -> bool {
+        match self.version {
+            Some(version) if version >= Version(4, 1, 0) => version < Version(4, 1, 3),
+            _ => self.rule_properties.get("requirePartitionFilter").is_none(),
+        }
     }
 
     /// There is one policy for each copy of the group. The first has the plain name, and the others
@@ -132,7 +218,11 @@ impl Doris {
             unseen,
             ..Want::new(ManagedItem::Policy(policy.name.clone()), Some(declared))
         };
-        let mut wants = Wants::default();
+        let mut wants = Wants {
+            // Whether the policy has its effect depends on that user's account.
+            users: policy.user().into_iter().cloned().collect(),
+            ..Wants::default()
+        };
         let Some(group) = group else {
             wants.items.push(plain);
             return Ok(wants);
@@ -220,7 +310,7 @@ pub(super) fn stand_ins(name: &Name, change: &Change, to: &Settings) -> Option<V
 }
 
 /// The clauses as the engine will show them, which is in lower case.
-fn as_shown(clauses: &[Clause]) -> Value {
+pub(super) fn as_shown(clauses: &[Clause]) -> Value {
     let texts: Vec<String> = clauses
         .iter()
         .map(|clause| render_clause(clause).to_lowercase())
@@ -266,38 +356,39 @@ fn respelt(text: &str) -> String {
     letters.map(respell).collect()
 }
 
+fn read_clause(text: &str) -> Option<Clause> {
+    let words: Vec<&str> = text
+        .split_whitespace()
+        .map(|word| word.trim_matches(['"', '\'']))
+        .collect();
+    Some(match words[..] {
+        ["cancel_query"] => Clause::Cancel,
+        ["set_session_variable", pair] => {
+            let (name, value) = pair.split_once('=')?;
+            Clause::Set(name.parse().ok()?, value.parse().ok()?)
+        }
+        ["username", "=", user] => Clause::User(user.parse().ok()?),
+        [metric, operator, number] => {
+            let (metric, _) = metric_words()
+                .find(|(known, word)| *word == metric && *known != Metric::Username)?;
+            let operator = Operator::ALL
+                .into_iter()
+                .find(|known| known.symbol() == operator)?;
+            let value = if metric.unit() == Unit::Millis {
+                Value::Millis
+            } else {
+                Value::Count
+            };
+            Clause::Threshold(metric, operator, value(number.parse().ok()?))
+        }
+        _ => return None,
+    })
+}
+
 /// Reads `query_time > 3000;cancel_query`. A policy that no spec could express stays text.
 fn read_clauses(text: &str) -> Value {
-    let clause = |text: &str| {
-        let words: Vec<&str> = text
-            .split_whitespace()
-            .map(|word| word.trim_matches(['"', '\'']))
-            .collect();
-        Some(match words[..] {
-            ["cancel_query"] => Clause::Cancel,
-            ["set_session_variable", pair] => {
-                let (name, value) = pair.split_once('=')?;
-                Clause::Set(name.parse().ok()?, value.parse().ok()?)
-            }
-            ["username", "=", user] => Clause::User(user.parse().ok()?),
-            [metric, operator, number] => {
-                let (metric, _) = metric_words()
-                    .find(|(known, word)| *word == metric && *known != Metric::Username)?;
-                let operator = Operator::ALL
-                    .into_iter()
-                    .find(|known| known.symbol() == operator)?;
-                let value = if metric.unit() == Unit::Millis {
-                    Value::Millis
-                } else {
-                    Value::Count
-                };
-                Clause::Threshold(metric, operator, value(number.parse().ok()?))
-            }
-            _ => return None,
-        })
-    };
     let clauses: Option<std::collections::BTreeSet<Clause>> =
-        respelt(text).split(';').map(clause).collect();
+        respelt(text).split(';').map(read_clause).collect();
     clauses.map_or_else(
         || Value::text(text),
         |clauses| Value::Clauses(Arc::from_iter(clauses)),
@@ -340,6 +431,40 @@ mod tests {
                     && ours == read_clauses(&format!("username = {java}")),
                 "{name}"
             );
+        }
+    }
+
+    #[test]
+    fn each_patch_of_4_has_its_own_clauses() {
+        use crate::engine::doris::Release;
+        let by_user = read_clauses("username = ann;query_time > 9000;cancel_query");
+        let remote = read_clauses("be_scan_bytes_from_remote_storage > 9;cancel_query");
+        let variables = read_clauses("username = ann;set_session_variable k=v");
+        for (version, has_partition_filter, expected) in [
+            (None, false, ["4.1.3", "4.1.3", ""]),
+            (None, true, ["", "", ""]),
+            (Some(Version(4, 0, 5)), false, ["4.1.3", "4.1.3", ""]),
+            (Some(Version(4, 1, 2)), true, ["4.1.3", "4.1.3", ""]),
+            (Some(Version(4, 1, 3)), true, ["", "", ""]),
+            (Some(Version(4, 1, 4)), true, ["", "", "4.1.4"]),
+        ] {
+            let shows = |column: &str| has_partition_filter || column != "RequirePartitionFilter";
+            let doris = Doris {
+                version,
+                ..Doris::new(Release::V4, "sluice", None, shows)
+            };
+            for (value, release) in [&by_user, &remote, &variables].into_iter().zip(expected) {
+                let Value::Clauses(clauses) = value else {
+                    panic!("{value} was not read");
+                };
+                match doris.check_clauses(clauses) {
+                    Ok(()) => assert_eq!(release, "", "{version:?} {value}"),
+                    Err(problem) => {
+                        assert_eq!(problem.reason, Reason::Unsupported);
+                        assert!(!release.is_empty() && problem.message.contains(release));
+                    }
+                }
+            }
         }
     }
 

@@ -81,7 +81,7 @@ pub(super) async fn find_users(frontends: &mut FrontendPool, queries: &mut [Runn
 
 pub(super) async fn text_of(pool: &Pool, id: &str) -> Result<Option<String>, Problem> {
     let select = format!(
-        "SELECT `SQL` FROM information_schema.active_queries WHERE QUERY_ID = {}",
+        "SELECT `SQL` FROM internal.information_schema.active_queries WHERE QUERY_ID = {}",
         sql::literal(id)
     );
     let table = pool.query(&select).await?;

@@ -16,7 +16,7 @@ pub enum Release {
     V4,
     /// Also 2.1 and 3.0 from the patch that renamed the watermarks.
     V3_1,
-    /// 3.0.0, which branched off before 2.1.7 and lacks some of what that has.
+    /// 3.0.0 and 3.0.1, and 2.1.5, whose groups have no limits on reading.
     V3_0,
     V2_1,
     V2_0,
@@ -45,9 +45,16 @@ pub(super) enum Quirk {
     /// An account's time-outs are read live. Elsewhere they are copied at login, and a session can
     /// SET over them.
     LiveTimeouts,
-    /// A policy may cancel the queries of a user name. Early 4.x releases refuse such a policy
-    /// themselves.
+    /// A policy may cancel the queries of a user name, from 4.1.3 on.
     CancelsByUser,
+    /// Names may have letters of any script, unless a variable forbids it.
+    UnicodeNames,
+    /// The backends no longer read a user's `cpu_resource_limit`.
+    IgnoresCpuResourceLimit,
+    /// The variable `exec_mem_limit` comes before the user's property of that name.
+    SessionMemoryLimitWins,
+    /// A backend reports all the remote bytes that a group has ever read as its rate.
+    RemoteScansAreTotals,
     /// The groups of 2.0: shown as Item and Value, off by default, with no cap on their number and
     /// no counts of queries. Every SELECT queues.
     FirstGroups,
@@ -55,7 +62,7 @@ pub(super) enum Quirk {
     DoublesQueue,
     /// Only the vendor can change a frontend setting.
     Hosted,
-    /// A `queue_timeout` of 0 does not wait at all, and a time-out has other words.
+    /// A `queue_timeout` of 0 does not wait at all.
     ImpatientQueue,
     /// Either `cpu_share` or `cpu_hard_limit` applies, as a frontend setting says.
     CpuMode,
@@ -65,13 +72,16 @@ pub(super) enum Quirk {
     TagLists,
     /// Text rules see nearly every statement, not only queries.
     RulesSeeEverything,
+    /// Some kinds of statement may have stopped meeting text rules.
+    RulesMissSomeCommands,
     /// A name may be a literal, whose escapes are resolved like those of a value.
     DecodesNames,
     /// `internal_session` exempts a session from block rules.
     ExemptSessions,
-    /// A frontend that restarts lists its regex rules, and no longer applies them.
+    /// A frontend that restarts may list its regex rules, and no longer apply them.
     ForgetsPatterns,
-    /// A user's list of rules may name only rules that exist.
+    /// A user's list of rules may have to name only rules that exist. The patches of 2.1 check
+    /// that and those of 3.x do not, but they share dialects.
     ChecksRuleLists,
     /// SHOW ROLES has no column for groups, so a role's grants show only merged into those of its
     /// members.
@@ -126,15 +136,16 @@ impl Release {
         use Quirk::*;
         self.is_in(match wanted {
             ComputeGroups | AlterResetsQueue | LiveTimeouts | CancelsByUser => ONLY_4,
-            DomainsInParentheses => ONLY_4,
-            FirstGroups => LIKE_2_0,
+            DomainsInParentheses | UnicodeNames | IgnoresCpuResourceLimit => ONLY_4,
+            RemoteScansAreTotals => &[V4, V3_1],
+            FirstGroups | ImpatientQueue | HidesRoleGrants => LIKE_2_0,
             DoublesQueue | Hosted => &[SelectDb],
-            CpuMode => FROM_2_1_TO_3_1,
-            TagLists => LATE,
-            ExemptSessions => EARLY,
-            PipelineSwitch | DecodesNames => &[V3_0, V2_1, V2_0, SelectDb],
+            CpuMode | ExemptSessions => FROM_2_1_TO_3_1,
+            TagLists | RulesMissSomeCommands => LATE,
+            PipelineSwitch | DecodesNames | ForgetsPatterns | SessionMemoryLimitWins => {
+                &[V3_0, V2_1, V2_0, SelectDb]
+            }
             RulesSeeEverything | ChecksRuleLists => BEFORE_4,
-            ImpatientQueue | ForgetsPatterns | HidesRoleGrants => &[V3_0, V2_0, SelectDb],
         })
     }
 

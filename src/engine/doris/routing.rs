@@ -42,6 +42,7 @@ impl Doris {
     ) -> Result<Wants, Problem> {
         let engine = self.name_with_mode();
         let mut declared = self.declared_account(routing)?;
+        self.check_places(&declared)?;
         let account = routing.account.as_ref().ok_or_else(|| {
             Reason::InvalidSpec
                 .because("set spec.user or spec.role")
@@ -125,10 +126,43 @@ impl Doris {
         })
     }
 
+    /// Refuses compute groups that the engine would not take in a user's properties.
+    fn check_places(&self, declared: &Settings) -> Result<(), Problem> {
+        const LONGEST_TAG: usize = 33;
+        if let Some(Value::Names(tags)) = declared.get(TAGS)
+            && let Some(tag) = tags.iter().find(|tag| tag.len() > LONGEST_TAG)
+        {
+            let why =
+                format!("{tag} is longer than the {LONGEST_TAG} characters of a location tag");
+            return Err(Problem::invalid(TAGS, why));
+        }
+        if let (Some(known), Some(place)) = (&self.cloud, declared.text("defaultComputeGroup"))
+            && !known.iter().any(|name| **name == *place)
+        {
+            let message = format!(
+                "compute group {place} does not exist; add it, or correct spec.defaultComputeGroup"
+            );
+            return Err(Reason::DependencyNotReady
+                .because(message)
+                .at("defaultComputeGroup"));
+        }
+        Ok(())
+    }
+
+    /// With external grants Sluice cannot tell, and supposes so.
+    pub(super) fn may_use(&self, login: &Login, group: &Name, snapshot: &Snapshot) -> bool {
+        **group == *NORMAL
+            || self.grants == Grants::External
+            || !snapshot.ways_to_use(login, group).is_empty()
+    }
+
     /// A grant names no compute group, but the engine takes it only once some copy of the group
     /// exists.
     fn grant(&self, grantee: &Grantee, group: &Group, snapshot: &Snapshot) -> Option<Want> {
-        if self.grants == Grants::External || *group.name == *NORMAL {
+        // The built-in roles may use every group, and the engine refuses any grant to them.
+        let is_built_in =
+            matches!(grantee, Grantee::Role(role) if matches!(&**role, "admin" | "operator"));
+        if self.grants == Grants::External || *group.name == *NORMAL || is_built_in {
             return None;
         }
         let copies = self.copies(group);
@@ -217,14 +251,7 @@ impl Doris {
         if !self.release.has(ComputeGroups) {
             return vec![None];
         }
-        // A compute group has a copy of `normal` only if it has a backend.
-        let with_backends = snapshot.groups().filter_map(|(item, _)| match item {
-            ManagedItem::Group {
-                name,
-                compute_group,
-            } if **name == *NORMAL => Some(compute_group.clone()),
-            _ => None,
-        });
+        let with_backends = self.places_with_backends(snapshot);
         if self.cloud.is_some() {
             let logins: Vec<Login> = snapshot.accounts.logins_of(user).collect();
             let allowed = |place: &Option<Name>| {
@@ -304,7 +331,7 @@ impl Doris {
         let unknown = Account::default();
         let account = snapshot.accounts.users.get(user).unwrap_or(&unknown);
         let before: BTreeSet<&Name> = snapshot.rules_of(user).collect();
-        // Before 4.x a list that still names a dropped rule cannot be written back.
+        // Some releases refuse a list that still names a dropped rule.
         let acceptable =
             |name: &Name| snapshot.has_rule(name) || !self.release.has(ChecksRuleLists);
         let after = before
@@ -334,6 +361,27 @@ fn has_only_indirectly(grantee: &Grantee, group: &Name, snapshot: &Snapshot) -> 
         group: group.clone(),
     };
     !snapshot.items.contains_key(&direct) && !snapshot.ways_to_use(login, group).is_empty()
+}
+
+/// Doris reads the name in a grant as a pattern: `_` is any character, and `%` is any text.
+pub(super) fn is_like(pattern: &str, name: &str) -> bool {
+    if !pattern.contains(['_', '%']) {
+        return pattern == name;
+    }
+    // Each entry is what is left of the name after one way of matching the pattern so far.
+    let mut rests = BTreeSet::from([name]);
+    for wanted in pattern.chars() {
+        let mut next = BTreeSet::new();
+        for rest in rests {
+            if wanted == '%' {
+                next.extend(rest.char_indices().map(|(at, _)| &rest[at..]).chain([""]));
+            } else {
+                next.extend(rest.strip_prefix(|c| wanted == '_' || c == wanted));
+            }
+        }
+        rests = next;
+    }
+    rests.contains("")
 }
 
 pub(super) fn set_properties(user: &User, values: Vec<(&'static str, String)>) -> Statement {

@@ -1,9 +1,9 @@
 //! SQL block rules. A rule is a regex, a hash or scan limits, and ALTER cannot turn one into
 //! another.
 
-use super::{Doris, lockout, release::Quirk::*};
+use super::{Doris, Version, lockout, refusals, release::Quirk::*};
 use crate::{
-    engine::{connection::Table, java, sql},
+    engine::{connection::Table, java_syntax, sql},
     model::{
         Change, Dialect, ManagedItem, Name, Problem, Rule, Settings, Snapshot, Value, Want, Wants,
     },
@@ -34,13 +34,28 @@ fn kind(rule: &Settings) -> &'static [&'static str] {
         .unwrap_or_default()
 }
 
+/// ALTER cannot change a rule's kind, so that takes a new rule too.
+pub(super) fn is_created(change: &Change) -> bool {
+    match (&change.from, &change.to) {
+        (Some(from), Some(to)) => kind(from) != kind(to),
+        (None, to) => to.is_some(),
+        (_, None) => false,
+    }
+}
+
 impl Doris {
+    /// No reply shows whether an engine has the fix, so one without a version is taken to lack it.
+    pub(super) fn forgets_patterns(&self) -> bool {
+        self.release.has(ForgetsPatterns)
+            && self.version.is_none_or(Version::predates_2_1_7_and_3_0_2)
+    }
+
     pub(super) fn rule_want(&self, rule: &Rule) -> Result<Want, Problem> {
         let declared = self.rule_properties.declared(&rule.fields, self.name())?;
         // SHOW does not tell that a frontend has lost the pattern, so it is sent again whenever one
         // has restarted.
         let mut unseen = Settings::default();
-        if self.release.has(ForgetsPatterns) && declared.text("sql").is_some() {
+        if self.forgets_patterns() && declared.text("sql").is_some() {
             unseen = unseen.with("frontendStarts", Value::text(&self.config.starts));
         }
         Ok(Want {
@@ -54,6 +69,9 @@ impl Doris {
     pub(super) fn rule_wants(&self, rule: &Rule, snapshot: &Snapshot) -> Result<Wants, Problem> {
         let want = self.rule_want(rule)?;
         let target = want.target().unwrap_or_default();
+        if let Some(pattern) = target.text("sql") {
+            java_syntax::check(pattern)?;
+        }
         if target.is("global") || self.is_bound_to_us(&rule.name, snapshot) {
             self.check_rule(rule, snapshot)?;
         }
@@ -127,10 +145,7 @@ pub(super) fn stand_ins(
     }
     // Doris refuses a rule whose regex matches its name. If it refuses the stand-in, the old rule
     // stays.
-    let allowed = |name: &Name| {
-        to.text("sql")
-            .is_none_or(|pattern| java::finds_quickly(pattern, name) != Ok(true))
-    };
+    let allowed = |name: &Name| refusals::check_name_of_rule(name, to).is_ok();
     let names = ["next", "0"]
         .into_iter()
         .filter_map(|suffix| name.suffixed(suffix).ok());

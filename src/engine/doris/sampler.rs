@@ -5,7 +5,11 @@
 //! The system tables give further figures. Reading them needs a backend and can be slow, so that is
 //! done in the background.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 
@@ -22,7 +26,7 @@ use crate::{
     engine::{
         Sampler, Target, background::Background, connection::Table, frontend_pool::FrontendPool,
     },
-    model::{Detail, GroupSample, Load, ManagedItem, Problem, RunningQuery, Sample},
+    model::{Detail, GroupSample, Load, ManagedItem, Name, Problem, RunningQuery, Sample},
 };
 
 /// The statement that sets up a sampling connection. It makes each frontend answer for itself
@@ -88,11 +92,25 @@ impl DorisSampler {
             .await
     }
 
+    /// In cloud mode, the compute groups in which a query runs.
+    fn busy_places(&self) -> Vec<String> {
+        let mut places = BTreeSet::new();
+        for group in self.last_shown.values().flatten().flatten() {
+            // The copies in a compute group that is gone show its id, which is no name.
+            let has_name = group.compute_group.parse::<Name>().is_ok();
+            if self.dialect.cloud.is_some() && has_name && group.load.running > Some(0) {
+                places.insert(group.compute_group.clone());
+            }
+        }
+        places.into_iter().collect()
+    }
+
     async fn read_system_tables(&mut self, patience: Duration) {
         let (routes, replies) = (self.frontend_pool.routes(), self.replies.clone());
+        let busy_places = self.busy_places();
         self.system_tables
             .run(patience, |mut tables| async move {
-                tables.read(routes, &replies).await
+                tables.read(routes, &busy_places, &replies).await
             })
             .await;
     }

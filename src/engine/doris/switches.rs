@@ -1,4 +1,4 @@
-//! The engine settings that decide whether a group's limits do anything, and the one that Sluice
+//! The engine settings that decide whether groups, queues and rules do anything, and the one that Sluice
 //! sets: the CPU mode.
 
 use super::{
@@ -6,6 +6,7 @@ use super::{
     config::CPU_MODE_KEY,
     group_properties::{CPU_HARD_LIMIT, CPU_SHARE},
     release::Quirk::*,
+    variables::{BYPASS, INTERNAL_SESSION},
 };
 use crate::{
     api::Reason,
@@ -18,6 +19,8 @@ use crate::{
     },
 };
 
+/// Groups depend on the engine that this variable turns on.
+pub(super) const PIPELINE: &str = "enable_pipeline_engine";
 const CPU_MODE: &str = "cpuMode";
 const HARD: &str = "Hard";
 const SOFT: &str = "Soft";
@@ -40,30 +43,61 @@ fn item() -> ManagedItem {
 impl Doris {
     /// Why a group with these settings limits less than they say.
     pub(super) fn switched_off(&self, declared: &Settings) -> Option<Problem> {
+        let groups_off = self.groups_off();
+        if groups_off.is_none() && declared.get("maxConcurrency").is_some() {
+            return self.queue_off();
+        }
+        groups_off
+    }
+
+    /// Why queries run in no group at all.
+    pub(super) fn groups_off(&self) -> Option<Problem> {
+        const EFFECT: &str = "groups do nothing";
+        let off = self.setting_off("enable_workload_group", &self.config.groups_off, EFFECT);
+        if off.is_none() && self.release.has(PipelineSwitch) {
+            return self.variable_at(PIPELINE, false, EFFECT);
+        }
+        off
+    }
+
+    /// Why queries take no slot in their group.
+    pub(super) fn queue_off(&self) -> Option<Problem> {
+        const EFFECT: &str = "slots and queues do nothing";
+        self.setting_off("enable_query_queue", &self.config.queue_off, EFFECT)
+            .or_else(|| self.variable_at(BYPASS, true, EFFECT))
+    }
+
+    /// Why no rule refuses anything.
+    pub(super) fn rules_off(&self) -> Option<Problem> {
+        if !self.release.has(ExemptSessions) {
+            return None;
+        }
+        self.variable_at(INTERNAL_SESSION, true, "block rules do nothing")
+    }
+
+    fn setting_off(&self, setting: &str, frontends: &[String], effect: &str) -> Option<Problem> {
+        if frontends.is_empty() {
+            return None;
+        }
         let remedy = if self.release.has(Hosted) {
             "ask SelectDB's support to set it to true"
         } else {
             "set it to true"
         };
-        let off = |setting, frontends: &[String]| {
-            let frontends = list(frontends);
-            format!(
-                "the frontend setting {setting} is false on {frontends}, so these limits do nothing there; {remedy}"
-            )
-        };
-        let config = &self.config;
-        let message = if !config.groups_off.is_empty() {
-            off("enable_workload_group", &config.groups_off)
-        } else if config.pipeline_off {
-            "the variable enable_pipeline_engine is false, and these limits depend on that engine; \
-             run SET GLOBAL enable_pipeline_engine = true"
-                .into()
-        } else if !config.queue_off.is_empty() && declared.get("maxConcurrency").is_some() {
-            off("enable_query_queue", &config.queue_off)
-        } else {
+        Some(Reason::SwitchedOff.because(format!(
+            "the frontend setting {setting} is false on {}, so {effect} there; {remedy}",
+            list(frontends)
+        )))
+    }
+
+    fn variable_at(&self, variable: &str, value: bool, effect: &str) -> Option<Problem> {
+        if self.config.variables.flag(variable) != Some(value) {
             return None;
-        };
-        Some(Reason::SwitchedOff.because(message))
+        }
+        Some(Reason::SwitchedOff.because(format!(
+            "the global variable {variable} is {value}, so {effect}; run SET GLOBAL {variable} = {}",
+            !value
+        )))
     }
 
     pub(super) fn ignored_by_cpu_mode(&self, declared: &Settings) -> Option<Problem> {
@@ -108,18 +142,15 @@ impl Doris {
             return Ok(Wants::default());
         };
 
-        // In hard mode a group without a limit has none at all, not even its share.
-        let unlimited = snapshot
-            .groups()
-            .filter(|(_, group)| group.number(CPU_HARD_LIMIT).is_none_or(|it| it <= 0));
-        let unlimited = list(unlimited.map(|(item, _)| item));
+        let mut want = Want::new(item(), Some(mode(hard, &[])));
+        let unlimited = list(groups_without_hard_limit(snapshot));
         if hard && !self.config.hard_cpu && !unlimited.is_empty() {
-            return Err(Reason::DependencyNotReady.because(format!(
+            want.premature = Some(Box::new(Reason::DependencyNotReady.because(format!(
                 "{CPU_MODE}: {HARD} waits until every group has a {CPU_HARD_LIMIT}; set one on {unlimited}"
-            )));
+            ))));
         }
         Ok(Wants {
-            items: vec![Want::new(item(), Some(mode(hard, &[])))],
+            items: vec![want],
             ..Wants::default()
         })
     }
@@ -140,6 +171,13 @@ impl Doris {
             .is_some_and(|mode| mode == HARD);
         self.release.has(CpuMode).then(|| mode(hard, &[]))
     }
+}
+
+/// In hard mode such a group has no limit on its CPU at all, not even its share.
+pub(super) fn groups_without_hard_limit(snapshot: &Snapshot) -> Vec<&ManagedItem> {
+    let is_limited = |group: &Settings| group.number(CPU_HARD_LIMIT) > Some(0);
+    let unlimited = snapshot.groups().filter(|(_, group)| !is_limited(group));
+    unlimited.map(|(item, _)| item).collect()
 }
 
 /// The frontend passes the setting on to every live frontend. Each keeps it only until it restarts.

@@ -9,6 +9,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
+    consumption::{self, ConsumptionReader},
     counts::Active,
     queries,
     release::{ONLY_4, Release, SINCE_2_1, SINCE_2_1_7},
@@ -24,9 +25,7 @@ use crate::{
 
 const COUNTED_COLUMNS: &str =
     "WORKLOAD_GROUP_ID, FRONTEND_INSTANCE, QUERY_STATUS, QUERY_START_TIME, QUEUE_START_TIME";
-const CONSUMPTION: &str = "SELECT WORKLOAD_GROUP_ID, CPU_USAGE_PERCENT, MEMORY_USAGE_BYTES, \
-    LOCAL_SCAN_BYTES_PER_SECOND, REMOTE_SCAN_BYTES_PER_SECOND FROM information_schema.workload_group_resource_usage";
-const RULE_HITS: &str = "SELECT NAME, BLOCKS, PARTITION_NUM, TABLET_NUM, CARDINALITY FROM information_schema.sql_block_rule_status";
+const RULE_HITS: &str = "SELECT NAME, BLOCKS, PARTITION_NUM, TABLET_NUM, CARDINALITY FROM internal.information_schema.sql_block_rule_status";
 
 /// The frontends are asked for their names no more often than this.
 const ASK_NAMES_EVERY: Duration = Duration::from_secs(10);
@@ -38,15 +37,17 @@ fn select_queries(release: Release, detail: Detail) -> String {
         Detail::Queries if release.is_in(ONLY_4) => ", QUERY_ID, QUERY_TIME_MS, `USER`, `SQL`",
         Detail::Queries => ", QUERY_ID, QUERY_TIME_MS, `SQL`",
     };
-    format!("SELECT {COUNTED_COLUMNS}{details} FROM information_schema.active_queries")
+    format!("SELECT {COUNTED_COLUMNS}{details} FROM internal.information_schema.active_queries")
 }
 
 /// A query that finds itself in the table by its `mark`.
 fn select_own_row(mark: i64) -> String {
-    format!("SELECT FRONTEND_INSTANCE, `SQL`, {mark} FROM information_schema.active_queries")
+    format!(
+        "SELECT FRONTEND_INSTANCE, `SQL`, {mark} FROM internal.information_schema.active_queries"
+    )
 }
 
-/// Every SELECT that a sample may send to this release.
+/// Every SELECT that a sample may send to this release, in any mode.
 pub(super) fn selects(release: Release) -> Vec<String> {
     let mut selects = Vec::new();
     if release.is_in(SINCE_2_1) {
@@ -55,7 +56,7 @@ pub(super) fn selects(release: Release) -> Vec<String> {
         selects.push(select_own_row(0));
     }
     if release.is_in(SINCE_2_1_7) {
-        selects.push(CONSUMPTION.into());
+        selects.push(consumption::select(None));
     }
     if release.is_in(ONLY_4) {
         selects.push(RULE_HITS.into());
@@ -82,6 +83,7 @@ pub(super) struct SystemTables {
     detail: Detail,
     frontend_pool: FrontendPool,
     names_asked_at: Option<Instant>,
+    consumption: ConsumptionReader,
 }
 
 impl SystemTables {
@@ -91,18 +93,23 @@ impl SystemTables {
             detail,
             frontend_pool,
             names_asked_at: None,
+            consumption: ConsumptionReader::new(release),
         }
     }
 
-    pub(super) async fn read(&mut self, routes: Vec<Route>, replies: &Replies) {
+    /// In cloud mode, `busy_places` are the compute groups that have a query.
+    pub(super) async fn read(
+        &mut self,
+        routes: Vec<Route>,
+        busy_places: &[String],
+        replies: &Replies,
+    ) {
         let all_frontends_answer = routes.iter().all(Route::is_open);
         self.frontend_pool.take_routes(routes);
         replies.queries.set(self.read_queries().await);
         if self.release.is_in(SINCE_2_1_7) {
-            let table = self.frontend_pool.ask_by_any_route(CONSUMPTION).await;
-            replies
-                .consumption
-                .set(table.and_then(|table| read_consumption(&table)));
+            let consumption = self.consumption.read(&mut self.frontend_pool, busy_places);
+            replies.consumption.set(consumption.await);
         }
         // One frontend that fails makes this whole table fail.
         if all_frontends_answer && self.release.is_in(ONLY_4) {
@@ -200,41 +207,6 @@ impl SystemTables {
             });
         }
         Ok(active)
-    }
-}
-
-/// The table has a row for each group on each backend.
-fn read_consumption(table: &Table) -> Result<BTreeMap<u64, Consumption>, Problem> {
-    let mut rows_by_group: BTreeMap<u64, Vec<[&str; 4]>> = BTreeMap::new();
-    for [group, figures @ ..] in table.select([
-        "WORKLOAD_GROUP_ID",
-        "CPU_USAGE_PERCENT",
-        "MEMORY_USAGE_BYTES",
-        "LOCAL_SCAN_BYTES_PER_SECOND",
-        "REMOTE_SCAN_BYTES_PER_SECOND",
-    ])? {
-        if let Ok(group) = group.parse() {
-            rows_by_group.entry(group).or_default().push(figures);
-        }
-    }
-    let totals = rows_by_group
-        .into_iter()
-        .map(|(group, rows)| (group, total(&rows)));
-    Ok(totals.collect())
-}
-
-fn total(backends: &[[&str; 4]]) -> Consumption {
-    let sum = |column: usize| -> Option<f64> {
-        backends
-            .iter()
-            .map(|row| row[column].parse::<f64>().ok())
-            .sum()
-    };
-    Consumption {
-        cpu_ratio: sum(0).map(|percent| percent / 100.0 / backends.len() as f64),
-        memory_bytes: sum(1),
-        local_scan_bytes_per_second: sum(2),
-        remote_scan_bytes_per_second: sum(3),
     }
 }
 

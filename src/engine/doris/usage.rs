@@ -13,7 +13,8 @@ use crate::{
     model::{Dependent, ManagedItem, Problem, Usage},
 };
 
-pub(super) const ACTIVE: &str = "SELECT WORKLOAD_GROUP_ID FROM information_schema.active_queries";
+pub(super) const ACTIVE: &str =
+    "SELECT WORKLOAD_GROUP_ID FROM internal.information_schema.active_queries";
 pub(super) const VIEW_DATABASES: &str = "SELECT MvDatabaseName FROM jobs('type'='mv')";
 
 pub(super) fn views_in(database: &str) -> String {
@@ -27,7 +28,7 @@ const LOAD_DATABASES: &str = "SHOW PROC '/routine_loads'";
 const LOADS: &str = "SHOW ROUTINE LOAD";
 
 fn enter(database: &str) -> String {
-    format!("USE {}", sql::identifier(database))
+    format!("USE internal.{}", sql::identifier(database))
 }
 
 fn show_proc(path: &str) -> String {
@@ -36,7 +37,7 @@ fn show_proc(path: &str) -> String {
 
 fn definition(database: &str, view: &str) -> String {
     format!(
-        "SHOW CREATE MATERIALIZED VIEW {}.{}",
+        "SHOW CREATE MATERIALIZED VIEW internal.{}.{}",
         sql::identifier(database),
         sql::identifier(view)
     )

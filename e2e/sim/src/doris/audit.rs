@@ -50,7 +50,8 @@ impl Row {
 pub fn note(cx: &mut Context, outcome: &Result<Reply>) -> Result<()> {
     let is_on =
         SINCE_2_1.contains(&cx.engine) && variables::global(cx, "enable_audit_plugin") == "true";
-    if !is_on {
+    let mut skipped = cx.config("skip_audit_user_list").split(',');
+    if !is_on || skipped.any(|user| user.trim() == cx.session.user) {
         return Ok(());
     }
     let error = match outcome {

@@ -2,7 +2,7 @@
 
 use super::Context;
 use super::privileges::Privilege;
-use super::release::{ALL, FROM_2_1_TO_3_1, ONLY_4, SINCE_2_1, SINCE_2_1_7};
+use super::release::{ALL, FROM_2_1_TO_3_1, ONLY_4, SINCE_2_1, SINCE_2_1_7, SINCE_3_0};
 use crate::cluster::{Cluster, Health};
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Flag::{Experimental, Long, MasterOnly, ReadOnly};
@@ -33,6 +33,7 @@ const CONFIG: Settings = Settings {
         setting("qe_max_connection", "1024", ALL, &[ReadOnly]),
         setting("query_queue_by_be_used_memory", "-1.0", SINCE_2_1_7, &[]),
         setting("query_queue_update_interval_ms", "5000", SINCE_2_1, &[Long]),
+        setting("skip_audit_user_list", "", SINCE_3_0, &[]),
         setting("skip_localhost_auth_check", "true", ALL, &[ReadOnly]),
         setting("sql_block_rule_ignore_admin", "false", SINCE_2_1_7, &[]),
         setting(

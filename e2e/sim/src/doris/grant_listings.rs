@@ -45,7 +45,7 @@ fn last_columns(engine: Engine) -> String {
         columns += "CloudClusterPrivs,CloudStagePrivs,StorageVaultPrivs,";
     }
     columns += "WorkloadGroupPrivs";
-    if engine.is_4() {
+    if release::SINCE_3_1.contains(&engine) {
         columns += ",ComputeGroupPrivs";
     }
     columns
@@ -139,7 +139,7 @@ pub fn show_roles(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let mut columns =
         format!("Name,{comment}Users,GlobalPrivs,CatalogPrivs,DatabasePrivs,TablePrivs,");
     columns += &last_columns(cx.engine);
-    if !release::SINCE_2_1_7.contains(&cx.engine) {
+    if cx.engine.is_2_0() {
         columns = columns.replace(",WorkloadGroupPrivs", "");
     }
     let roles = cx

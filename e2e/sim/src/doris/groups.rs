@@ -45,8 +45,8 @@ impl Group {
         }
     }
 
-    /// The budgets that the group's shares count against. The engine keeps groups that have no tag
-    /// apart from those whose tag is empty.
+    /// The budgets that the group's shares count against. Before 3.1, the engine keeps groups that
+    /// have no tag apart from those whose tag is empty.
     fn budgets(&self, engine: Engine) -> Vec<String> {
         if engine.is_4() {
             return vec![self.compute_group_id.to_lowercase()];
@@ -55,10 +55,10 @@ impl Group {
             return vec!["null".into()];
         };
         let tag = tag.to_lowercase();
-        if engine == Engine::Doris3_1 {
-            tag.split(',').map(Into::into).collect()
-        } else {
-            vec![tag]
+        match engine {
+            Engine::Doris3_1 if tag.is_empty() => vec!["null".into()],
+            Engine::Doris3_1 => tag.split(',').map(Into::into).collect(),
+            _ => vec![tag],
         }
     }
 

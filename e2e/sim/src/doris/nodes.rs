@@ -170,9 +170,13 @@ fn usable_compute_groups(cx: &Context) -> Vec<String> {
     names
 }
 
-/// In cloud mode, the compute group in which the session's queries run. That is the user's default
-/// if they may use it, and otherwise the first usable one with a live backend.
+/// In cloud mode, the compute group in which the session's queries run. That is the one that the
+/// session names, or the user's default if they may use it, or the one that the session has used
+/// before, or the first usable one with a live backend.
 pub fn current_compute_group(cx: &Context) -> Option<String> {
+    if !cx.variable("cloud_cluster").is_empty() {
+        return Some(cx.variable("cloud_cluster").into());
+    }
     let usable = usable_compute_groups(cx);
     let default = cx
         .doris
@@ -186,6 +190,7 @@ pub fn current_compute_group(cx: &Context) -> Option<String> {
     usable
         .iter()
         .find(|name| *name == default)
+        .or(cx.session.compute_groups.first())
         .or_else(|| usable.iter().find(is_live))
         .cloned()
 }

@@ -60,7 +60,7 @@ impl Condition {
         })
     }
 
-    fn check(&self, engine: Engine) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let Self {
             metric,
             operator,
@@ -71,7 +71,7 @@ impl Condition {
             "query_time" => Some("query time"),
             "be_scan_rows" => Some("scan rows"),
             "be_scan_bytes" => Some("scan bytes"),
-            "query_be_memory_bytes" if engine != Engine::Doris3_0 => Some("query be memory"),
+            "query_be_memory_bytes" => Some("query be memory"),
             _ => refuse!("invalid metric name:{metric}"),
         };
         if ["!=", "<>"].contains(operator) {
@@ -135,7 +135,7 @@ impl Action {
 /// Checks a new policy, which must run either wholly in the frontend or wholly in the backends.
 fn check_definition(cx: &Context, conditions: &[Condition], actions: &[Action]) -> Result<()> {
     for condition in conditions {
-        condition.check(cx.engine)?;
+        condition.check()?;
     }
     for action in actions {
         action.check()?;

@@ -9,7 +9,6 @@ use super::privileges::{Object, Privilege};
 use super::{Context, accounts, audit, coded, jobs, nodes, queue, rules, system_tables, variables};
 use crate::catalog::{self, TableName};
 use crate::cluster::format_time;
-use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::running::Query;
 use crate::sql::{Expression, Item, Parser, Select, Source};
@@ -28,6 +27,10 @@ pub fn select(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     if cx.engine.is_4() {
         rules::check_text(cx, sql.text)?;
     }
+    if cx.cluster.cloud && cx.session.compute_groups.is_empty() {
+        // The session keeps the compute group that its first query happened to get.
+        cx.session.compute_groups = nodes::current_compute_group(cx).into_iter().collect();
+    }
     let hints = select
         .hints
         .iter()
@@ -44,6 +47,7 @@ fn run(cx: &mut Context, select: &Select, text: &str) -> Result<Reply> {
     let (reads, source) = read(cx, select, text)?;
     let has_rows = reads == Reads::Metadata || !source.rows.is_empty();
     let rows = select.project(source, |item| scalar(cx, item, has_rows))?;
+    let rows = as_the_session_asks(cx, select, rows);
     check_backends(cx, select, reads)?;
 
     // A table with nothing to scan gives no row, so `sleep` is never called.
@@ -72,6 +76,19 @@ fn run(cx: &mut Context, select: &Select, text: &str) -> Result<Reply> {
     queue::enter(cx, query)
 }
 
+/// Applies the variables that change the result of every query.
+fn as_the_session_asks(cx: &Context, select: &Select, mut rows: Rows) -> Rows {
+    if select.limit.is_none()
+        && let Ok(limit) = cx.variable("sql_select_limit").parse()
+    {
+        rows.rows.truncate(limit);
+    }
+    if cx.variable("dry_run_query") == "true" {
+        return Rows::new("ReturnedRows", [[rows.rows.len().to_string()]]);
+    }
+    rows
+}
+
 fn check_backends(cx: &Context, select: &Select, reads: Reads) -> Result<()> {
     let needs_backend = reads != Reads::Nothing || cx.engine.is_4();
     if needs_backend && !cx.cluster.has_live_backend() {
@@ -79,6 +96,7 @@ fn check_backends(cx: &Context, select: &Select, reads: Reads) -> Result<()> {
     }
     let allowed = &cx.session.compute_groups;
     let reaches_backend = allowed.is_empty()
+        || cx.cluster.cloud
         || cx
             .cluster
             .live_backends()
@@ -121,8 +139,7 @@ fn needs_slot(cx: &Context, reads: Reads) -> bool {
     if cx.config("enable_query_queue") != "true" || cx.variable("bypass_workload_group") == "true" {
         return false;
     }
-    let queues_every_query = cx.engine.is_2_0() || cx.engine == Engine::Doris3_0;
-    queues_every_query || reads == Reads::Data
+    cx.engine.is_2_0() || reads == Reads::Data
 }
 
 fn read(cx: &mut Context, select: &Select, text: &str) -> Result<(Reads, Rows)> {

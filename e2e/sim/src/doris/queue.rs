@@ -4,7 +4,6 @@
 use super::groups::Group;
 use super::privileges::Privilege;
 use super::{Context, refused};
-use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::running::{Limits, Query, Ticket};
 use crate::sql::Parser;
@@ -168,8 +167,8 @@ fn keep_waiting(cx: &Context, query: &Query) -> Result<()> {
     let mut wait = query
         .ticket
         .map_or(query_timeout, |ticket| ticket.limits.wait);
-    // Doris 2.0 and 3.0.0 take the queue's time-out literally, so with 0 a query does not wait.
-    let is_literal = cx.engine.is_2_0() || cx.engine == Engine::Doris3_0;
+    // Doris 2.0 takes the queue's time-out literally, so with 0 a query does not wait.
+    let is_literal = cx.engine.is_2_0();
     if !is_literal && (wait.is_zero() || wait > query_timeout) {
         wait = query_timeout;
     }

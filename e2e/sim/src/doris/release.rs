@@ -13,7 +13,7 @@ pub const ONLY_2_0: &[Engine] = &[Doris2_0, SelectDb];
 pub const BEFORE_4: &[Engine] = &[Doris2_0, SelectDb, Doris2_1, Doris3_0, Doris3_1];
 pub const FROM_2_1_TO_3_1: &[Engine] = &[Doris2_1, Doris3_0, Doris3_1];
 pub const SINCE_2_1: &[Engine] = &[Doris2_1, Doris3_0, Doris3_1, Doris4];
-/// 3.0.0 branched off before 2.1.7, and lacks some of what that has.
+/// 3.0.1 branched off before 2.1.7, and lacks some of what that has.
 pub const SINCE_2_1_7: &[Engine] = &[Doris2_1, Doris3_1, Doris4];
 pub const SINCE_3_0: &[Engine] = &[Doris3_0, Doris3_1, Doris4];
 pub const SINCE_3_1: &[Engine] = &[Doris3_1, Doris4];

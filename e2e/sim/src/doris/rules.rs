@@ -6,6 +6,7 @@ use fancy_regex::Regex;
 use md5::{Digest, Md5};
 
 use super::privileges::Privilege;
+use super::release::FROM_2_1_TO_3_1;
 use super::{Context, accounts, refused};
 use crate::java;
 use crate::options::Engine;
@@ -298,8 +299,7 @@ impl Rule {
 /// The enabled rules that apply to the session: first the global ones, then those in its user's
 /// list.
 fn rules_for_session<'a>(cx: &'a Context) -> impl Iterator<Item = (&'a String, &'a Rule)> {
-    let exempt = matches!(cx.engine, Engine::Doris2_1 | Engine::Doris3_0)
-        && cx.variable("internal_session") == "true";
+    let exempt = FROM_2_1_TO_3_1.contains(&cx.engine) && cx.variable("internal_session") == "true";
     let listed = cx
         .doris
         .accounts

@@ -179,7 +179,7 @@ fn dispatch(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     let row = STATEMENTS.iter().find(|(words, ..)| sql.sees(words));
     if !sql.is_checking() {
         policies::apply_to_session(cx);
-        if BEFORE_4.contains(&cx.engine) {
+        if meets_text_rules(cx.engine, sql) {
             rules::check_text(cx, sql.text)?;
         }
         choose_frontend(cx, row.map_or(&Local, |(_, _, route, _)| route))?;
@@ -196,6 +196,28 @@ fn dispatch(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     } else {
         journal::read(cx, |cx| handler(cx, sql))
     }
+}
+
+/// Whether text rules are tried on a statement before it is handled. A statement escapes them once
+/// a release has moved it to its newer planner, and on 4.x only the handlers of queries try them.
+fn meets_text_rules(engine: Engine, sql: &Parser) -> bool {
+    const MOVED_BY_3_1: [&str; 11] = [
+        "SET",
+        "USE",
+        "SYNC",
+        "DROP",
+        "CREATE ROLE",
+        "CREATE TABLE",
+        "CREATE WORKLOAD GROUP",
+        "CREATE SQL_BLOCK_RULE",
+        "ALTER TABLE",
+        "ALTER WORKLOAD",
+        "ALTER SQL_BLOCK_RULE",
+    ];
+    if engine == Engine::Doris3_1 {
+        return !MOVED_BY_3_1.iter().any(|words| sql.sees(words));
+    }
+    BEFORE_4.contains(&engine)
 }
 
 /// Decides which frontend answers, and waits until that frontend is able to.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::release::{ONLY_4, SINCE_2_1, SINCE_2_1_7};
-use super::{Context, grant_listings, group_properties, jobs, policies, rules, variables};
+use super::{Context, grant_listings, group_properties, jobs, nodes, policies, rules, variables};
 use crate::cluster::{Health, format_time};
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
@@ -72,10 +72,14 @@ fn groups(cx: &Context) -> Rows {
 }
 
 /// A row for each group on each live backend of its compute group. The figures are a fixed amount
-/// for each query.
+/// for each query. In cloud mode, only the backends of the session's compute group are asked.
 fn resource_usage(cx: &Context) -> Rows {
     let mut rows = Vec::new();
+    let current = nodes::current_compute_group(cx);
     for backend in cx.cluster.live_backends() {
+        if cx.cluster.cloud && current.as_ref() != Some(&backend.compute_group) {
+            continue;
+        }
         for group in &cx.doris.groups {
             let is_everywhere = group.compute_group_id.is_empty();
             if !is_everywhere && group.compute_group_id != backend.compute_group_id {
@@ -146,7 +150,7 @@ fn active_queries(cx: &Context, text: &str) -> Result<Rows> {
                 "FRONTEND_INSTANCE" => format!("fe-{}.localhost", query.frontend),
                 "QUEUE_START_TIME" => time(query.ticket.map(|_| query.arrived)),
                 "QUEUE_END_TIME" => time(query.ticket.and(query.started)),
-                "QUERY_STATUS" => return query_status(cx.engine, query).map(Into::into),
+                "QUERY_STATUS" => query_status(query).into(),
                 "USER" => query.user.clone(),
                 _ => query.text.clone(),
             })
@@ -154,13 +158,12 @@ fn active_queries(cx: &Context, text: &str) -> Result<Rows> {
     ))
 }
 
-fn query_status(engine: Engine, query: &Query) -> Option<&'static str> {
-    let is_3_0 = engine == Engine::Doris3_0;
+fn query_status(query: &Query) -> &'static str {
     if query.ticket.is_none() {
-        return if is_3_0 { None } else { Some("") };
+        ""
+    } else if query.is_waiting() {
+        "WAIT_IN_QUEUE"
+    } else {
+        "RUNNING"
     }
-    if query.is_waiting() {
-        return Some(if is_3_0 { "QUEUED" } else { "WAIT_IN_QUEUE" });
-    }
-    Some("RUNNING")
 }

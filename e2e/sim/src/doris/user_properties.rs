@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Context;
 use super::privileges::{Object, Privilege};
-use super::release::{ALL, BEFORE_4, ONLY_4};
+use super::release::{ALL, BEFORE_4, ONLY_4, SINCE_3_0, SINCE_3_1};
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::{Parser, like};
@@ -17,8 +17,8 @@ const LOCATIONS: &str = "resource_tags";
 /// themselves.
 const PROPERTIES: &[(&str, &[Engine], &str, bool)] = &[
     ("cpu_resource_limit", ALL, "-1", false),
-    ("default_cloud_cluster", ONLY_4, "", true),
-    (DEFAULT_COMPUTE, ONLY_4, "", true),
+    ("default_cloud_cluster", SINCE_3_0, "", true),
+    (DEFAULT_COMPUTE, SINCE_3_1, "", true),
     ("default_init_catalog", ONLY_4, "internal", true),
     ("default_load_cluster", BEFORE_4, "", true),
     (DEFAULT_GROUP, ALL, "normal", true),
@@ -127,9 +127,9 @@ fn split_names(list: &str) -> Vec<String> {
     list.split(',').map(|name| name.replace(' ', "")).collect()
 }
 
-/// Only the releases before 4.x check that the rules exist.
+/// Only the releases before 3.0 check that the rules exist.
 fn check_rule_names(cx: &Context, list: &str) -> Result<()> {
-    if cx.engine.is_4() {
+    if SINCE_3_0.contains(&cx.engine) {
         return Ok(());
     }
     for rule in split_names(list) {

@@ -3,12 +3,12 @@
 use jiff::SignedDuration;
 
 use super::privileges::Privilege;
-use super::release::{ALL, ONLY_2_0, ONLY_4, SINCE_2_1};
+use super::release::{ALL, BEFORE_4, ONLY_2_0, ONLY_4, SINCE_2_1, SINCE_3_0};
 use super::{Context, coded, refused};
 use crate::cluster::Session;
 use crate::options::Engine::{self, Doris2_0, Doris2_1, Doris3_0, Doris3_1, SelectDb};
 use crate::reply::{Error, Reply, Result, Rows};
-use crate::settings::Flag::{Experimental, ReadOnly};
+use crate::settings::Flag::{Experimental, Long, ReadOnly};
 use crate::settings::{Setting, Settings, Values, setting};
 use crate::sql::{Assignment, Parser};
 
@@ -21,16 +21,29 @@ const VARIABLES: Settings = Settings {
         setting("audit_plugin_max_batch_interval_sec", "60", SINCE_2_1, &[]),
         setting("autocommit", "true", ALL, &[]),
         setting("bypass_workload_group", "false", SINCE_2_1, &[]),
+        setting("cloud_cluster", "", SINCE_3_0, &[]),
         setting("cpu_resource_limit", "-1", ALL, &[]),
+        setting("dry_run_query", "false", ALL, &[]),
         setting("enable_audit_plugin", "true", ONLY_4, &[]),
         setting("enable_audit_plugin", "false", SINCE_2_1, &[]),
-        setting("enable_pipeline_engine", "true", ALL, &[Experimental]),
+        setting(
+            "enable_pipeline_engine",
+            "true",
+            &[Doris2_0, SelectDb, Doris2_1],
+            &[Experimental],
+        ),
+        setting("enable_profile", "false", ALL, &[]),
+        setting("enable_spill", "false", ONLY_4, &[]),
         setting("enable_sql_cache", "true", ONLY_4, &[]),
         setting("enable_sql_cache", "false", ALL, &[]),
         setting("enable_strong_consistency_read", "false", ALL, &[]),
+        setting("enable_unicode_name_support", "true", ONLY_4, &[]),
+        setting("enable_unicode_name_support", "false", ALL, &[]),
+        setting("exec_mem_limit", "100147483648", ONLY_4, &[Long]),
+        setting("exec_mem_limit", "2147483648", ALL, &[Long]),
         setting("forward_to_master", "true", ALL, &[]),
         setting("insert_timeout", "14400", ALL, &[]),
-        setting("internal_session", "false", ALL, &[]),
+        setting("internal_session", "false", BEFORE_4, &[]),
         setting(
             "max_allowed_packet",
             "1048576",
@@ -39,11 +52,14 @@ const VARIABLES: Settings = Settings {
         ),
         setting("max_allowed_packet", "16777216", ALL, &[]),
         setting("parallel_pipeline_task_num", "0", ALL, &[]),
+        setting("query_slot_count", "1", ONLY_4, &[]),
         setting("query_timeout", "900", ALL, &[]),
         setting("show_user_default_role", "false", ALL, &[]),
         setting("socket", "", &[], &[]),
+        setting("sql_dialect", "doris", SINCE_2_1, &[]),
         setting("sql_mode", "ONLY_FULL_GROUP_BY", ONLY_4, &[]),
         setting("sql_mode", "", ALL, &[]),
+        setting("sql_select_limit", "9223372036854775807", ALL, &[Long]),
         setting("time_zone", "Etc/UTC", ALL, &[]),
         setting("version", "5.7.99", ALL, &[ReadOnly]),
         setting(
@@ -54,13 +70,13 @@ const VARIABLES: Settings = Settings {
         ),
         setting(
             "version_comment",
-            "Doris version doris-3.1.0-rc01-0000000000",
+            "Doris version doris-0.0.0-db80419447",
             &[Doris3_1],
             &[ReadOnly],
         ),
         setting(
             "version_comment",
-            "Doris version doris-3.0.0-rc05-0000000000",
+            "Doris version doris-3.0.1-rc04-7e6fee79b6",
             &[Doris3_0],
             &[ReadOnly],
         ),
@@ -190,24 +206,22 @@ pub fn select(cx: &Context, name: &str, global: bool) -> Result<String> {
 }
 
 pub fn show(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
-    let pattern = sql
-        .partial()
-        .after("LIKE", Parser::quoted)?
-        .ok_or_else(|| Error::declined("the list of all variables"))?;
+    let pattern = sql.partial().after("LIKE", Parser::quoted)?;
     sql.end()?;
-    let rows = VARIABLES
-        .matching(cx.engine, &pattern)?
-        .into_iter()
-        .map(|variable| {
-            let value = variable.value(values(cx, global));
-            let [default, changed] = default_and_changed(cx.engine, variable, value);
-            [
-                variable.label(),
-                with_cloud_suffix(cx, variable, value.into()),
-                default.into(),
-                changed.into(),
-            ]
-        });
+    let variables = match pattern {
+        Some(pattern) => VARIABLES.matching(cx.engine, &pattern)?,
+        None => VARIABLES.modelled(cx.engine, "%"),
+    };
+    let rows = variables.into_iter().map(|variable| {
+        let value = variable.value(values(cx, global));
+        let [default, changed] = default_and_changed(cx.engine, variable, value);
+        [
+            variable.label(),
+            with_cloud_suffix(cx, variable, value.into()),
+            default.into(),
+            changed.into(),
+        ]
+    });
     Rows::new("Variable_name,Value,Default_Value,Changed", rows).into()
 }
 

@@ -40,15 +40,22 @@ async fn no_reply_differs_from_a_real_frontends() {
     };
     let mut replays = JoinSet::new();
     for folder in folders.map(Result::unwrap) {
-        let Ok(engine) = Engine::from_str(folder.file_name().to_str().unwrap(), false) else {
-            continue;
-        };
+        let engine = engine_of(folder.file_name().to_str().unwrap());
         for file in fs::read_dir(folder.path()).unwrap() {
             replays.spawn(replay(engine, file.unwrap().path()));
         }
     }
     let faults = replays.join_all().await.concat();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+/// A folder is named after its dialect, or after the build that stands for one.
+fn engine_of(folder: &str) -> Engine {
+    match folder {
+        "doris-3.0.1" => Engine::Doris3_0,
+        "doris-2025-02" => Engine::Doris3_1,
+        dialect => Engine::from_str(dialect, false).expect("no engine stands for a folder"),
+    }
 }
 
 /// What is wrong with the replies to one file.

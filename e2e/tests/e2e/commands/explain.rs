@@ -84,10 +84,12 @@ fn a_statement_is_tried_on_the_rules_and_its_hint_picks_the_group() {
         0,
         &[
             "does not match",
-            "may block it: it depends on what the query scans",
+            "the statement scans no table",
             "it would run",
         ],
     );
+    explain("SELECT * FROM shop.orders")
+        .says(0, &["may block it: it depends on what the query scans"]);
     assert_eq!(
         world.engine.proxy.count("numbers("),
         0,

@@ -94,6 +94,24 @@ pub fn the_cpu_mode_is_set_on_every_frontend_and_again_after_a_restart() {
     all_become(true);
 }
 
+pub fn the_hard_mode_comes_back_after_a_restart_whatever_groups_were_added() {
+    let Some(world) = cluster_of(1, &[]) else {
+        return;
+    };
+    world.apply(group("normal"), "cpuHardLimit: 50");
+    world.connect("cpuMode: Hard");
+    world.all_ready();
+    world.install(group("free"), "");
+    world.wait_for(WAREHOUSE, "naming the group without a limit", |cluster| {
+        cluster.is_ready() && cluster.message().contains("group free")
+    });
+    world.engine.simulator().restart(0).unwrap();
+    eventually(|| {
+        ensure!(is_hard(&frontend(&world, 0)), "the mode is Soft");
+        Ok(())
+    });
+}
+
 pub fn a_group_says_which_switch_is_off() {
     let world = World::start();
     let adhoc = group("adhoc");
@@ -106,7 +124,7 @@ pub fn a_group_says_which_switch_is_off() {
             set(admin, key, true);
             world.ready(adhoc);
         }
-        if dialect::present() != engine_sim::Engine::Doris3_1 {
+        if !dialect::name().starts_with("doris-3") {
             world
                 .engine
                 .sql("SET GLOBAL enable_pipeline_engine = false");

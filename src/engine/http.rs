@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, ensure};
 use axum::body::{Body, Bytes, to_bytes};
-use hyper::{Request, StatusCode, client::conn::http1::SendRequest, header::HOST};
+use hyper::{Request, Response, client::conn::http1::SendRequest, header::HOST};
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -52,27 +52,29 @@ impl Http {
     pub async fn exchange(
         &mut self,
         mut request: Request<String>,
-    ) -> anyhow::Result<(StatusCode, Bytes)> {
+    ) -> anyhow::Result<Response<Bytes>> {
         let call = format!("{} {}", request.method(), request.uri());
         if let Some(tape) = self.target.playing_tape() {
             let page = tape.play_page(&call).context(NOT_RECORDED)?;
-            return Ok((page.status.try_into()?, page.body.into()));
+            return Ok(Response::builder()
+                .status(page.status)
+                .body(page.body.into())?);
         }
         request.headers_mut().insert(HOST, self.address().parse()?);
         let mut sender = match self.idle.take().filter(|sender| !sender.is_closed()) {
             Some(sender) => sender,
             None => open(&self.target).await?,
         };
-        let (status, body) = send(&mut sender, request, LONGEST_REPLY).await?;
+        let reply = send(&mut sender, request, LONGEST_REPLY).await?;
         self.idle = Some(sender);
         if let Some(tape) = &self.target.tape {
             let page = Page {
-                status: status.into(),
-                body: String::from_utf8_lossy(&body).into(),
+                status: reply.status().into(),
+                body: String::from_utf8_lossy(reply.body()).into(),
             };
             tape.record_page(call, page);
         }
-        Ok((status, body))
+        Ok(reply)
     }
 }
 
@@ -80,19 +82,20 @@ impl Http {
 pub(crate) async fn get(address: SocketAddr, path: &str, longest: usize) -> anyhow::Result<Bytes> {
     let mut sender = handshake(TcpStream::connect(address).await?).await?;
     let request = Request::get(path).header(HOST, address.to_string());
-    let (status, body) = send(&mut sender, request.body(String::new())?, longest).await?;
-    ensure!(status.is_success(), "HTTP {status}");
-    Ok(body)
+    let reply = send(&mut sender, request.body(String::new())?, longest).await?;
+    ensure!(reply.status().is_success(), "HTTP {}", reply.status());
+    Ok(reply.into_body())
 }
 
 async fn send(
     sender: &mut SendRequest<String>,
     request: Request<String>,
     longest: usize,
-) -> anyhow::Result<(StatusCode, Bytes)> {
+) -> anyhow::Result<Response<Bytes>> {
     sender.ready().await?;
     let (head, body) = sender.send_request(request).await?.into_parts();
-    Ok((head.status, to_bytes(Body::new(body), longest).await?))
+    let body = to_bytes(Body::new(body), longest).await?;
+    Ok(Response::from_parts(head, body))
 }
 
 async fn open(target: &Target) -> anyhow::Result<SendRequest<String>> {

@@ -68,7 +68,7 @@ impl Site {
                 kylin.call("PUT", "/projects/sales/config", limit)?;
                 kylin.call(
                     "POST",
-                    "/query_sql_blacklist/add_item/sales",
+                    "/query_sql_blacklist/add_item/sales?project=sales",
                     json!({"regex": "manual"}),
                 )?;
                 let proxy = HttpProxy::start(kylin.address(0))?;

@@ -3,13 +3,13 @@
 //! Replies to reads hold passwords, so no problem quotes one: not its body, its message, or what a
 //! parser said of it.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use axum::body::Bytes;
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use hyper::{
-    Request, StatusCode,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
+    HeaderMap, Request, StatusCode,
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, SET_COOKIE},
     http::request::Builder,
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -34,7 +34,11 @@ const ACCESS_DENIED: &str = "KE-010024001";
 const NO_JOB_NODE: &str = "KE-010021004";
 const MAINTENANCE_MODE: &str = "KE-040024201";
 
-pub(super) struct Api(Http);
+pub(super) struct Api {
+    http: Http,
+    /// Kylin opens a session for each call that brings none, and keeps it until it times out.
+    cookies: BTreeMap<String, String>,
+}
 
 #[derive(Deserialize)]
 struct Envelope<T> {
@@ -75,12 +79,15 @@ pub async fn answers(target: &Target) -> bool {
         Http::new(target.clone()).exchange(request),
     )
     .await;
-    matches!(reply, Ok(Ok((StatusCode::OK, body))) if data::<bool>(PATH, &body).is_ok())
+    matches!(reply, Ok(Ok(reply)) if reply.status() == StatusCode::OK && data::<bool>(PATH, reply.body()).is_ok())
 }
 
 impl Api {
     pub fn new(target: Target) -> Self {
-        Self(Http::new(target))
+        Self {
+            http: Http::new(target),
+            cookies: BTreeMap::new(),
+        }
     }
 
     pub async fn get(&mut self, path: &str) -> Result<Bytes, Problem> {
@@ -93,7 +100,7 @@ impl Api {
             password,
             login_backoff,
             ..
-        } = &self.0.target;
+        } = &self.http.target;
         if login_backoff.is_resting() {
             return Err(self.login_refused());
         }
@@ -101,30 +108,49 @@ impl Api {
             "Basic {}",
             BASE64_STANDARD.encode(format!("{user}:{password}"))
         );
-        let request = request(method, path)
+        let mut request = request(method, path)
             .header(AUTHORIZATION, login)
             .header(CONTENT_TYPE, "application/json");
+        if !self.cookies.is_empty() {
+            let pairs = self.cookies.iter();
+            let pairs: Vec<_> = pairs
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect();
+            request = request.header(COOKIE, pairs.join("; "));
+        }
         let request = request.body(body.into());
         let request = request
             .map_err(|_| Reason::EngineRejected.because(format!("{path:?} is no path in Kylin")))?;
-        let (status, reply) = match timeout(QUERY_DEADLINE, self.0.exchange(request)).await {
-            Ok(Ok(reply)) => reply,
+        let (head, reply) = match timeout(QUERY_DEADLINE, self.http.exchange(request)).await {
+            Ok(Ok(reply)) => reply.into_parts(),
             Ok(Err(error)) => return Err(self.unreachable(&one_line(&format!("{error:#}")))),
             Err(_) => return Err(self.unreachable("no answer in time")),
         };
-        if status.is_success() {
-            self.0.target.login_backoff.forget();
+        self.keep_cookies(&head.headers);
+        if head.status.is_success() {
+            self.http.target.login_backoff.forget();
             return Ok(reply);
         }
-        Err(self.refusal(
-            method,
-            path,
-            status,
-            serde_json::from_slice(&reply).unwrap_or_default(),
-        ))
+        let failure = serde_json::from_slice(&reply).unwrap_or_default();
+        let problem = self.refusal(method, path, head.status, failure);
+        if problem.reason == Reason::PrivilegeMissing {
+            // A session keeps the rights that its user had at the login.
+            self.cookies.clear();
+        }
+        Err(problem)
     }
 
-    /// Messages are translated, and most login_backoff have status 500, so they are told by their
+    /// Every call goes to the same host and path, so a cookie's attributes do not matter.
+    fn keep_cookies(&mut self, headers: &HeaderMap) {
+        for header in headers.get_all(SET_COOKIE) {
+            let pair = header.to_str().unwrap_or_default().split(';').next();
+            if let Some((name, value)) = pair.and_then(|pair| pair.split_once('=')) {
+                self.cookies.insert(name.into(), value.into());
+            }
+        }
+    }
+
+    /// Messages are translated, and most failures have status 500, so they are told by their
     /// code.
     fn refusal(
         &self,
@@ -136,11 +162,11 @@ impl Api {
         let call = format!("{method} {path}");
         match (status, error_code.as_deref(), msg) {
             (StatusCode::UNAUTHORIZED, ..) | (_, Some(USER_LOCKED), _) => {
-                self.0.target.login_backoff.note();
+                self.http.target.login_backoff.note();
                 self.login_refused()
             }
             (StatusCode::FORBIDDEN, ..) | (_, Some(ACCESS_DENIED), _) => Reason::PrivilegeMissing
-                .because(format!("Kylin denies {call}; add user {:?} to its group ROLE_ADMIN", self.0.target.user)),
+                .because(format!("Kylin denies {call}; add user {:?} to its group ROLE_ADMIN", self.http.target.user)),
             (_, Some(NO_JOB_NODE | MAINTENANCE_MODE), _) => Reason::BackendUnavailable.because(
                 "Kylin takes no writes in maintenance mode, or with no job node; Sluice will continue when it takes them again",
             ),
@@ -156,14 +182,14 @@ impl Api {
         Reason::AuthenticationFailed.because(format!(
             "Kylin refused the login of user {:?}, or has locked it; correct the credentials Secret (a trailing newline \
              counts). The same password is tried ever more rarely, since Kylin counts failures",
-            self.0.target.user
+            self.http.target.user
         ))
     }
 
     pub fn unreachable(&self, cause: &str) -> Problem {
         Reason::ClusterUnreachable.because(format!(
             "cannot use the Kylin node at {}: {cause}; check it, and the EngineCluster's endpoint and tls",
-            self.0.address()
+            self.http.address()
         ))
     }
 }

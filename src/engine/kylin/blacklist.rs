@@ -6,9 +6,8 @@ use serde_json::json;
 
 use super::{Kylin, NAME, api::data, settings::BLACKLIST, unsupported};
 use crate::{
-    api::Reason,
     engine::{
-        java,
+        java, java_syntax,
         property::{Properties, property},
     },
     model::{
@@ -87,13 +86,9 @@ impl Kylin {
                 "set spec.global: true",
             ));
         };
+        // This also refuses `a)|(?:`, which is no regex, yet wrapped would refuse every query.
+        java_syntax::check(sql)?;
         let regex = regex_for(sql);
-        // `a)|(?:` is no regex, yet wrapped it would refuse every query.
-        if !java::is_well_formed(sql) && java::is_well_formed(&regex) {
-            return Err(Reason::InvalidSpec
-                .because("spec.sql is not a regex: its brackets do not pair up")
-                .at("sql"));
-        }
         if declared.get("enabled") == Some(&Value::Flag(false)) {
             return Ok(Wants::default());
         }
@@ -124,10 +119,13 @@ impl Kylin {
             Some(_) => self.entry_ids.get(&change.item),
             None => None,
         };
+        // Kylin passes a write on to the node that owns its project, and does not look for the
+        // project in these paths.
+        let owner = format!("?project={project}");
         let Some(to) = &change.to else {
             return Some(Call {
                 method: "DELETE",
-                path: format!("/query_sql_blacklist/delete_item/{project}/{}", id?),
+                path: format!("/query_sql_blacklist/delete_item/{project}/{}{owner}", id?),
                 body: String::new(),
             });
         };
@@ -142,7 +140,7 @@ impl Kylin {
         };
         Some(Call {
             method: "POST",
-            path: format!("/query_sql_blacklist/{call}/{project}"),
+            path: format!("/query_sql_blacklist/{call}/{project}{owner}"),
             body: entry.to_string(),
         })
     }

@@ -49,11 +49,11 @@ fn by_group(page: &str) -> anyhow::Result<BTreeMap<String, u64>> {
 async fn fetch(mut http: Http) -> Result<BTreeMap<String, u64>, String> {
     let read = async {
         let exchange = http.exchange(Request::get("/metrics").body(String::new())?);
-        let (status, page) = timeout(DEADLINE, exchange)
+        let reply = timeout(DEADLINE, exchange)
             .await
             .context("no answer in time")??;
-        ensure!(status.is_success(), "it answers {status}");
-        by_group(&String::from_utf8_lossy(&page))
+        ensure!(reply.status().is_success(), "it answers {}", reply.status());
+        by_group(&String::from_utf8_lossy(reply.body()))
     };
     read.await
         .map_err(|error| format!("cannot use http://{}/metrics: {error}", http.address()))

@@ -96,6 +96,11 @@ impl Kylin {
         reply.map_err(|refusal| anyhow::anyhow!("{}", refusal.message))
     }
 
+    /// How many sessions the calls over HTTP have opened.
+    pub fn sessions(&self) -> usize {
+        self.shared.lock().sessions
+    }
+
     /// The calls that have been answered over HTTP, oldest first.
     pub fn calls(&self) -> Vec<Call> {
         self.shared.lock().log.clone()

@@ -72,6 +72,12 @@ pub fn route(
     }
     let segments: Vec<_> = path.split('/').skip(1).collect();
     let data = match (method, segments.as_slice()) {
+        // Kylin would pass it on to any job node, and only the project's owner may write.
+        ("POST" | "DELETE", ["query_sql_blacklist", _, project, ..])
+            if parameter("project") != Some(*project) =>
+        {
+            return Err(Refusal::declined("a write without ?project="));
+        }
         ("GET", ["config", "is_cloud"]) => json!(false),
         ("GET", ["config"]) => match parameter("project") {
             Some(project) => json!(state.project(project)?.overrides),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName};
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderName, SET_COOKIE};
 use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -21,6 +21,7 @@ use super::{Shared, login};
 use crate::java;
 
 const JSON: &str = "application/vnd.apache.kylin-v4-public+json";
+const SESSION: &str = "JSESSIONID";
 
 pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Shared, node: usize) {
     while let Ok((stream, _)) = listener.accept().await {
@@ -77,10 +78,21 @@ async fn answer(
         body,
         status,
     });
-    Ok(Response::builder()
+    let mut response = Response::builder()
         .status(status)
-        .header(CONTENT_TYPE, media_type)
-        .body(reply)?)
+        .header(CONTENT_TYPE, media_type);
+    if status == 200 && head.headers.contains_key(AUTHORIZATION) && !has_session(&head) {
+        state.sessions += 1;
+        let cookie = format!("{SESSION}={}; Path=/kylin; HttpOnly", state.sessions);
+        response = response.header(SET_COOKIE, cookie);
+    }
+    Ok(response.body(reply)?)
+}
+
+fn has_session(head: &Parts) -> bool {
+    let cookies = head.headers.get(COOKIE).and_then(|it| it.to_str().ok());
+    let mut cookies = cookies.unwrap_or_default().split("; ");
+    cookies.any(|cookie| cookie.starts_with(SESSION))
 }
 
 fn reply(

@@ -22,6 +22,8 @@ pub struct State {
     pub switches: BTreeMap<String, bool>,
     pub maintenance: bool,
     pub log: Vec<Call>,
+    /// How many sessions have been opened. Each has its number as its id.
+    pub sessions: usize,
     seed: Timestamp,
     serial: i64,
 }
@@ -156,6 +158,7 @@ impl State {
             switches: BTreeMap::new(),
             maintenance: false,
             log: Vec::new(),
+            sessions: 0,
             seed: Timestamp::now(),
             serial: 0,
         };

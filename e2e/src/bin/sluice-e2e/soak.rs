@@ -204,7 +204,9 @@ fn edit_by_hand(site: &Site, rng: &mut Rng) -> Result<()> {
             if let Some(id) = list["blacklist_items"][0]["id"].as_str() {
                 kylin.call(
                     "DELETE",
-                    &format!("/query_sql_blacklist/delete_item/learn_kylin/{id}"),
+                    &format!(
+                        "/query_sql_blacklist/delete_item/learn_kylin/{id}?project=learn_kylin"
+                    ),
                     Value::Null,
                 )?;
             }

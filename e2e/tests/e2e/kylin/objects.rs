@@ -47,7 +47,7 @@ impl KylinWorld {
         self.kylin
             .call(
                 "POST",
-                &format!("/query_sql_blacklist/{call}/{project}"),
+                &format!("/query_sql_blacklist/{call}/{project}?project={project}"),
                 item,
             )
             .unwrap();
@@ -136,8 +136,8 @@ fn a_rule_is_an_item_in_every_project_and_other_peoples_items_stay() {
         Ok(())
     });
 
-    world.apply(rule("joins"), "sql: '[a', global: true");
-    world.reports(rule("joins"), "EngineRejected", &["Unclosed"]);
+    world.apply(rule("joins"), r"sql: '\p{nope}', global: true");
+    world.reports(rule("joins"), "EngineRejected", &["nope"]);
     world.apply(rule("joins"), "sql: 'a)|(?:', global: true");
     world.reports(rule("joins"), "InvalidSpec", &["spec.sql"]);
     assert!(world.blocks("sales", query));
@@ -279,4 +279,17 @@ fn the_operator_serves_the_commands_all_that_they_need_but_no_password() {
         .says(2, &["maxConcurrency: 7 -> 3", "TRUNCATE"]);
     caller.sees_the_same(&["top"], "").says(0, &["sales"]);
     assert!(published_state(&world).contains(LIMIT));
+}
+
+#[test]
+fn resyncs_and_samples_open_no_further_sessions() {
+    let Some(world) = KylinWorld::start() else {
+        return;
+    };
+    world.install(rule("joins"), "global: true, sql: JOIN");
+    world.resync();
+    let (sessions, calls) = (world.kylin.sessions(), world.kylin.calls().len());
+    world.resync();
+    // A call that times out on a busy machine loses its connection, and the session with it.
+    assert!((world.kylin.sessions() - sessions) * 5 < world.kylin.calls().len() - calls);
 }

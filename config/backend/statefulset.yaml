@@ -80,6 +80,7 @@ spec:
             0) export ENABLE_WORKLOAD_GROUP=true && echo "sluice: cgroup ready" && configure ;;
             *) export ENABLE_WORKLOAD_GROUP=false && echo "sluice: cgroup failed: $${why##*$$'\n'}" ;;
           esac >&2
+          if [[ -e $$root/cgroup.controllers ]]; then echo "sluice: cgroups are v2"; else echo "sluice: cgroups are v1"; fi >&2
           exec "$$@"
         - sluice
         - /bin/bash

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::ResourceExt;
 
 use super::mutation::{has_prefix, original_command};
-use super::probe::{PATH_SETTING, Startup};
+use super::probe::{Cgroups, PATH_SETTING, Startup};
 use super::selection::Selection;
 use crate::api::{BackendStatus, CpuReason, CpuReason::*};
 use crate::kubernetes_error::describe;
@@ -178,6 +178,26 @@ pub fn from_cgroup_path(
                 "its cgroup is ready, but Sluice cannot read its configuration from http://{http} ({}): \
                  wait for the BE to start, or let Sluice reach that port",
                 error.root_cause()
+            ),
+        ),
+    };
+    CpuCondition::new(reason, message)
+}
+
+/// For a BE that is set up rightly, but looks only for the files of cgroup v1.
+pub fn of_old_backend(pod: &Pod, cgroups: Option<Cgroups>) -> CpuCondition {
+    let (reason, message) = match cgroups {
+        Some(Cgroups::V1) => (Enforcing, String::new()),
+        Some(Cgroups::V2) => (
+            ContainerUnsuitable,
+            "its node has cgroup v2, which its BE cannot use: use Doris 2.1.7, 3.0.2 or later"
+                .into(),
+        ),
+        None => (
+            Unverified,
+            format!(
+                "its BE can use only cgroup v1, and its log does not show what the node has: to find out, {}",
+                how_to_restart(pod)
             ),
         ),
     };

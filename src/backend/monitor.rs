@@ -173,6 +173,11 @@ impl Monitor {
             }
         }
         let path = probe::cgroup_path(backend.http).await;
-        cpu_condition::from_cgroup_path(pod, backend.http, path)
+        let condition = cpu_condition::from_cgroup_path(pod, backend.http, path);
+        if condition.reason == Enforcing && probe::knows_only_cgroup_v1(backend.http).await {
+            let cgroups = probe::cgroups(&self.pods(), &pod.name_any(), backend.name).await;
+            return cpu_condition::of_old_backend(pod, cgroups);
+        }
+        condition
     }
 }

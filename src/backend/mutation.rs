@@ -280,7 +280,10 @@ mod tests {
         std::fs::create_dir_all(folder.join("be/conf")).unwrap();
         std::fs::write(&config, "a = 1").unwrap();
         for _ in 0..2 {
-            assert_eq!(run_prefix_in(&folder), "sluice: cgroup ready\n");
+            assert_eq!(
+                run_prefix_in(&folder),
+                "sluice: cgroup ready\nsluice: cgroups are v1\n"
+            );
             assert_eq!(
                 std::fs::read_to_string(&config).unwrap(),
                 "a = 1\ndoris_cgroup_cpu_path = cgroup/cpu/doris\n"

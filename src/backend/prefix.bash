@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Runs before the BE's own command, which is "$@". Prepares /sys/fs/cgroup/cpu/doris so that it lies below the
 # container's own cgroup, and configures the BE to use it.
-# Every way through ends in `exec "$@"`, after one line for `probe.rs`. Whole-line comments are left out of the pod.
+# Every way through ends in `exec "$@"`, after two lines for `probe.rs`. Whole-line comments are left out of the pod.
 root=/sys/fs/cgroup
 doris=$root/cpu/doris
 check() {
@@ -50,4 +50,5 @@ case $? in
   0) export ENABLE_WORKLOAD_GROUP=true && echo "sluice: cgroup ready" && configure ;;
   *) export ENABLE_WORKLOAD_GROUP=false && echo "sluice: cgroup failed: ${why##*$'\n'}" ;;
 esac >&2
+if [[ -e $root/cgroup.controllers ]]; then echo "sluice: cgroups are v2"; else echo "sluice: cgroups are v1"; fi >&2
 exec "$@"

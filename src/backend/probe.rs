@@ -1,5 +1,5 @@
-//! Reads two facts from a running BE: what `prefix.bash` logged, and which cgroup path the BE uses.
-//! Neither needs `pods/exec`, which on a privileged pod would amount to root on its node.
+//! Reads from a running BE what `prefix.bash` logged, which cgroup path the BE uses, and its
+//! release. None needs `pods/exec`, which on a privileged pod would amount to root on its node.
 
 use std::net::SocketAddr;
 
@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::LogParams};
 
 use super::with_deadline;
-use crate::engine::http;
+use crate::engine::{doris::Version, http};
 
 pub const PATH_SETTING: &str = "doris_cgroup_cpu_path";
 
@@ -42,7 +42,32 @@ impl Startup {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cgroups {
+    V1,
+    V2,
+}
+
+impl Cgroups {
+    fn parse(log: &str) -> Option<Self> {
+        log.lines().find_map(|line| match line {
+            "sluice: cgroups are v1" => Some(Self::V1),
+            "sluice: cgroups are v2" => Some(Self::V2),
+            _ => None,
+        })
+    }
+}
+
 pub async fn startup(pods: &Api<Pod>, pod: &str, container: &str) -> Result<Startup> {
+    Ok(Startup::parse(&start_of_log(pods, pod, container).await?))
+}
+
+/// `None` if the log does not tell.
+pub async fn cgroups(pods: &Api<Pod>, pod: &str, container: &str) -> Option<Cgroups> {
+    Cgroups::parse(&start_of_log(pods, pod, container).await.ok()?)
+}
+
+async fn start_of_log(pods: &Api<Pod>, pod: &str, container: &str) -> Result<String> {
     let params = LogParams {
         container: Some(container.into()),
         limit_bytes: Some(LOG_BYTES),
@@ -54,7 +79,19 @@ pub async fn startup(pods: &Api<Pod>, pod: &str, container: &str) -> Result<Star
         anyhow::Ok(futures::io::copy(pods.log_stream(pod, &params).await?, &mut log).await?)
     };
     with_deadline(read).await?;
-    Ok(Startup::parse(&String::from_utf8_lossy(&log)))
+    Ok(String::from_utf8_lossy(&log).into())
+}
+
+/// Whether the BE says that it is of a release without support for cgroup v2.
+pub async fn knows_only_cgroup_v1(address: SocketAddr) -> bool {
+    let page = with_deadline(http::get(address, "/api/be_version_info", MAX_REPLY_BYTES)).await;
+    let version = page.ok().and_then(|page| read_version(&page));
+    version.is_some_and(Version::predates_2_1_7_and_3_0_2)
+}
+
+fn read_version(page: &[u8]) -> Option<Version> {
+    let reply: serde_json::Value = serde_json::from_slice(page).ok()?;
+    Version::find(reply["data"]["beVersionInfo"]["dorisBuildVersion"].as_str()?)
 }
 
 /// The setting cannot change while the BE runs. Returns `None` for Doris 2.0, which lacks it.
@@ -93,6 +130,21 @@ mod tests {
         ];
         for (log, expected) in cases {
             assert_eq!(Startup::parse(log), expected, "{log}");
+        }
+    }
+
+    #[test]
+    fn an_old_backend_enforces_only_on_cgroup_v1() {
+        let page = br#"{"data": {"beVersionInfo": {"dorisBuildVersion": "doris-2.1.6-rc04"}}}"#;
+        assert_eq!(read_version(page), Some(Version(2, 1, 6)));
+        for (line, status) in [("v1", "True"), ("v2", "False"), ("", "Unknown")] {
+            let log = format!("sluice: cgroup ready\nsluice: cgroups are {line}\n");
+            assert_eq!(Startup::parse(&log), Startup::Ready);
+            let condition = crate::backend::cpu_condition::of_old_backend(
+                &Pod::default(),
+                Cgroups::parse(&log),
+            );
+            assert_eq!(condition.status(), status);
         }
     }
 

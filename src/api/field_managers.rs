@@ -67,7 +67,7 @@ impl RawResource {
     /// since someone may have copied the resource into Git.
     pub fn is_incident_action(&self) -> bool {
         let mut entries = self.metadata.managed_fields.iter().flatten();
-        self.has_label(super::INCIDENT_LABEL)
+        self.label(super::INCIDENT_LABEL).is_some()
             && entries.any(|entry| entry.manager.as_deref() == Some(super::INCIDENT_MANAGER))
             && !self.is_tracked_by_argo_cd()
     }

@@ -30,7 +30,7 @@ pub use field_managers::FieldManager;
 pub use fields::*;
 pub use group::*;
 pub use policy::*;
-pub use raw_resource::{RawResource, Spec};
+pub use raw_resource::{ArgoCdMark, RawResource, Spec};
 pub use routing::*;
 pub use rule::*;
 pub use schedule::*;

@@ -46,6 +46,14 @@ pub enum Spec {
     Schedule(WorkloadScheduleSpec),
 }
 
+/// How Argo CD has marked a resource, with the name of the Application.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ArgoCdMark<'a> {
+    /// The default since Argo CD 3.0.
+    Annotation(&'a str),
+    Label(&'a str),
+}
+
 impl RawResource {
     pub fn decode(&self) -> serde_json::Result<Spec> {
         let spec = &self.spec;
@@ -87,26 +95,33 @@ impl RawResource {
 
     /// Whether Argo CD would prune this resource, which it may do just before it applies a successor.
     pub fn is_tracked_by_argo_cd(&self) -> bool {
-        // This annotation is the default since Argo CD 3.0. A copy that names another resource is
-        // never pruned.
+        self.argo_cd_mark().is_some()
+    }
+
+    pub fn argo_cd_mark(&self) -> Option<ArgoCdMark<'_>> {
+        // A copy whose annotation names another resource is never pruned.
         if let Some(tracking_id) = self.annotation("argocd.argoproj.io/tracking-id") {
             let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
             let name = self.metadata.name.as_deref().unwrap_or_default();
-            return tracking_id.ends_with(&format!(":sluice.dev/{}:{namespace}/{name}", self.kind));
+            let own_id = format!(":sluice.dev/{}:{namespace}/{name}", self.kind);
+            return tracking_id
+                .strip_suffix(&own_id)
+                .map(ArgoCdMark::Annotation);
         }
-        // Earlier releases track by a label that most charts set too. Helm annotates what it
-        // installs itself, and Argo CD only renders a chart, so that annotation tells the two
-        // apart.
-        let is_installed_by_helm = self.annotation("meta.helm.sh/release-name").is_some();
-        self.has_label("argocd.argoproj.io/instance")
-            || (self.has_label("app.kubernetes.io/instance") && !is_installed_by_helm)
+        if let Some(application) = self.label("argocd.argoproj.io/instance") {
+            return Some(ArgoCdMark::Label(application));
+        }
+        // Most charts set the default label too. Helm annotates what it installs itself, and Argo CD
+        // only renders a chart, so that annotation tells the two apart.
+        if self.annotation("meta.helm.sh/release-name").is_some() {
+            return None;
+        }
+        self.label("app.kubernetes.io/instance")
+            .map(ArgoCdMark::Label)
     }
 
-    pub(super) fn has_label(&self, key: &str) -> bool {
-        self.metadata
-            .labels
-            .as_ref()
-            .is_some_and(|labels| labels.contains_key(key))
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.metadata.labels.as_ref()?.get(key).map(String::as_str)
     }
 
     pub fn has_finalizer(&self) -> bool {

@@ -288,7 +288,7 @@ fn the_commands_understand_tenants() {
         .says(1, &["DROP WORKLOAD GROUP `growth_etl`", "NotPermitted"]);
     let unchanged = manifest(GROWTH, &lending(&team, "growth", "")).to_string();
     world
-        .sluice(&["plan", "--prune", "-f", "-"], &unchanged)
+        .sluice(&["plan", "--prune=all", "-f", "-"], &unchanged)
         .says(0, &[]);
 
     let imported = world.sluice(&["import"], "").says(0, &[]);

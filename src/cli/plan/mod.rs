@@ -2,6 +2,7 @@
 //! changes nothing in Kubernetes or in the engine.
 
 mod overlay;
+mod prune;
 mod render;
 mod report;
 mod timeline;
@@ -17,6 +18,7 @@ use kube::Client;
 
 use self::{
     overlay::Overlay,
+    prune::Prune,
     report::{ClusterPlan, Report},
 };
 use super::{
@@ -42,9 +44,10 @@ const WOULD_SEND: u8 = 2;
 pub struct Args {
     #[command(flatten)]
     files: Files,
-    /// Plan as if the cluster's resources that are not in the files were deleted
-    #[arg(long)]
-    prune: bool,
+    /// Plan as if resources that are missing from the files were deleted
+    #[arg(long, value_enum, value_name = "WHICH")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "tracked")]
+    prune: Option<Prune>,
     /// Plan for this RFC 3339 time instead of now, to see what schedules and expiry make of it
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
@@ -123,13 +126,29 @@ async fn plan(args: &Args, report: &mut Report) -> anyhow::Result<()> {
     }
 
     for (id, declared) in &clusters {
-        let overlays = overlay::overlay(id, declared, &live, args.prune);
+        let mut overlays = overlay::overlay(id, declared, &live);
+        if let Some(prune) = args.prune {
+            let spared = prune.mark(id, &mut overlays);
+            report.findings.extend(warn_of_spared(spared));
+        }
         let plan = plan_cluster(args, &client, id, &overlays, &mut report.findings)
             .await
             .with_context(|| format!("{id} in namespace {}", id.namespace))?;
         report.clusters.push(plan);
     }
     Ok(())
+}
+
+/// Counts, and does not name, what stays: a name in a plan reads like a change.
+fn warn_of_spared(spared: usize) -> Option<Finding> {
+    if spared == 0 {
+        return None;
+    }
+    Some(Finding::warning(format!(
+        "the plan keeps {} outside the files, which Argo CD, Flux or Helm would not prune with them; \
+         to plan without, use --prune=all",
+        terminal::count(spared, "resource")
+    )))
 }
 
 /// Returns the cluster that `--cluster` names, or else every cluster that the files mention.

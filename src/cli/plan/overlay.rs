@@ -29,7 +29,6 @@ pub fn overlay<'a>(
     cluster: &Id,
     declared: &BTreeMap<&'a Id, &'a Declared>,
     live: &'a BTreeMap<Id, RawResource>,
-    prune: bool,
 ) -> Vec<Overlay<'a>> {
     let mut ids: BTreeSet<&Id> = declared.keys().copied().collect();
     for (id, raw) in live {
@@ -37,18 +36,12 @@ pub fn overlay<'a>(
             ids.insert(id);
         }
     }
-    // The owner's files prune nothing of a tenant's, and a tenant's nothing of the owner's.
-    let mut pruned_namespaces: BTreeSet<_> = declared.keys().map(|id| &id.namespace).collect();
-    if declared.is_empty() {
-        pruned_namespaces.insert(&cluster.namespace);
-    }
-    let prunes = |id: &Id| prune && pruned_namespaces.contains(&id.namespace);
     ids.into_iter()
         .map(|id| Overlay {
             id,
             declared: declared.get(id).copied(),
             live: live.get(id),
-            is_pruned: prunes(id) && !declared.contains_key(id) && id != cluster,
+            is_pruned: false,
         })
         .collect()
 }

@@ -7,7 +7,7 @@ use sluice_e2e::{Id, WAREHOUSE, World, group, policy, routing, rule};
 use super::documents;
 use crate::{CANCEL_SLOW, NOTHING};
 
-/// Plans with `--prune`, so that these resources are the only ones left, has the operator take them
+/// Plans with `--prune=all`, so that these resources are the only ones left, has the operator take them
 /// in one pass, and compares the statements.
 #[track_caller]
 fn assert_plan_comes_true(world: &mut World, resources: &[(Id, &str)]) -> Value {
@@ -16,7 +16,7 @@ fn assert_plan_comes_true(world: &mut World, resources: &[(Id, &str)]) -> Value 
         .sluice(
             &[
                 "plan",
-                "--prune",
+                "--prune=all",
                 "--cluster=warehouse",
                 "-o",
                 "json",
@@ -72,7 +72,7 @@ fn assert_plan_comes_true(world: &mut World, resources: &[(Id, &str)]) -> Value 
     }
     world
         .sluice(
-            &["plan", "--prune", "--cluster=warehouse", "-f", "-"],
+            &["plan", "--prune=all", "--cluster=warehouse", "-f", "-"],
             &text,
         )
         .says(0, &["No changes"]);
@@ -156,11 +156,70 @@ CREATE SQL_BLOCK_RULE `ticks` PROPERTIES ('sql'='a```b', 'global'='false', 'enab
             "DROP SQL_BLOCK_RULE",
         ];
         world
-            .sluice(&["plan", "--prune", "-o", "markdown", "-f", "-"], &files)
+            .sluice(
+                &["plan", "--prune=all", "-o", "markdown", "-f", "-"],
+                &files,
+            )
             .says(2, &markdown);
     });
     assert_eq!(writes, NOTHING);
     assert!(world.get(rule("ticks")).is_none());
+}
+
+#[test]
+fn only_what_the_files_own_tool_has_applied_is_pruned() {
+    let world = World::start();
+    let by_argo_cd = |application: &str, name: &str, options: &str| {
+        let id = format!(
+            "{application}:sluice.dev/SqlBlockRule:{}/{name}",
+            world.name
+        );
+        format!(
+            "annotations: {{argocd.argoproj.io/tracking-id: '{id}', \
+             argocd.argoproj.io/sync-options: '{options}'}}"
+        )
+    };
+    let by_flux = "labels: {kustomize.toolkit.fluxcd.io/name: workloads}";
+    let by_helm = "annotations: {meta.helm.sh/release-name: workloads}";
+    for (name, marks) in [
+        ("argo", by_argo_cd("app", "argo", "")),
+        ("argo-old", by_argo_cd("app", "argo-old", "")),
+        (
+            "argo-spared",
+            by_argo_cd("app", "argo-spared", "Replace=true,Prune=false"),
+        ),
+        ("argo-copy", by_argo_cd("app", "argo", "")),
+        ("argo-other", by_argo_cd("other", "argo-other", "")),
+        ("flux", by_flux.into()),
+        ("flux-old", by_flux.into()),
+        ("helm", by_helm.into()),
+        ("helm-old", by_helm.into()),
+        ("by-hand", "labels: {}".into()),
+    ] {
+        world.apply(rule(name), "tabletNum: 9");
+        world.patch(rule(name), &format!("metadata: {{{marks}}}"));
+    }
+    world.all_ready();
+
+    for (in_files, expected) in [
+        ("argo", &["argo-old"][..]),
+        ("flux", &["flux-old"]),
+        ("helm", &["helm-old"]),
+        (
+            "new",
+            &["argo", "argo-old", "argo-other", "flux", "flux-old"],
+        ),
+    ] {
+        let files = documents(&[(rule(in_files), "tabletNum: 9")]);
+        let ran = world
+            .sluice(&["plan", "--prune", "-o=json", "-f", "-"], &files)
+            .says(2, &["use --prune=all"]);
+        let plan: Value = serde_json::from_str(&ran.stdout).unwrap();
+        let changes = plan["clusters"][0]["resources"].as_array().unwrap().iter();
+        let deleted = changes.filter(|change| change["action"] == "delete");
+        let names: Vec<_> = deleted.map(|it| it["name"].as_str().unwrap()).collect();
+        assert_eq!(names, expected, "with {in_files} in the files");
+    }
 }
 
 #[test]
@@ -192,7 +251,7 @@ fn claims_count_so_a_rename_is_free_and_drift_shows() {
         "- WorkloadGroup old (no statement)",
     ];
     world
-        .sluice(&["plan", "--prune", "-f", "-"], &renamed)
+        .sluice(&["plan", "--prune=all", "-f", "-"], &renamed)
         .says(0, &free);
 
     world
@@ -229,7 +288,7 @@ fn what_would_be_refused_is_an_error_and_what_would_wait_a_warning() {
 
     let broken = documents(&[(group("new"), "maxConcurency: 1")]);
     let ran = world
-        .sluice(&["plan", "--prune", "-o", "json", "-f", "-"], &broken)
+        .sluice(&["plan", "--prune=all", "-o", "json", "-f", "-"], &broken)
         .says(1, &["maxConcurrency?"]);
     assert_eq!(
         serde_json::from_str::<Value>(&ran.stdout).unwrap()["clusters"],

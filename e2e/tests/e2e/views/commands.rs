@@ -78,7 +78,7 @@ fn a_plan_knows_the_job_that_blocks_a_drop_but_is_not_told_its_text() {
     }
     let only_adhoc = manifest(group("adhoc"), NARROW).to_string();
     Caller::with_role(&world, "inspect")
-        .sees_the_same(&["plan", "--prune", "-f", "-"], &only_adhoc)
+        .sees_the_same(&["plan", "--prune=all", "-f", "-"], &only_adhoc)
         .says(0, &["materialized view shop.totals"]);
     assert!(published_state(&world).contains("totals"));
 }
@@ -98,7 +98,7 @@ fn on_starrocks_too_a_plan_knows_the_view_that_blocks_a_drop_but_not_its_text() 
     ));
     let only_adhoc = manifest(group("adhoc"), "").to_string();
     Caller::with_role(&world, "inspect")
-        .sees_the_same(&["plan", "--prune", "-f", "-"], &only_adhoc)
+        .sees_the_same(&["plan", "--prune=all", "-f", "-"], &only_adhoc)
         .says(0, &["materialized view held.daily"]);
     assert!(published_state(&world).contains("daily"));
 }

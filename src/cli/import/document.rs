@@ -9,32 +9,74 @@ use crate::{
     model::{Clause, Desired, Grantee, Id, Policy, Routing},
 };
 
+/// The fields of a spec, by name.
+pub type Fields = Map<String, Value>;
+
+/// These are written first and in this order, and the others by name.
+const LEADING_FIELDS: [&str; 16] = [
+    "clusterRef",
+    "adopt",
+    "deletionPolicy",
+    "name",
+    "computeGroups",
+    "user",
+    "host",
+    "role",
+    "defaultGroupRef",
+    "groupRefs",
+    "blockRuleRefs",
+    "groupRef",
+    "allQueries",
+    "conditions",
+    "action",
+    "sessionVariables",
+];
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Document<'a> {
+struct Document {
     api_version: &'static str,
     kind: Kind,
     metadata: Value,
-    /// This is a list because a JSON object would sort the fields, and `clusterRef` should be
-    /// first.
-    #[serde(serialize_with = "as_map")]
-    spec: Vec<(&'a str, Value)>,
+    #[serde(serialize_with = "in_order")]
+    spec: Fields,
 }
 
-/// Leaves out the fields that are null or empty.
-fn as_map<S: Serializer>(fields: &[(&str, Value)], serializer: S) -> Result<S::Ok, S::Error> {
-    let is_set = |value: &Value| !value.is_null() && *value != json!([]) && *value != json!({});
-    let fields = fields.iter().filter(|(_, value)| is_set(value));
-    serializer.collect_map(fields.map(|(name, value)| (name, value)))
+fn in_order<S: Serializer>(fields: &Fields, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = Vec::from_iter(fields);
+    fields.sort_by_key(|(name, _)| {
+        let position = LEADING_FIELDS.iter().position(|leading| leading == name);
+        (position.unwrap_or(usize::MAX), *name)
+    });
+    serializer.collect_map(fields)
 }
 
 /// The manifest names no namespace, so that it can be applied in any.
-pub fn write(id: &Id, desired: &Desired, cluster: &str) -> anyhow::Result<String> {
-    let mut spec = vec![
-        ("clusterRef", json!({"name": cluster})),
-        ("adopt", json!(true)),
-        ("deletionPolicy", json!("Retain")),
-    ];
+pub fn write(id: &Id, mut spec: Fields, cluster: &str) -> anyhow::Result<String> {
+    let is_empty = |value: &Value| value.is_null() || *value == json!([]) || *value == json!({});
+    spec.retain(|_, value| !is_empty(value));
+    if spec.get("enabled") == Some(&json!(true)) {
+        spec.remove("enabled");
+    }
+    spec.insert("clusterRef".into(), json!({"name": cluster}));
+    // A schedule has nothing of its own in the engine.
+    if id.kind != Kind::WorkloadSchedule {
+        spec.insert("adopt".into(), json!(true));
+        spec.entry("deletionPolicy").or_insert(json!("Retain"));
+    }
+    let document = Document {
+        api_version: API_VERSION,
+        kind: id.kind,
+        metadata: json!({"name": id.name}),
+        spec,
+    };
+    // A folded regex is hard to review.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    Ok(serde_saphyr::to_string_with_options(&document, options)?)
+}
+
+pub fn fields_of(id: &Id, desired: &Desired) -> Fields {
+    let mut spec = Vec::new();
     if let Some(engine_name) = desired.name()
         && **engine_name != *id.name
     {
@@ -58,18 +100,8 @@ pub fn write(id: &Id, desired: &Desired, cluster: &str) -> anyhow::Result<String
             &policy.fields
         }
     };
-    for (name, value) in fields {
-        spec.push((name.as_str(), value.clone()));
-    }
-    let document = Document {
-        api_version: API_VERSION,
-        kind: id.kind,
-        metadata: json!({"name": id.name}),
-        spec,
-    };
-    // A folded regex is hard to review.
-    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    Ok(serde_saphyr::to_string_with_options(&document, options)?)
+    let named = spec.into_iter().map(|(name, value)| (name.into(), value));
+    named.chain(fields.clone()).collect()
 }
 
 fn reference(id: &Id) -> Value {

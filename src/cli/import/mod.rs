@@ -1,6 +1,7 @@
 //! `sluice import`: prints the engine's current settings as resources that adopt them.
 
 mod document;
+mod managed;
 pub mod names;
 mod verify;
 
@@ -8,16 +9,16 @@ use std::process::ExitCode;
 
 use kube::ResourceExt;
 
-use self::verify::Import;
+use self::{managed::Managed, verify::Import};
 use super::{
     connection::ConnectionArgs,
     finding, live,
     terminal::{self, count},
 };
 use crate::{
-    api::Kind,
+    api::{Kind, RawResource},
     engine,
-    model::{Id, Resource, Snapshot},
+    model::{Id, Resource},
 };
 
 #[derive(clap::Args)]
@@ -33,20 +34,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let engine = source.engine(None).await?;
     let snapshot = engine::read_everything(&*engine).await?;
     let namespace = client.default_namespace();
-    let mut live = live::resources(&client, Some(namespace)).await?;
+    let live = live::resources(&client, Some(namespace)).await?;
 
     let cluster = Id {
         kind: Kind::EngineCluster,
         namespace: namespace.into(),
         name: cluster.name_any().into(),
     };
-    let mut holders: Vec<Resource> = live.values().map(Resource::new).collect();
-    holders.retain(|resource| resource.has_gate() || resource.is_guest());
-    live::read_claim_parts(&client, &mut holders).await?;
-    let export = snapshot
-        .dialect
-        .analyzer()
-        .export(&without_claims(&snapshot, &holders));
+    let is_in_cluster = |object: &&RawResource| Id::cluster_of(object) == cluster;
+    let own: Vec<&RawResource> = live.values().filter(is_in_cluster).collect();
+    let mut resources: Vec<Resource> = own.iter().copied().map(Resource::new).collect();
+    live::read_claim_parts(&client, &mut resources).await?;
+    let managed = Managed::among(resources.into_iter().zip(own.iter().copied()), &snapshot);
+    let analyzer = snapshot.dialect.analyzer();
+    let export = analyzer.export(&managed.rest_of(&snapshot));
     let specs = names::assign(export.specs, &cluster, &live);
     let mut warnings = export.remarks;
     if let Some(problem) = &snapshot.policies_unknown {
@@ -56,10 +57,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         warnings.push(format!("the accounts are left out: {problem}"));
     }
 
-    live.retain(|_, raw| Id::cluster_of(raw) == cluster);
+    let live = own.into_iter().map(|raw| (Id::of(raw), raw)).collect();
     let mut import = Import {
         cluster,
         specs,
+        managed,
         warnings,
     };
     let manifests = import
@@ -67,21 +69,6 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .await?;
     print(&manifests, import.warnings)?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// What an overload gate has put in the engine belongs to its policy, which is a resource already.
-/// So does all that tenants have made.
-fn without_claims(snapshot: &Snapshot, holders: &[Resource]) -> Snapshot {
-    let mut without = snapshot.clone();
-    for claim in holders
-        .iter()
-        .filter_map(|holder| holder.claims.on(&snapshot.engine))
-    {
-        for item in claim.items() {
-            without.put(&item, None);
-        }
-    }
-    without
 }
 
 fn print(manifests: &[String], warnings: Vec<String>) -> std::io::Result<()> {

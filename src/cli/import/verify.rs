@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::jiff::Timestamp;
 use rayon::prelude::*;
 
-use super::document;
+use super::{document, managed::Managed};
 use crate::{
     api::RawResource,
     cli::{
@@ -22,9 +22,11 @@ use crate::{
     model::{Desired, Id, Resource, Snapshot},
 };
 
-pub struct Import {
+pub struct Import<'a> {
     pub cluster: Id,
+    /// What the engine holds beyond what is managed. A spec may add to a managing resource.
     pub specs: BTreeMap<Id, Desired>,
+    pub managed: Managed<'a>,
     pub warnings: Vec<String>,
 }
 
@@ -39,7 +41,7 @@ struct Written {
 /// The specs to leave out, each with the reason.
 type Rejected = BTreeMap<Id, String>;
 
-impl Import {
+impl Import<'_> {
     /// Returns the manifests that are safe to apply. Leaving one out can change the plan of the
     /// others, so this repeats until nothing more has to go.
     pub async fn verified_manifests(
@@ -47,7 +49,7 @@ impl Import {
         client: &kube::Client,
         engine: &dyn Engine,
         snapshot: &Snapshot,
-        live: &BTreeMap<Id, RawResource>,
+        live: &BTreeMap<Id, &RawResource>,
     ) -> anyhow::Result<Vec<String>> {
         loop {
             let written = self.write_all()?;
@@ -79,8 +81,11 @@ impl Import {
     }
 
     fn write_all(&self) -> anyhow::Result<Vec<Written>> {
-        let write = |(id, desired): (&Id, &Desired)| {
-            let text = document::write(id, desired, &self.cluster.name)?;
+        let write = |id: &Id| {
+            let exported = self.specs.get(id).map(|it| document::fields_of(id, it));
+            let mut fields = exported.unwrap_or_default();
+            self.managed.lay_over(id, &mut fields);
+            let text = document::write(id, fields, &self.cluster.name)?;
             let mut value = yaml::parse(&text, &yaml::Budget::default())?.value;
             let first_fault = schema::admit(id.kind, &mut value).into_iter().next();
             Ok(Written {
@@ -90,17 +95,19 @@ impl Import {
                 first_fault,
             })
         };
-        self.specs.par_iter().map(write).collect()
+        let ids: BTreeSet<&Id> = self.specs.keys().chain(self.managed.ids()).collect();
+        ids.into_par_iter().map(write).collect()
     }
 
     /// The cluster's resources once the import is applied. The imported ones come first, in order.
-    fn resources(&self, written: &[Written], live: &BTreeMap<Id, RawResource>) -> Vec<Resource> {
+    fn resources(&self, written: &[Written], live: &BTreeMap<Id, &RawResource>) -> Vec<Resource> {
         let mut resources = Vec::new();
         for spec in written {
-            resources.push(live::applied(&spec.raw, live.get(&spec.id)));
+            resources.push(live::applied(&spec.raw, live.get(&spec.id).copied()));
         }
+        let written_ids: BTreeSet<&Id> = written.iter().map(|spec| &spec.id).collect();
         for (id, raw) in live {
-            if !self.specs.contains_key(id) {
+            if !written_ids.contains(id) {
                 resources.push(Resource::new(raw));
             }
         }
@@ -136,6 +143,7 @@ impl Import {
     fn leave_out(&mut self, rejected: &Rejected) {
         for (id, reason) in rejected {
             self.warnings.push(format!("{id} is left out: {reason}"));
+            self.managed.remove(id);
         }
         self.specs.retain(|id, desired| {
             let is_still_useful = remove_references(id, desired, rejected, &mut self.warnings);

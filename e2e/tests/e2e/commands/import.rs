@@ -1,7 +1,7 @@
 //! A hand-run engine moves to Sluice, and away again, without one statement.
 
 use engine_sim::{Engine, Options};
-use sluice_e2e::{World, group, policy, routing, rule};
+use sluice_e2e::{World, group, policy, routing, rule, schedule};
 
 use crate::NOTHING;
 
@@ -30,7 +30,7 @@ fn round_trip(world: &World, then: impl FnOnce()) -> (String, String) {
         "a second import differs"
     );
     world
-        .sluice(&["plan", "--prune", "-f", "-"], &import.stdout)
+        .sluice(&["plan", "--prune=all", "-f", "-"], &import.stdout)
         .says(0, &["No changes"]);
     world.kubectl(&[
         "delete",
@@ -236,4 +236,87 @@ fn a_resource_that_exists_keeps_its_name_and_lends_it_to_no_other() {
     world
         .sluice(&["plan", "-f", "-"], &import.stdout)
         .says(0, &["~ WorkloadGroup reports (no statement)"]);
+}
+
+#[test]
+fn a_resource_that_is_applied_loses_nothing_and_gains_only_what_was_set_by_hand() {
+    let world = World::start();
+    for user in ["ann", "bob", "eve"] {
+        world.engine.add_user(user);
+    }
+    by_hand(
+        &world,
+        "CREATE ROLE team
+        GRANT 'team' TO 'ann'@'%'
+        GRANT 'team' TO 'bob'@'%'",
+    );
+    let resources = [
+        (group("adhoc"), "maxConcurrency: 1"),
+        (rule("joins"), "sql: JOIN, samples: {mustMatch: [a JOIN b]}"),
+        (
+            rule("past"),
+            "tabletNum: 9, expiresAt: '2020-01-01T00:00:00Z'",
+        ),
+        (
+            routing("team"),
+            "role: team, defaultGroupRef: {name: adhoc}",
+        ),
+        (
+            routing("all"),
+            "allUsers: true, blockRuleRefs: [{name: joins}]",
+        ),
+        (routing("eve"), "user: eve, priority: 3, queryTimeout: 600s"),
+        (
+            schedule("now"),
+            "groups: [{groupRef: {name: adhoc}, set: {maxConcurrency: 5, maxQueueSize: 5}}]",
+        ),
+    ];
+    for (id, spec) in resources {
+        world.apply(id, spec);
+    }
+    world.all_ready();
+    world.resync();
+    let spec_of = |id| world.get(id).unwrap()["spec"].clone();
+    let mut expected = resources.map(|(id, _)| (id, spec_of(id)));
+    world
+        .engine
+        .sql("SET PROPERTY FOR 'eve' 'max_user_connections' = '5'");
+    expected[5].1["maxUserConnections"] = 5.into();
+
+    let import = world.sluice(&["import"], "").says(0, &[]);
+    assert_eq!(
+        import.stderr,
+        "7 resources; applying them sends no statement\n"
+    );
+    let writes = world.writes_during(|| {
+        world.apply_text(&import.stdout);
+        world.all_ready();
+    });
+    assert_eq!(writes, NOTHING);
+    for (id, expected) in expected {
+        let mut spec = spec_of(id);
+        let fields = spec.as_object_mut().unwrap();
+        fields.retain(|name, _| name != "adopt" && name != "deletionPolicy");
+        assert_eq!(spec, expected, "{id}");
+    }
+}
+
+#[test]
+fn a_default_group_that_a_pattern_grants_is_kept() {
+    let Some(world) = World::simulated(Options::new(Engine::Doris2_1)) else {
+        return;
+    };
+    world.engine.add_user("ann");
+    by_hand(
+        &world,
+        "CREATE WORKLOAD GROUP batch_night PROPERTIES ('cpu_share'='10')
+        GRANT USAGE_PRIV ON WORKLOAD GROUP 'batch%' TO 'ann'@'%'
+        SET PROPERTY FOR 'ann' 'default_workload_group' = 'batch_night'",
+    );
+    world
+        .sluice(&["explain", "--user=ann"], "")
+        .says(0, &["it would run"]);
+    let (output, remarks) = round_trip(&world, || {});
+    assert!(output.contains("defaultGroupRef"), "{output}");
+    assert!(remarks.contains("the groups like 'batch%'"), "{remarks}");
 }

@@ -56,6 +56,10 @@ enum Command {
     Explain(explain::Args),
     /// Show who ran which queries, when, and at what cost
     Usage(history::usage::Args),
+    /// Show what manifests would have done to past queries
+    Replay(history::replay::Args),
+    /// Print the groups, limits, routings and policies that fit past queries
+    Recommend(history::recommend::Args),
     /// End the queries of a user or a group, or single ones
     Kill(incident::kill::Args),
     /// Run a user's queries in another group for a while
@@ -105,6 +109,8 @@ pub async fn main() -> ExitCode {
         Command::Import(args) => import::run(args).await,
         Command::Explain(args) => explain::run(args).await,
         Command::Usage(args) => history::usage::run(args).await,
+        Command::Replay(args) => history::replay::run(args).await,
+        Command::Recommend(args) => history::recommend::run(args).await,
         Command::Kill(args) => incident::kill::run(args).await,
         Command::Throttle(args) => incident::throttle::run(args).await,
         Command::Block(args) => incident::block::run(args).await,

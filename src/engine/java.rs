@@ -138,6 +138,16 @@ pub fn parse(java: &str) -> Option<Expr> {
     Some(Search::new(java, Budget::QUICK).ok()?.tree)
 }
 
+/// Compiles a pattern for a caller that has too many texts for any budget of time. Each search is
+/// still limited in its backtracking.
+pub fn compile(java: &str) -> Result<Regex, NoAnswer> {
+    let search = Search::new(java, Budget::THOROUGH)?;
+    if size(&search.tree) > search.budget.size {
+        return Err(NoAnswer::TooCostly);
+    }
+    Regex::new(&search.translated).map_err(build_failure)
+}
+
 /// Whether the pattern can be parsed. It is not compiled.
 pub fn is_well_formed(java: &str) -> bool {
     Search::new(java, Budget::QUICK).is_ok()

@@ -12,7 +12,7 @@ mod detection;
 pub mod doris;
 mod failure;
 mod frontend_pool;
-mod hint;
+pub mod hint;
 pub(crate) mod http;
 mod identity;
 mod interface;

@@ -47,7 +47,8 @@ pub struct Fields<'a> {
     is_query: &'a str,
     has_client: bool,
     has_group: bool,
-    has_doris_4_keys: bool,
+    /// Both engines added keys in their releases 4.
+    has_keys_of_4: bool,
     is_internal: bool,
     needs_no_backend: bool,
 }
@@ -86,7 +87,8 @@ impl<'a> Fields<'a> {
             b"PlanCpuCost" => self.plan_costs[0] = value,
             b"PlanMemCost" => self.plan_costs[1] = value,
             b"IsQuery" => self.is_query = value,
-            b"IsInternal" => (self.is_internal, self.has_doris_4_keys) = (is_true(value), true),
+            b"IsInternal" => (self.is_internal, self.has_keys_of_4) = (is_true(value), true),
+            b"CNGroup" => self.has_keys_of_4 = true,
             b"QuerySource" => self.is_internal = value == "INTERNAL",
             _ => {}
         }
@@ -103,12 +105,11 @@ impl<'a> Fields<'a> {
     }
 
     pub fn format(&self) -> Format {
-        if self.is_starrocks {
-            Format::StarRocks
-        } else if self.has_doris_4_keys {
-            Format::Doris4
-        } else {
-            Format::EarlierDoris
+        match (self.is_starrocks, self.has_keys_of_4) {
+            (true, true) => Format::StarRocks4,
+            (true, false) => Format::EarlierStarRocks,
+            (false, true) => Format::Doris4,
+            (false, false) => Format::EarlierDoris,
         }
     }
 
@@ -139,7 +140,10 @@ impl<'a> Fields<'a> {
             frontend: self.frontend,
             client: self.client,
             outcome,
-            blocked_by: self.blocking_rule().unwrap_or_default(),
+            stopped_by: self
+                .blocking_rule()
+                .or(self.cancelling_policy())
+                .unwrap_or_default(),
             cost: Cost {
                 cpu_millis: amount(self.cpu_millis).max(amount(self.cpu_nanos) / 1_000_000),
                 scan_bytes: amount(self.scan_bytes),
@@ -238,6 +242,14 @@ impl<'a> Fields<'a> {
         rest.split([',', ' ']).next().filter(|_| is_refusal)
     }
 
+    fn cancelling_policy(&self) -> Option<&'a str> {
+        if self.error.is_empty() {
+            return None;
+        }
+        let (_, rest) = self.error.split_once("cancelled by workload policy")?;
+        rest.trim_start_matches([':', ' ']).split([',', ' ']).next()
+    }
+
     fn outcome(&self, millis: u32) -> Outcome {
         if self.state != "ERR" {
             return Outcome::Served;
@@ -257,9 +269,7 @@ impl<'a> Fields<'a> {
             Outcome::TimedOut
         } else if self.blocking_rule().is_some() || self.error_code == "BLACKLISTED" {
             Outcome::Blocked
-        } else if message.contains("cancelled by workload policy")
-            || self.error_code.starts_with("BIG_QUERY_")
-        {
+        } else if self.cancelling_policy().is_some() || self.error_code.starts_with("BIG_QUERY_") {
             Outcome::Cancelled
         } else {
             Outcome::Failed

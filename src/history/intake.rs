@@ -47,7 +47,7 @@ impl Coverage {
                  written, and can be a few seconds late, so bursts are approximate.",
             );
         }
-        if self.format == Some(Format::StarRocks) {
+        if self.format.is_some_and(Format::is_starrocks) {
             caveats.push(
                 "StarRocks records a rejection like any other error, so past rejections count as \
                  failures.",

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! log, table --> fields --> intake --> usage
+//!                                  \-> queries --> replay, recommend
 //! ```
 //!
 //! There are two sources: frontends' [`log`] files and the engine's audit [`table`]. Both give a
@@ -11,7 +12,11 @@ mod clock;
 mod fields;
 mod intake;
 pub mod log;
+pub mod queries;
+pub mod recommend;
 mod record;
+pub mod replay;
+mod simulation;
 pub mod statement;
 pub mod table;
 mod tally;

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, hash::BuildHasher, hash::Hash};
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 /// Milliseconds since 1970.
@@ -9,12 +10,17 @@ pub type Instant = i64;
 
 pub const HOUR: i64 = 3_600_000;
 
+pub fn timestamp(instant: Instant) -> Timestamp {
+    Timestamp::from_millisecond(instant).expect("records have plausible times")
+}
+
 /// The layouts that audit records have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Doris4,
     EarlierDoris,
-    StarRocks,
+    StarRocks4,
+    EarlierStarRocks,
 }
 
 impl Format {
@@ -23,15 +29,21 @@ impl Format {
         match self {
             Self::Doris4 => &["doris-4", "doris-3.1"],
             Self::EarlierDoris => &["doris-2.1", "doris-3.1", "doris-3.0", "doris-2.0"],
-            Self::StarRocks => &["starrocks-3.5"],
+            Self::StarRocks4 => &["starrocks-4.1", "starrocks-3.5"],
+            Self::EarlierStarRocks => &["starrocks-3.5", "starrocks-4.1"],
         }
     }
 
     pub fn family(self) -> &'static str {
-        match self {
-            Self::Doris4 | Self::EarlierDoris => "Doris",
-            Self::StarRocks => "StarRocks",
+        if self.is_starrocks() {
+            "StarRocks"
+        } else {
+            "Doris"
         }
+    }
+
+    pub fn is_starrocks(self) -> bool {
+        matches!(self, Self::StarRocks4 | Self::EarlierStarRocks)
     }
 }
 
@@ -108,8 +120,8 @@ pub struct Record<'a> {
     /// The client's address and port.
     pub client: &'a str,
     pub outcome: Outcome,
-    /// The name of the rule that refused it.
-    pub blocked_by: &'a str,
+    /// The name of the rule that refused it, or of the policy that cancelled it.
+    pub stopped_by: &'a str,
     pub cost: Cost,
     pub statement: Cow<'a, str>,
     /// The MD5 of the statement as it was sent, which may have been longer than the record's.

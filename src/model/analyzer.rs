@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use serde::Serialize;
 
-use super::{Desired, Host, Id, ManagedItem, Problem, Settings, Snapshot, User};
+use super::{Admission, Desired, Host, Id, ManagedItem, Problem, Settings, Snapshot, User};
 
 pub trait Analyzer {
     /// The specs that describe an engine as it is, with defaults left out. `import` plans them and
@@ -28,6 +28,11 @@ pub trait Analyzer {
 
     /// What would happen to a user's query.
     fn explain(&self, question: &Question, snapshot: &Snapshot) -> Result<Explanation, Problem>;
+
+    /// `None` for an engine whose past queries cannot be replayed.
+    fn admission(&self) -> Option<&dyn Admission> {
+        None
+    }
 }
 
 #[derive(Debug, Default)]

@@ -331,3 +331,9 @@ pub enum NoAnswer {
     #[error("{0}")]
     Unsupported(String),
 }
+
+impl NoAnswer {
+    pub fn depends_on_scans() -> Self {
+        Self::Unsupported("it depends on what the query scans".into())
+    }
+}

@@ -19,6 +19,7 @@
 //! - A resource is *live* until its deletion begins, and *terminating* from then on.
 
 mod account;
+mod admission;
 mod all_users;
 mod analyzer;
 mod behavior;
@@ -55,6 +56,9 @@ mod tenant;
 mod value;
 
 pub use account::{Account, Accounts, Privileges, Role};
+pub use admission::{
+    Admission, Caller, Limits, Queueing, Queues, Route, SessionVariables, Share, Sizing, TextTest,
+};
 pub use all_users::{AllUsers, is_reserved_user};
 pub use analyzer::{
     Advice, Analyzer, Candidate, Capacity, Explanation, Export, Fate, QueryFacts, Question,

@@ -52,9 +52,17 @@ fn sluice(arguments: &[&str], input: impl AsRef<[u8]>) -> Ran {
     run(Command::new(SLUICE).args(arguments), input.as_ref())
 }
 
-/// Runs `check` on resources that are each written as `Kind name: field: value, ...`. Each gets one
-/// line of the input, and belongs to the cluster `c` unless it has a `clusterRef`.
+/// Runs `check` on some [`manifests`].
 fn check(flags: &[&str], resources: &[impl AsRef<str>]) -> Ran {
+    sluice(
+        &[&["check", "-f", "-"], flags].concat(),
+        manifests(resources),
+    )
+}
+
+/// Takes resources that are each written as `Kind name: field: value, ...`. Each gets one line, and
+/// belongs to the cluster `c` unless it has a `clusterRef`.
+fn manifests(resources: &[impl AsRef<str>]) -> String {
     let document = |line: &str| {
         let (kind, rest) = line.split_once(' ').unwrap();
         let (name, spec) = rest.split_once(':').unwrap();
@@ -67,11 +75,10 @@ fn check(flags: &[&str], resources: &[impl AsRef<str>]) -> Ran {
             "--- {{apiVersion: sluice.dev/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {{{cluster}{spec}}}}}\n"
         )
     };
-    let text: String = resources
+    resources
         .iter()
         .map(|line| document(line.as_ref()))
-        .collect();
-    sluice(&[&["check", "-f", "-"], flags].concat(), text)
+        .collect()
 }
 
 /// Creates an empty folder for one test.

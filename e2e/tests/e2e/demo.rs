@@ -30,6 +30,10 @@ fn tells_the_whole_story_and_says_that_its_engine_is_simulated() {
         "dashboard  finished",
         "query 1    finished",
         "query 2    finished",
+        "`sluice recommend` reads a MADE-UP day",
+        "# For the protected accounts",
+        "maxConcurrency:",
+        "report.html",
         "export KUBECONFIG=",
         "DROP WORKLOAD GROUP",
     ];

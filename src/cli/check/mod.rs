@@ -4,7 +4,7 @@
 mod assumed_tenants;
 mod capacity;
 mod cluster;
-mod dry_run;
+pub mod dry_run;
 mod references;
 
 use std::{collections::BTreeMap, mem::ManuallyDrop, process::ExitCode};
@@ -44,7 +44,7 @@ const ALIASES: [(&str, &str); 2] = [
     ("starrocks-4", "starrocks-4.1"),
 ];
 
-fn dialect_parser() -> impl TypedValueParser<Value = String> {
+pub fn dialect_parser() -> impl TypedValueParser<Value = String> {
     let dialects = offline::dialects().into_iter().map(PossibleValue::new);
     let aliases = ALIASES.map(|(alias, _)| PossibleValue::new(alias).hide(true));
     PossibleValuesParser::new(dialects.chain(aliases)).map(|name| {

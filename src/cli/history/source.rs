@@ -13,7 +13,7 @@ use super::format;
 use crate::{
     cli::{finding, terminal},
     engine::{Engine, Target, audit_table::AuditReader},
-    history::{self, Coverage, HOUR, Instant, Intake, Sink, Skip, log::Logs},
+    history::{self, Coverage, Format, HOUR, Instant, Intake, Sink, Skip, log::Logs},
     model::time_zone,
 };
 
@@ -112,6 +112,8 @@ fn parse_zone(text: &str) -> Result<TimeZone, &'static str> {
 pub struct Source {
     reader: Reader,
     zone: TimeZone,
+    /// The user or the engine has named the zone.
+    is_zone_known: bool,
     period: Range<Instant>,
 }
 
@@ -132,6 +134,7 @@ impl SourceArgs {
         let zone = self.time_zone.clone().unwrap_or(TimeZone::UTC);
         let progress = progress_bar("{bytes} of {total_bytes}");
         Ok(Source {
+            is_zone_known: self.time_zone.is_some(),
             period: period.range(&zone, 0)?,
             reader: Reader::Logs(Logs::open(&self.audit_log, zone.clone(), progress)?),
             zone,
@@ -164,6 +167,7 @@ impl SourceArgs {
         let most_rows = self.max_rows;
         Ok(Source {
             period: period.range(&zone, Timestamp::now().as_millisecond() - DEFAULT_PERIOD)?,
+            is_zone_known: true,
             reader: Reader::Table { reader, most_rows },
             zone,
         })
@@ -184,10 +188,19 @@ impl Source {
         &self.zone
     }
 
+    /// `None` for the audit table, whose engine can be asked what it is.
+    pub fn log_format(&self) -> Option<Format> {
+        match &self.reader {
+            Reader::Logs(logs) => Some(logs.format),
+            Reader::Table { .. } => None,
+        }
+    }
+
     pub async fn read(self, sinks: Vec<&dyn Sink>) -> Result<Reading> {
         let Self {
             reader,
             zone,
+            is_zone_known,
             period,
         } = self;
         let intake = Intake::new(period, sinks);
@@ -211,7 +224,11 @@ impl Source {
         if coverage.queries == 0 {
             coverage.warnings.push(if_empty);
         }
-        Ok(Reading { coverage, zone })
+        Ok(Reading {
+            coverage,
+            zone,
+            is_zone_known,
+        })
     }
 }
 
@@ -219,6 +236,7 @@ impl Source {
 pub struct Reading {
     pub coverage: Coverage,
     pub zone: TimeZone,
+    is_zone_known: bool,
 }
 
 /// The keys with which the JSON of each command says what was read.
@@ -240,6 +258,11 @@ impl Reading {
             to: span.and_then(|span| time(span.end)),
             skipped: self.coverage.skipped.clone(),
         }
+    }
+
+    /// Whether the log has local times, which were read as UTC for want of a zone.
+    pub fn is_zone_assumed(&self) -> bool {
+        !self.is_zone_known && !self.coverage.format.is_some_and(Format::is_starrocks)
     }
 
     pub fn time(&self, instant: Instant) -> String {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::{
@@ -136,9 +136,7 @@ impl Args {
         if self.source.has_logs() {
             return self.source.open_logs(&self.period);
         }
-        let client = self.connection.client().await.map_err(|error| {
-            error.context("without --audit-log, the history comes from an EngineCluster's engine")
-        })?;
+        let client = self.connection.client().await.context(super::NO_CLUSTER)?;
         let cluster = self.connection.engine_cluster(&client).await?;
         let target = self.connection.target(&client, &cluster).await?;
         let engine = engine::connect(&target).await?;

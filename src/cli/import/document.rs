@@ -64,10 +64,14 @@ pub fn write(id: &Id, mut spec: Fields, cluster: &str) -> anyhow::Result<String>
         spec.insert("adopt".into(), json!(true));
         spec.entry("deletionPolicy").or_insert(json!("Retain"));
     }
+    yaml(id.kind, json!({"name": id.name}), spec)
+}
+
+pub fn yaml(kind: Kind, metadata: Value, spec: Fields) -> anyhow::Result<String> {
     let document = Document {
         api_version: API_VERSION,
-        kind: id.kind,
-        metadata: json!({"name": id.name}),
+        kind,
+        metadata,
         spec,
     };
     // A folded regex is hard to review.

@@ -1,6 +1,6 @@
 //! `sluice import`: prints the engine's current settings as resources that adopt them.
 
-mod document;
+pub mod document;
 mod managed;
 pub mod names;
 mod verify;

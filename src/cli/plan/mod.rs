@@ -24,6 +24,7 @@ use self::{
 use super::{
     connection::ConnectionArgs,
     finding::{Finding, Severity},
+    history::replay,
     live,
     manifests::Files,
     terminal,
@@ -54,6 +55,8 @@ pub struct Args {
     /// How to print the plan
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
+    #[command(flatten)]
+    replay: replay::PlanArgs,
     #[command(flatten)]
     connection: ConnectionArgs,
 }
@@ -99,6 +102,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 type Clusters<'a> = BTreeMap<Id, BTreeMap<&'a Id, &'a Declared>>;
 
 async fn plan(args: &Args, report: &mut Report) -> anyhow::Result<()> {
+    args.replay.check()?;
     let client = args.connection.client().await?;
     let namespace = client.default_namespace();
     let loaded = validation::load(&args.files, namespace);
@@ -219,11 +223,27 @@ async fn plan_cluster(
         }
         resources.push(resource);
     }
+    let mut replay = None;
+    if args.replay.is_wanted() {
+        // The plan is worth having even if the history cannot be read.
+        match args
+            .replay
+            .run(client, &source, &*engine, &snapshot, resources.clone())
+            .await
+        {
+            Ok(answer) => replay = Some(answer),
+            Err(error) => {
+                let message = format!("there is no replay: {}", describe(&*error));
+                findings.push(Finding::warning(message).about(id));
+            }
+        }
+    }
     let forecast = live::forecast(client, &*engine, &snapshot, resources, now).await?;
     for (overlay, outcome) in overlays.iter().zip(&forecast.outcomes) {
         report_outcome(overlay, outcome, findings);
     }
     let mut plan = ClusterPlan::new(id, overlays, &snapshot, &forecast);
+    plan.replay = replay;
 
     let zones = timeline::zones(&forecast.resources);
     for transition in converge::timeline(&*engine, forecast, later(now, timeline::WEEK)).await? {

@@ -66,6 +66,11 @@ pub fn text(report: &Report) -> Vec<String> {
         lines.extend(timeline::lines(&cluster.timeline));
         lines.push(String::new());
     }
+    for (title, replay) in replays(report) {
+        lines.extend([paint(BOLD, title), String::new()]);
+        lines.extend(replay);
+        lines.push(String::new());
+    }
     lines.extend(report.findings.iter().map(Finding::line));
     lines.push(summary(report));
     lines
@@ -96,7 +101,19 @@ pub fn markdown(report: &Report) -> String {
         blocks.push(format!("#### {}", timeline_title(cluster)));
         blocks.push(code_block("text", timeline::lines(&cluster.timeline)));
     }
+    for (title, replay) in replays(report) {
+        blocks.push(format!("#### {title}"));
+        blocks.push(code_block("text", replay));
+    }
     blocks.join("\n\n") + "\n"
+}
+
+/// The title and the lines of each cluster's replay.
+fn replays(report: &Report) -> impl Iterator<Item = (String, Vec<String>)> {
+    report.clusters.iter().filter_map(|cluster| {
+        let title = format!("The history of EngineCluster {}, replayed", cluster.name);
+        Some((title, cluster.replay.as_ref()?.lines_with_extent()))
+    })
 }
 
 fn changed_clusters(report: &Report) -> impl Iterator<Item = &ClusterPlan> {

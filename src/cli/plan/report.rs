@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{overlay::Overlay, timeline};
 use crate::{
     api::Kind,
-    cli::finding::Finding,
+    cli::{finding::Finding, history::replay},
     converge::Forecast,
     model::{Change, Id, ManagedItem, Settings, Snapshot},
     plan::Step,
@@ -37,6 +37,9 @@ pub struct ClusterPlan {
     pub statements: Vec<Statement>,
     /// What schedules and expiry do in the week after that.
     pub timeline: Vec<timeline::Entry>,
+    /// What the resources would have done to past queries, with `--replay`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<replay::Answer>,
 }
 
 #[derive(Serialize)]
@@ -145,6 +148,7 @@ impl ClusterPlan {
             resources,
             statements: Statement::all(&forecast.steps, overlays),
             timeline: Vec::new(),
+            replay: None,
         }
     }
 }

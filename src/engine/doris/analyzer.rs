@@ -2,7 +2,8 @@
 
 use super::{Doris, groups::slots};
 use crate::model::{
-    Advice, Analyzer, Capacity, Explanation, Export, Problem, Question, Settings, Snapshot,
+    Admission, Advice, Analyzer, Capacity, Explanation, Export, Problem, Question, Settings,
+    Snapshot,
 };
 
 impl Analyzer for Doris {
@@ -28,5 +29,9 @@ impl Analyzer for Doris {
 
     fn explain(&self, question: &Question, snapshot: &Snapshot) -> Result<Explanation, Problem> {
         self.explanation(question, snapshot)
+    }
+
+    fn admission(&self) -> Option<&dyn Admission> {
+        Some(self)
     }
 }

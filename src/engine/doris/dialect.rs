@@ -63,9 +63,7 @@ impl Dialect for Doris {
             return java::finds_in_each(pattern, statements);
         }
         let Some(hash) = text_of("sqlHash") else {
-            return Err(NoAnswer::Unsupported(
-                "it depends on what the query scans".into(),
-            ));
+            return Err(NoAnswer::depends_on_scans());
         };
         Ok(statements
             .iter()

@@ -3,6 +3,7 @@
 
 mod account_properties;
 mod accounts;
+mod admission;
 mod advice;
 mod all_users;
 mod analyzer;

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::api::QueryType;
 use crate::model::{
-    Advice, Analyzer, Capacity, Explanation, Export, ManagedItem, Problem, Question, Settings,
-    Snapshot, Value,
+    Admission, Advice, Analyzer, Capacity, Explanation, Export, ManagedItem, Problem, Question,
+    Settings, Snapshot, Value,
 };
 
 fn needs(switch: &str) -> String {
@@ -119,5 +119,9 @@ impl Analyzer for StarRocks {
 
     fn explain(&self, question: &Question, snapshot: &Snapshot) -> Result<Explanation, Problem> {
         self.explanation(question, snapshot)
+    }
+
+    fn admission(&self) -> Option<&dyn Admission> {
+        Some(self)
     }
 }

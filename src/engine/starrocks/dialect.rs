@@ -53,9 +53,7 @@ impl Dialect for StarRocks {
 
     fn matches_each(&self, rule: &Fields, statements: &[&str]) -> Result<Vec<bool>, NoAnswer> {
         let Some(pattern) = rule.get("sql").and_then(|sql| sql.as_str()) else {
-            return Err(NoAnswer::Unsupported(
-                "it depends on what the query scans".into(),
-            ));
+            return Err(NoAnswer::depends_on_scans());
         };
         let statements: Vec<String> = statements
             .iter()

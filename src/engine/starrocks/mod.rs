@@ -8,6 +8,7 @@
 //! [`effect`] knows what defeats a resource, and [`refusals`] what the engine will not take.
 
 mod accounts;
+mod admission;
 mod all_users;
 mod analyzer;
 mod audit_table;

@@ -204,7 +204,7 @@ impl<'a> Parser<'a, '_> {
                 key => fields.set(key.as_bytes(), value),
             }
         }
-        self.format = Some(Format::StarRocks);
+        self.format = Some(fields.format());
         let mut batch = Batch::default();
         batch.push(fields.record(&mut self.clock));
         (self.deliver)(batch);

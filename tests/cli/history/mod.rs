@@ -1,5 +1,8 @@
 //! The commands that read audit logs.
 
+mod extremes;
+mod recommend;
+mod replay;
 mod report;
 mod usage;
 
@@ -12,7 +15,7 @@ use std::{
 use engine_sim::{Engine, PastQuery};
 use serde_json::Value;
 
-use crate::{SLUICE, folder};
+use crate::{SLUICE, folder, manifests, sluice};
 
 /// Monday, 4 January 2027, at midnight in UTC.
 const MIDNIGHT: i64 = 1_799_020_800_000;
@@ -75,6 +78,23 @@ fn columns(rows: &Value, keys: &[&str]) -> Vec<String> {
     let text = |value: &Value| value.as_str().map_or(value.to_string(), String::from);
     let line = |row: &Value| Vec::from_iter(keys.iter().map(|key| text(&row[key]))).join(" ");
     rows.as_array().unwrap().iter().map(line).collect()
+}
+
+/// The manifests of the tenant `growth`, and those by which it gives Ann one slot and a rule.
+fn tenant_of_ann() -> (String, String) {
+    let cluster = "clusterRef: {name: c, namespace: default}";
+    let guests = manifests(&[
+        format!("WorkloadGroup etl: {cluster}, maxConcurrency: 1"),
+        format!("SqlBlockRule secrets: {cluster}, sql: secret"),
+        format!(
+            "AccountRouting ann: {cluster}, user: ann, defaultGroupRef: {{name: etl}}, \
+             blockRuleRefs: [{{name: secrets}}]"
+        ),
+    ]);
+    (
+        manifests(&["EngineTenant growth: namespaces: [growth], users: [ann]"]),
+        guests.replace("metadata: {", "metadata: {namespace: growth, "),
+    )
 }
 
 /// The log of a real frontend, if the folder of recordings is beside the repository.

@@ -9,7 +9,7 @@ const INSPECTOR: &str = r#"<body><iframe src="report.html" width="1200" height="
     const page = this.contentDocument;
     const drawn = [...page.querySelectorAll('svg')].filter(plot => plot.getBoundingClientRect().width > 900);
     document.body.textContent = JSON.stringify({
-        plots: drawn.filter(plot => plot.querySelector('polygon').getBBox().height > 0).length,
+        plots: drawn.filter(plot => [...plot.querySelectorAll('polygon')].some(area => area.getBBox().height > 0)).length,
         foreign: page.querySelectorAll('script, img, link, iframe, a').length,
         requests: this.contentWindow.performance.getEntriesByType('resource').length,
         overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
@@ -108,7 +108,15 @@ fn literals_and_comments_show_only_when_asked_for() {
 
 /// Each command that makes a report, and how many plots that has.
 fn commands() -> Vec<(Vec<String>, u64)> {
-    vec![(vec!["usage".into()], 1)]
+    let resources = file(manifests(&[
+        "WorkloadGroup normal: maxConcurrency: 2, maxQueueSize: 3",
+        "SqlBlockRule cards: sql: card, global: true, enabled: false",
+    ]));
+    vec![
+        (vec!["usage".into()], 1),
+        (vec!["replay".into(), "-f".into(), resources], 3),
+        (vec!["recommend".into()], 2),
+    ]
 }
 
 #[test]

@@ -6,7 +6,6 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::json;
 
 use super::*;
-use crate::sluice;
 
 fn usage(log: &str, flags: &[&str]) -> Value {
     json(&[&["usage", "--audit-log", log], flags].concat())

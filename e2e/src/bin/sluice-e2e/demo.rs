@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use engine_sim::Options;
 use sluice_e2e::engine::Engine;
+use sluice_e2e::loads::{self, DASHBOARD};
 use sluice_e2e::namespace::Namespace;
 use sluice_e2e::operator::{Operator, binary};
-use sluice_e2e::process::output;
+use sluice_e2e::process::{Scratch, output};
 use sluice_e2e::sandbox::Sandbox;
 use sluice_e2e::sql::Session;
 use sluice_e2e::wait::poll;
@@ -20,7 +22,6 @@ use tokio::signal::unix::{SignalKind, signal};
 
 const RUNBOOK: &str = "config/examples/runbook.yaml";
 const ANALYST: &str = "adhoc_analyst";
-const DASHBOARD: &str = "bi_dashboard_user";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -87,6 +88,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     println!("\n4. Three ad hoc queries meet one slot and a queue of one");
     show_queries(&engine, &accounts_password)?;
+    println!("\n5. Which limits would fit? `sluice recommend` reads a MADE-UP day of fe.audit.log");
+    let files = Scratch::new()?;
+    show_recommendation(&files)?;
 
     println!("\nExplore it from another terminal:");
     println!(
@@ -254,4 +258,26 @@ fn show_queries(engine: &Engine, password: &str) -> Result<()> {
         }
         Ok(())
     })
+}
+
+fn show_recommendation(files: &Scratch) -> Result<()> {
+    let [log, report] = ["fe.audit.log", "report.html"].map(|name| files.path(name));
+    let accounts = loads::warehouse();
+    let queries = loads::queries(&accounts, 0..24, 1, 1);
+    loads::write_log(&log, engine_sim::Engine::Doris4, queries, u64::MAX)?;
+    let mut sluice = Command::new(binary());
+    sluice.args(["recommend", "--protect", DASHBOARD, "--audit-log"]);
+    let manifests = output(sluice.arg(&log).arg("--report").arg(&report))?;
+
+    let documents: Vec<&str> = manifests.split("---\n").skip(1).collect();
+    let first = documents.first().context("nothing is recommended")?;
+    for line in first.lines() {
+        println!("   {line}");
+    }
+    println!(
+        "   That is the first of {} resources. A browser shows them all, with plots: {}",
+        documents.len(),
+        report.display()
+    );
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use engine_sim::{Engine, Options, PastQuery};
 use serde_json::Value;
-use sluice_e2e::World;
+use sluice_e2e::{World, group, routing};
 
 /// Ann's queries, which run for 10 s each and start so many milliseconds apart until a minute ago.
 fn add_queries(world: &World, count: u64, apart: i64) {
@@ -82,6 +82,79 @@ fn the_table_is_read_in_bounded_pages_that_take_no_slot() {
     world
         .sluice(&["usage", "--max-rows=100"], "")
         .says(0, &["is left out; raise --max-rows"]);
+}
+
+const ONE_SLOT: &str = "
+apiVersion: sluice.dev/v1alpha1
+kind: WorkloadGroup
+metadata: {name: adhoc}
+spec: {clusterRef: {name: warehouse}, maxConcurrency: 1, maxQueueSize: 1}
+";
+
+/// Ann has the group `adhoc` through a role, and has sent four queries at once.
+fn world_with_a_burst() -> Option<World> {
+    let world = World::simulated(Options::default())?;
+    world.engine.add_user("ann");
+    world.engine.sql("CREATE ROLE analyst");
+    world.engine.sql("GRANT 'analyst' TO 'ann'@'%'");
+    world.apply(group("adhoc"), "maxConcurrency: 8");
+    world.install(
+        routing("analysts"),
+        "role: analyst, defaultGroupRef: {name: adhoc}",
+    );
+    add_queries(&world, 4, 1);
+    Some(world)
+}
+
+#[test]
+fn a_replay_lays_the_files_over_the_live_resources_and_knows_who_has_a_role() {
+    let Some(world) = world_with_a_burst() else {
+        return;
+    };
+    let writes = world.writes_during(|| {
+        let replay = json(&world, &["replay", "-f", "-", "--since=1h"], ONE_SLOT);
+        let group = &replay["groups"][0];
+        assert_eq!(
+            ["name", "queries", "waited", "rejected"].map(|key| group[key].to_string()),
+            ["\"adhoc\"", "4", "1", "2"]
+        );
+
+        let plan = |flags: &[&str]| world.sluice(&[&["plan", "-f", "-"], flags].concat(), ONE_SLOT);
+        let comment = plan(&["--replay=1h", "-o=markdown"]).says(
+            2,
+            &[
+                "ALTER WORKLOAD GROUP",
+                "#### The history of",
+                "2 been rejected",
+                "where card = ?",
+                "contention",
+            ],
+        );
+        assert!(!comment.stdout.contains("secret"));
+        // Pruning takes the routing away, so the queries are back in a group without limits.
+        plan(&["--replay=1h", "--prune"]).says(2, &["0 been rejected"]);
+        plan(&["--replay=1h", "--audit-log=/no/such.log"])
+            .says(2, &["there is no replay", "/no/such.log"]);
+        plan(&["--audit-log=fe.audit.log"]).says(1, &["add --replay"]);
+    });
+    assert_eq!(writes, [""; 0]);
+}
+
+#[test]
+fn a_recommendation_starts_from_the_live_resources_and_becomes_ready() {
+    let Some(world) = world_with_a_burst() else {
+        return;
+    };
+    let recommend = |flags: &[&str]| world.sluice(&[&["recommend"], flags].concat(), "");
+    recommend(&["--protect=nobody"]).says(1, &["the engine has no user nobody"]);
+    world.engine.add_user("board");
+    let advice = recommend(&["--protect=board"]).says(0, &["maxConcurrency was 8"]);
+    assert!(!advice.stdout.contains("claim"));
+
+    world.apply_text(&advice.stdout);
+    world.all_ready();
+    let slots = |name| world.engine.group(name).unwrap()["max_concurrency"].clone();
+    assert_eq!(["adhoc", "protected", "normal"].map(slots), ["4"; 3]);
 }
 
 /// On a real frontend, this shows that the engine accepts the statements.

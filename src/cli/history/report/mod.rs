@@ -165,7 +165,7 @@ fn heaviest(title: &str, subject: &'static str, usage: &Usage, reading: &Reading
 pub fn table(grid: &Grid, shares: &[f64]) -> Markup {
     let class = |column: usize| match grid.header[column] {
         "STATEMENT" => "sql",
-        "USER" | "GROUP" | "RESOURCE" | "NOTE" | "WHAT HAPPENS" => "text",
+        "START" | "USER" | "GROUP" | "RESOURCE" | "NOTE" | "WHAT HAPPENS" => "text",
         _ => "figure",
     };
     html! {

@@ -48,6 +48,8 @@ const TICK_INTERVALS: [i64; 15] = [
 pub struct Series {
     name: String,
     colour: RGBColor,
+    /// It is drawn as a line, so that what lies behind it shows.
+    is_outline: bool,
     points: Vec<(Instant, f64)>,
 }
 
@@ -56,6 +58,7 @@ impl Series {
         Self {
             name: format::abridged(name, 40),
             colour,
+            is_outline: false,
             points: timeline.points().collect(),
         }
     }
@@ -71,7 +74,13 @@ pub fn stacked(series: &[Series], zone: &TimeZone) -> Result<Markup> {
     }
     // The highest is drawn first, and the lower ones cover a part of it.
     sums.reverse();
-    Ok(figure(&draw(&sums, 1.0, zone)?, series))
+    Ok(figure(&draw(&sums, zone)?, series))
+}
+
+/// The first series is an area, and the second a line in front of it.
+pub fn overlaid(mut series: [Series; 2], zone: &TimeZone) -> Result<Markup> {
+    series[1].is_outline = true;
+    Ok(figure(&draw(&series, zone)?, &series))
 }
 
 fn figure(svg: &str, series: &[Series]) -> Markup {
@@ -87,7 +96,7 @@ fn figure(svg: &str, series: &[Series]) -> Markup {
     }
 }
 
-fn draw(series: &[Series], opacity: f64, zone: &TimeZone) -> Result<String> {
+fn draw(series: &[Series], zone: &TimeZone) -> Result<String> {
     let points = || series.iter().flat_map(|series| &series.points);
     let start = points().map(|(time, _)| *time).min().unwrap_or(0);
     let end = points().map(|(time, _)| *time).max().unwrap_or(1);
@@ -119,12 +128,13 @@ fn draw(series: &[Series], opacity: f64, zone: &TimeZone) -> Result<String> {
         .y_label_formatter(&|value| format!("{}", (value * 100.0).round() / 100.0))
         .x_label_formatter(&|time| format::time(*time, zone, pattern))
         .draw()?;
-    for Series { colour, points, .. } in series {
-        chart.draw_series(AreaSeries::new(
-            points.iter().copied(),
-            0.0,
-            colour.mix(opacity),
-        ))?;
+    for series in series {
+        let (points, colour) = (series.points.iter().copied(), series.colour);
+        chart.draw_series(if series.is_outline {
+            AreaSeries::new(points, 0.0, colour.mix(0.08)).border_style(colour.stroke_width(2))
+        } else {
+            AreaSeries::new(points, 0.0, colour)
+        })?;
     }
     area.present()?;
     drop((chart, area));

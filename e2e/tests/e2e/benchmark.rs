@@ -81,3 +81,13 @@ fn take_overs_and_a_hung_cluster_are_timed() {
         assert!(table.contains(line), "{table}");
     }
 }
+
+#[test]
+fn a_recommendation_holds_on_history_that_it_has_not_seen() {
+    binary();
+    let mut advice = Command::new(env!("CARGO_BIN_EXE_sluice-e2e"));
+    let table = output(advice.args(["history", "advice", "--loads=1", "--days=1"])).unwrap();
+    for line in ["nothing stopped in 1,", "an even split in 1."] {
+        assert!(table.contains(line), "{table}");
+    }
+}

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use engine_sim::Engine;
 use serde_json::Value;
-use sluice_e2e::loads::{self, Account};
+use sluice_e2e::loads::{self, Account, DASHBOARD};
 use sluice_e2e::operator::binary;
 use sluice_e2e::process::{Scratch, output};
 
@@ -23,6 +23,16 @@ pub struct UsageArgs {
     /// How many runs to take the median of
     #[arg(long, default_value = "5")]
     runs: NonZeroUsize,
+}
+
+#[derive(clap::Args)]
+pub struct ReplayArgs {
+    /// The engine in whose format the log is
+    #[arg(long, value_enum, default_value_t)]
+    engine: Engine,
+    /// How many queries the log has. For Doris 4.x, each takes 1.4 kB of the disk
+    #[arg(long, default_value_t = 10_000_000)]
+    queries: usize,
 }
 
 /// What one run of a program took and printed.
@@ -147,6 +157,43 @@ pub fn usage(args: &UsageArgs) -> Result<()> {
         );
     }
     println!("The target is twice as long for the same sums, with Sluice within 128 MiB.");
+    Ok(())
+}
+
+/// What the replay has to try on each statement, besides the recommended manifests.
+const RULE: &str = r"---
+apiVersion: sluice.dev/v1alpha1
+kind: SqlBlockRule
+metadata: {name: sorts}
+spec: {clusterRef: {name: warehouse}, global: true, sql: '(?i)from\s+web\.events\b.*order\s+by'}
+";
+
+pub fn recommend_and_replay(args: &ReplayArgs) -> Result<()> {
+    let files = Scratch::new()?;
+    let path = files.path("fe.audit.log");
+    let accounts = large_warehouse();
+    let queries = loads::queries(&accounts, 0..i64::MAX, 3, 1).take(args.queries);
+    loads::write_log(&path, args.engine, queries, u64::MAX)?;
+    let log = path.to_str().context("the path of the log is not UTF-8")?;
+
+    let arguments = ["recommend", "--protect", DASHBOARD, "--audit-log", log];
+    let recommended = Measured::run(binary(), &arguments)?;
+    let manifests = files.write("manifests.yaml", recommended.output.clone() + RULE)?;
+    let manifests = manifests.to_string_lossy();
+    let arguments = ["replay", "-o=json", "-f", &manifests, "--audit-log", log];
+    let replayed = Measured::run(binary(), &arguments)?;
+
+    let answer: Value = serde_json::from_str(&replayed.output)?;
+    println!(
+        "{} MB with {} queries of {} users, of which {} are blocked.\n\n{HEADER}",
+        path.metadata()?.len() / 1_000_000,
+        answer["queries"],
+        accounts.len(),
+        answer["total"]["blocked"]
+    );
+    recommended.print("`sluice recommend`");
+    replayed.print("`sluice replay`");
+    println!("\nThe target is a minute for each, with ten million queries.");
     Ok(())
 }
 

@@ -30,6 +30,7 @@ macro_rules! core {
                 of_a_rule_through_each_of_its_kinds
             }
             faults { a_missing_privilege }
+            commands::history { a_recommendation_from_a_log_becomes_ready }
             observe { observe_mode_shows_the_very_statements_that_apply_mode_sends }
             safety { a_pattern_reaches_the_engine_as_typed }
             releases {

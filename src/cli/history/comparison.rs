@@ -156,13 +156,21 @@ impl View<'_> {
 
     fn resources(&self) -> Grid {
         let mut grid = Grid::new(&["RESOURCE", "HITS", "NOTE"]);
-        for resource in &self.replay.resources {
+        let resources = &self.replay.resources;
+        let has_tenants = resources
+            .iter()
+            .any(|it| it.namespace != resources[0].namespace);
+        for resource in resources {
+            let mut name = resource.name.clone();
+            if has_tenants {
+                name = format!("{}/{name}", resource.namespace);
+            }
             let mut notes = Vec::from_iter(resource.note.as_deref());
             if !resource.enabled {
                 notes.insert(0, "not in force, so it stops nothing");
             }
             grid.rows.push(vec![
-                format!("{} {}", resource.kind, resource.name),
+                format!("{} {name}", resource.kind),
                 resource.hits.map_or("?".into(), number),
                 notes.join("; "),
             ]);

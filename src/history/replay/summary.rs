@@ -64,6 +64,7 @@ pub struct Comparison {
 #[derive(Serialize)]
 pub struct Hits {
     pub kind: Kind,
+    pub namespace: String,
     pub name: String,
     /// `None` if the history cannot tell.
     pub hits: Option<u64>,
@@ -296,6 +297,7 @@ impl Hits {
         };
         Self {
             kind: guard.id.kind,
+            namespace: guard.id.namespace.to_string(),
             name: guard.id.name.to_string(),
             hits: guard.test.is_ok().then_some(0),
             enabled: false,

@@ -313,6 +313,10 @@ fn a_tenants_groups_and_rules_have_its_prefix() {
         ),
         ["growth_etl 4 2 1", "normal 1 0 0"]
     );
+    assert_eq!(
+        columns(&answer["resources"], &["namespace", "name", "hits"]),
+        ["growth secrets 1"]
+    );
     sluice(&["replay", "--audit-log", &log, "-f", &guests], "")
         .says(1, &["of namespace growth needs its EngineTenant"]);
 }

@@ -4,7 +4,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use engine_sim::{Engine, Options, PastQuery};
 use serde_json::Value;
-use sluice_e2e::{World, group, routing};
+use sluice_e2e::process::Scratch;
+use sluice_e2e::{World, dialect, group, loads, routing};
 
 /// Ann's queries, which run for 10 s each and start so many milliseconds apart until a minute ago.
 fn add_queries(world: &World, count: u64, apart: i64) {
@@ -157,11 +158,55 @@ fn a_recommendation_starts_from_the_live_resources_and_becomes_ready() {
     assert_eq!(["adhoc", "protected", "normal"].map(slots), ["4"; 3]);
 }
 
+/// A day's log gives groups with shares, policies and a schedule.
+fn recommend_from_a_log_and_apply(world: &World, engine: Engine, flags: &[&str]) {
+    let (files, mut accounts) = (Scratch::new().unwrap(), loads::warehouse());
+    accounts.truncate(4);
+    for account in &mut accounts {
+        world.engine.add_user(&account.user);
+        account.bursts_per_hour = account.bursts_per_hour.min(20.0);
+    }
+    let log = files.path("fe.audit.log");
+    loads::write_log(
+        &log,
+        engine,
+        loads::queries(&accounts, 0..24, 1, 1),
+        u64::MAX,
+    )
+    .unwrap();
+    let log = log.to_str().unwrap();
+    let arguments = [
+        "recommend",
+        "--protect",
+        loads::DASHBOARD,
+        "--audit-log",
+        log,
+    ];
+    let cluster = world.kubectl(&["get", "enginecluster", "-o=yaml"]);
+    let advice = world.sluice(&[&arguments, flags, &["-f=-"]].concat(), &cluster);
+    let advice = advice.says(0, &["kind: WorkloadSchedule"]);
+    world.apply_text(&advice.stdout);
+    world.all_ready();
+}
+
+#[test]
+pub fn a_recommendation_from_a_log_becomes_ready() {
+    let flags = ["--engine", &dialect::name()];
+    recommend_from_a_log_and_apply(&World::start(), dialect::present(), &flags);
+}
+
+#[test]
+fn a_recommendation_from_a_log_of_starrocks_becomes_ready() {
+    if let Some(world) = World::starrocks() {
+        recommend_from_a_log_and_apply(&world, Engine::StarRocks3_5, &[]);
+    }
+}
+
 /// On a real frontend, this shows that the engine accepts the statements.
 #[test]
 fn an_empty_table_is_explained() {
     let world = World::idle();
-    if world.engine.is_starrocks || sluice_e2e::dialect::is_like_2_0() {
+    if world.engine.is_starrocks || dialect::is_like_2_0() {
         return;
     }
     world.connect("");

@@ -3,7 +3,7 @@
 
 mod check;
 mod explain;
-mod history;
+pub mod history;
 mod import;
 mod plan;
 mod release;

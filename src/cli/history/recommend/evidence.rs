@@ -141,8 +141,10 @@ impl Evidence<'_> {
             _ => duration(threshold.usual),
         };
         let mut resources = self.replay.resources.iter();
-        let row =
-            resources.find(|row| row.kind == document.id.kind && *row.name == *document.id.name);
+        let id = &document.id;
+        let row = resources.find(|row| {
+            (row.kind, &*row.namespace, &*row.name) == (id.kind, &*id.namespace, &*id.name)
+        });
         let hits = queries(row.and_then(|row| row.hits).unwrap_or(0));
         let mut lines = vec![
             format!("99.9% of the group's queries stayed within {usual}."),

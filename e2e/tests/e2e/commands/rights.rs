@@ -107,7 +107,7 @@ fn each_missing_permission_is_named_with_the_remedy() {
     assert_refused(&release, "cannot list resource");
 
     let kinds = "engineclusters,workloadgroups.sluice.dev,workloadpolicies,sqlblockrules,\
-                 accountroutings,workloadschedules";
+                 accountroutings,workloadschedules,enginetenants";
     grant("resources", "get,list", kinds);
     for command in engine_commands {
         assert_refused(command, r#"cannot get resource "secrets""#);

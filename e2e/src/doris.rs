@@ -37,10 +37,33 @@ pub(crate) const CLEANUPS: &[Cleanup] = &[
     },
 ];
 
-/// The statements that would bring the group `normal` back to what it is now.
+/// The global variables and the frontend's settings that tests change.
+const GLOBALS: [&str; 3] = ["workload_group", "bypass_workload_group", "query_timeout"];
+const SETTINGS: [&str; 4] = [
+    "enable_workload_group",
+    "enable_query_queue",
+    "enable_cpu_hard_limit",
+    "query_queue_update_interval_ms",
+];
+
+/// The statements that would bring those and the group `normal` back to what they are now.
 pub(crate) fn restoration(root: &Session) -> Result<Vec<String>> {
+    let mut statements = Vec::new();
+    for name in GLOBALS {
+        for row in root.query(&format!("SHOW GLOBAL VARIABLES LIKE '{name}'"))? {
+            statements.push(format!("SET GLOBAL {name} = '{}'", row["Value"]));
+        }
+    }
+    for key in SETTINGS {
+        // An experimental setting is listed with a prefix.
+        for row in root.query(&format!("ADMIN SHOW FRONTEND CONFIG LIKE '%{key}'"))? {
+            let value = &row["Value"];
+            statements.push(format!("ADMIN SET FRONTEND CONFIG ('{key}'='{value}')"));
+        }
+    }
     let copies = root.query("SHOW WORKLOAD GROUPS LIKE 'normal'")?;
-    Ok(copies.iter().map(restore_statement).collect())
+    statements.extend(copies.iter().map(restore_statement));
+    Ok(statements)
 }
 
 fn restore_statement(group: &Row) -> String {

@@ -2,6 +2,7 @@
 //! tests, the demo and the benchmark. Everything here blocks, and treats the operator as a black
 //! box. A test starts from [`World`].
 
+pub mod agreement;
 pub mod audit;
 pub mod certificate;
 pub mod command;

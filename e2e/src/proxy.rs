@@ -11,6 +11,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 const COM_QUERY: u8 = 3;
+/// The first byte of a reply that is an error.
+const ERROR: u8 = 0xFF;
 /// A client's first packet is this short only if it asks for TLS.
 const SSL_REQUEST_LENGTH: usize = 32;
 /// How the sampler begins on a connection.
@@ -54,7 +56,9 @@ pub fn is_write(request: &str) -> bool {
 #[derive(Default)]
 struct State {
     statements: Vec<String>,
-    /// How many of them came on a connection of the sampler.
+    /// Each write that the engine answered with an error, and that error.
+    refused_writes: Vec<String>,
+    /// How many statements came on a connection of the sampler.
     sampled: usize,
     faults: Vec<(String, Fault)>,
     hook: Option<Hook>,
@@ -106,6 +110,11 @@ impl Proxy {
             .into_iter()
             .filter(|sql| is_write(sql))
             .collect()
+    }
+
+    /// The writes so far that the engine refused, each followed by its error.
+    pub fn refused_writes(&self) -> Vec<String> {
+        self.state.lock().unwrap().refused_writes.clone()
     }
 
     /// How many statements so far contain `text`.
@@ -249,6 +258,14 @@ fn forward_replies(
             && (*loses_reply || !passes(state, sql, Moment::After))
         {
             return Ok(());
+        }
+        // After the header come the marker, two bytes for the code and six for the SQL state.
+        if let Some(Awaited::Statement { sql, .. }) = &answered
+            && let [_, _, _, _, ERROR, _, _, _, _, _, _, _, _, message @ ..] = &buffer[..length]
+            && is_write(sql)
+        {
+            let refusal = format!("{sql}: {}", String::from_utf8_lossy(message));
+            state.lock().unwrap().refused_writes.push(refusal);
         }
         // The rest of a long reply travels right behind its beginning.
         if answered.is_some() {

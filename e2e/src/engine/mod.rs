@@ -4,7 +4,7 @@
 mod borrowed;
 mod long_query;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::thread;
 
@@ -147,6 +147,19 @@ impl Engine {
     #[track_caller]
     pub fn sign_in(&self, user: &str) -> Session {
         Session::connect(&self.address, user, PASSWORD).or_fail()
+    }
+
+    /// The id of each group, by its name.
+    #[track_caller]
+    pub fn group_ids(&self) -> BTreeMap<String, String> {
+        let (list, name, id) = if self.is_starrocks {
+            (starrocks::GROUPS, "name", "id")
+        } else {
+            ("SHOW WORKLOAD GROUPS", "Name", "Id")
+        };
+        let rows = self.sql(list).into_iter();
+        rows.map(|row| (row[name].clone(), row[id].clone()))
+            .collect()
     }
 
     /// All that Sluice could change, with one line for each fact. Ids and counters are left out.

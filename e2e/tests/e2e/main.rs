@@ -1,6 +1,7 @@
 //! Black-box tests of the operator. They are one program, so that they share one control plane.
 
 mod account_statements;
+mod agreement;
 mod api_server;
 mod argocd;
 mod benchmark;

@@ -1,5 +1,6 @@
 //! The demo, the benchmarks and the long runs with faults, each behind a Cargo alias.
 
+mod agree;
 mod commands;
 mod demo;
 mod failover;
@@ -47,6 +48,9 @@ enum Command {
     History(history::Benchmark),
     /// Compare the overload gate with no limits and a static queue, in a surge of big queries
     Surge(surge::Args),
+    /// Compare what Sluice says with what an engine does, on generated cases. Set SLUICE_E2E_ENGINE
+    /// for a real frontend
+    Agree(agree::Args),
     /// Cause each fault at each write, on each simulated engine
     Faults(faults::Args),
     /// Give one operator random edits and faults for a long time, and watch it for leaks
@@ -60,6 +64,7 @@ fn main() -> Result<()> {
         Command::Pressure(args) => pressure::run(&args),
         Command::Pods(args) => pods::run(&args),
         Command::Failover(args) => failover::run(&args),
+        Command::Agree(args) => agree::run(&args),
         Command::Faults(args) => faults::run(&args),
         Command::Soak(args) => soak::run(&args),
         Command::Sampling(args) => sampling::run(&args),

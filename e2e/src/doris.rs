@@ -38,7 +38,17 @@ pub(crate) const CLEANUPS: &[Cleanup] = &[
 ];
 
 /// The global variables and the frontend's settings that tests change.
-const GLOBALS: [&str; 3] = ["workload_group", "bypass_workload_group", "query_timeout"];
+const GLOBALS: [&str; 9] = [
+    "bypass_workload_group",
+    "dry_run_query",
+    "exec_mem_limit",
+    "internal_session",
+    "max_msg_size_of_result_receiver",
+    "query_slot_count",
+    "query_timeout",
+    "sql_select_limit",
+    "workload_group",
+];
 const SETTINGS: [&str; 4] = [
     "enable_workload_group",
     "enable_query_queue",

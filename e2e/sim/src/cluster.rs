@@ -66,6 +66,8 @@ pub struct Backend {
     pub compute_group: String,
     /// The id of its compute group, which outside cloud mode is the name.
     pub compute_group_id: String,
+    /// On Doris before 4.x, the tags of the groups that it gets, separated by commas.
+    pub group_tags: Option<String>,
     pub config: Values,
 }
 
@@ -192,6 +194,7 @@ impl Cluster {
             alive: true,
             compute_group: compute_group.into(),
             compute_group_id,
+            group_tags: None,
             config: Values::new(),
         });
     }

@@ -300,6 +300,9 @@ pub const GLOBALS: &[Choice] = &[
         "ADMIN SET FRONTEND CONFIG ('enable_query_queue'='false')",
         "ADMIN SET FRONTEND CONFIG ('enable_workload_group'='false')",
     ]),
+    Choice(SINCE_2_1, 15, &["SET GLOBAL sql_select_limit = 1"]),
+    Choice(DORIS_4, 10, &["SET GLOBAL query_slot_count = 3"]),
+    Choice(FROM_2_1_TO_3_1, 10, &["SET GLOBAL internal_session = true"]),
     Choice(STARROCKS, 40, &[
         "SET GLOBAL enable_query_queue = false",
         "SET GLOBAL enable_query_queue_select = true",

@@ -62,6 +62,10 @@ macro_rules! since_2_1 {
                 a_group_in_use_names_every_blocker_and_goes_with_the_last
                 a_group_drains_before_it_is_dropped
             }
+            in_effect {
+                a_tag_that_no_backend_carries_is_told_of
+                a_variable_that_exempts_every_session_switches_rules_off
+            }
             ordering { a_policy_is_replaced_without_a_gap }
             properties { of_a_policy_that_sets_session_variables }
             releases::groups { each_tag_has_its_own_sums }

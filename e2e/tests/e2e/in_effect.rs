@@ -2,6 +2,7 @@
 //! names it. Each test also asks the engine what a query really does.
 
 use engine_sim::Engine;
+use sluice_e2e::engine::real_frontend;
 use sluice_e2e::namespace::manifest;
 use sluice_e2e::{World, dialect, group, policy, routing, rule};
 
@@ -194,4 +195,44 @@ fn explain_is_certain_only_of_what_it_can_know() {
     explain("SELECT * FROM shop.orders").says(0, &["unknown: rule scans may block it"]);
     explain(QUERY).says(0, &["Policies     none", "Now          it would run"]);
     explain("SHOW TABLES").says(0, &["it would run: it is no query"]);
+}
+
+pub fn a_tag_that_no_backend_carries_is_told_of() {
+    let world = World::start();
+    world.apply(group("cold"), "tag: cold, cpuShare: 10");
+    if dialect::present() == Engine::Doris3_0 {
+        return world.notes(group("cold"), "whatever its tag");
+    }
+    world.notes(group("cold"), "no backend has the tag cold");
+    if real_frontend().is_some() {
+        return;
+    }
+    world.engine.sql(
+        "ALTER SYSTEM ADD BACKEND '127.0.0.1:19051' PROPERTIES ('tag.workload_group' = 'warm,cold')",
+    );
+    world.wait_for(group("cold"), "Ready without a note", |group| {
+        group.is_ready() && !group.message().contains("no backend")
+    });
+}
+
+pub fn a_variable_that_exempts_every_session_switches_rules_off() {
+    let world = World::start();
+    world.engine.add_user("ann");
+    world.install(rule("sleepy"), r"global: true, sql: 'sleep\('");
+    assert_runs(&world, false);
+    world.engine.sql("SET GLOBAL internal_session = true");
+    let remedy = "SET GLOBAL internal_session = false";
+    world.reports(rule("sleepy"), "SwitchedOff", &[remedy]);
+    assert_runs(&world, true);
+}
+
+#[test]
+fn a_variable_that_asks_for_more_slots_than_a_group_has_is_reported() {
+    let world = routed();
+    world.install(group("adhoc"), "maxConcurrency: 2");
+    world.install(group("shared"), "maxConcurrency: 6");
+    world.engine.sql("SET GLOBAL query_slot_count = 3");
+    world.reports(group("adhoc"), "Overridden", &["query_slot_count is 3"]);
+    world.notes(group("shared"), "only 2 queries run at once");
+    assert_runs(&world, false);
 }

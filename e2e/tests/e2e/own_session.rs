@@ -18,6 +18,7 @@ pub fn global_variables_change_nothing_that_is_read() {
         ("dry_run_query", "true"),
         ("workload_group", "'missing'"),
         ("exec_mem_limit", "2097152"),
+        ("max_msg_size_of_result_receiver", "1"),
     ] {
         world
             .engine
@@ -44,6 +45,14 @@ fn an_account_that_reaches_no_backend_is_reported_with_its_remedy() {
     world.engine.sql(&tag("default"));
     world.install(policy("p"), &format!("allQueries: true, {CANCEL_SLOW}"));
     world.ready(WAREHOUSE);
+}
+
+#[test]
+fn a_limit_that_can_fail_its_reads_is_named() {
+    let world = World::start();
+    let set = format!("SET PROPERTY FOR '{ACCOUNT}' 'query_timeout' = '1'");
+    world.engine.sql(&set);
+    world.notes(WAREHOUSE, "so low a queryTimeout");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{config, session::CLOUD_KEYS, usage::group_in};
+use super::{config, session::CLOUD_KEYS, usage::group_in, variables};
 use crate::engine::recording::Recording;
 
 /// A user's properties with this prefix hold the logins of Hadoop clusters.
@@ -24,6 +24,12 @@ pub(super) fn conceal(recording: &mut Recording) {
     let [cloud_id, _] = CLOUD_KEYS.map(config::show);
     recording.rewrite_cells("Value", |sql, id| {
         (sql == cloud_id && !id.is_empty()).then(|| "concealed".into())
+    });
+
+    // Some variables hold an address or a statement. Sluice needs only names, flags and numbers.
+    recording.rewrite_cells("Value", |sql, value| {
+        let is_plain = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+        (sql == variables::SHOW && !value.chars().all(is_plain)).then(|| "concealed".into())
     });
 
     // The definition of a job is the user's own text, and may hold a key.
@@ -69,6 +75,10 @@ mod tests {
         assert_eq!(concealed(&cloud_id, "Value", "1:7:hunter2"), "concealed");
         assert_eq!(concealed(&cloud_id, "Value", ""), "");
         assert_eq!(concealed(&mode, "Value", "cloud"), "cloud");
+
+        let variable = |value| concealed(variables::SHOW, "Value", value);
+        assert_eq!(variable("http://ann:hunter2@converter"), "concealed");
+        assert_eq!(variable("ad_hoc"), "ad_hoc");
 
         for (column, cell) in [
             (

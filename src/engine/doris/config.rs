@@ -1,7 +1,7 @@
 //! The frontends' settings. Each frontend holds its own, so those besides the master are asked one
 //! by one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::{join_all, try_join_all};
 use k8s_openapi::jiff::Timestamp;
@@ -43,6 +43,8 @@ pub struct Config {
     /// Whether text rules spare `root` and `admin` on any frontend.
     pub spares_admins: bool,
     pub variables: Variables,
+    /// The tags of groups that some backend carries, if they have been read.
+    pub backend_tags: Option<BTreeSet<String>>,
     pub hard_cpu: bool,
     /// The frontends that have the other CPU mode.
     pub cpu_dissenters: Vec<String>,
@@ -64,6 +66,7 @@ impl Default for Config {
             frontends: 1,
             spares_admins: false,
             variables: Variables::default(),
+            backend_tags: None,
             hard_cpu: false,
             cpu_dissenters: Vec::new(),
             starts: String::new(),

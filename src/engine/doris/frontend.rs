@@ -11,6 +11,7 @@ use super::{
     Config, Doris, Release, Version,
     accounts::{ADMIN, AccountReading, read_login},
     audit::AuditLog,
+    backend_tags,
     config::{self, Survey},
     directory::Directory,
     groups, policies,
@@ -320,6 +321,9 @@ impl Engine for Frontend {
         if self.pool.losses() != losses {
             // These very reads may have been the first to meet a frontend that has restarted.
             surveyed = self.read_settings(depth, &doris).await?;
+        }
+        if let Some(surveyed) = &mut surveyed {
+            surveyed.config.backend_tags = backend_tags::read(&self.pool, &groups).await?;
         }
         // This comes last because it fails without ADMIN, and so vouches for the reads before it.
         let rules = self.pool.query(rules::SHOW).await?;

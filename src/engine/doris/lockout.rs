@@ -34,6 +34,14 @@ fn own_peak(metric: Metric) -> i64 {
 /// The lowest `queryTimeout` that a routing may give to Sluice's own account.
 const SHORTEST_TIMEOUT_MS: i64 = 5000;
 
+/// The lowest limits with which Sluice's own account can work.
+pub(super) const FLOORS: [(&str, i64); 4] = [
+    ("maxUserConnections", FEWEST_CONNECTIONS),
+    ("queryTimeout", SHORTEST_TIMEOUT_MS),
+    ("execMemLimit", 64 << 20),
+    ("maxQueryInstances", 64),
+];
+
 pub(super) fn has_hash(statement: &str, hash: &str) -> bool {
     format!("{:x}", Md5::digest(statement)) == hash
 }
@@ -251,13 +259,7 @@ pub(super) fn check_account(user: &str, properties: &Settings) -> Result<(), Pro
             )).at(field));
         }
     }
-    let floors = [
-        ("maxUserConnections", FEWEST_CONNECTIONS),
-        ("queryTimeout", SHORTEST_TIMEOUT_MS),
-        ("execMemLimit", 64 << 20),
-        ("maxQueryInstances", 64),
-    ];
-    for (field, floor) in floors {
+    for (field, floor) in FLOORS {
         // A negative number means that there is no limit.
         if properties
             .number(field)

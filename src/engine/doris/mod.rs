@@ -9,6 +9,7 @@ mod all_users;
 mod analyzer;
 mod audit;
 mod audit_table;
+mod backend_tags;
 mod concealment;
 mod config;
 mod consumption;

@@ -70,6 +70,8 @@ pub(super) enum Quirk {
     PipelineSwitch,
     /// A tag may be a list, and each name in it has its own sums. `normal` cannot have a tag.
     TagLists,
+    /// A tag only keeps the sums of shares apart. Every backend gets every group.
+    PublishesAllTags,
     /// Text rules see nearly every statement, not only queries.
     RulesSeeEverything,
     /// Some kinds of statement may have stopped meeting text rules.
@@ -139,6 +141,7 @@ impl Release {
             DomainsInParentheses | UnicodeNames | IgnoresCpuResourceLimit => ONLY_4,
             RemoteScansAreTotals => &[V4, V3_1],
             FirstGroups | ImpatientQueue | HidesRoleGrants => LIKE_2_0,
+            PublishesAllTags => &[V3_0],
             DoublesQueue | Hosted => &[SelectDb],
             CpuMode | ExemptSessions => FROM_2_1_TO_3_1,
             TagLists | RulesMissSomeCommands => LATE,

@@ -16,6 +16,7 @@ const UNHINDERED: &[(Releases, (&str, &str))] = &[
     (SINCE_2_1, ("dry_run_query", "false")),
     (SINCE_2_1, ("sql_dialect", "'doris'")),
     (SINCE_2_1, ("exec_mem_limit", "2147483648")),
+    (SINCE_2_1, ("max_msg_size_of_result_receiver", "104857600")),
     // Later releases may lack the variable, and would then refuse the whole statement.
     (EARLY, ("internal_session", "true")),
     (ONLY_4, ("cloud_cluster", "''")),

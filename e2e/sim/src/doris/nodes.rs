@@ -126,6 +126,8 @@ fn tag(cx: &Context, backend: &Backend) -> String {
         format!(
             r#"{{"compute_group_name" : "{compute_group}", "location" : "default", "compute_group_id" : "{compute_group_id}"}}"#
         )
+    } else if let Some(tags) = &backend.group_tags {
+        format!(r#"{{"location" : "{compute_group}", "workload_group" : "{tags}"}}"#)
     } else {
         format!(r#"{{"location" : "{compute_group}"}}"#)
     }
@@ -257,6 +259,9 @@ pub fn alter_system(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
             cx.cluster
                 .add_backend_at(address, compute_group)
                 .map_err(refused)?;
+            if let Some(added) = cx.cluster.backends.last_mut() {
+                added.group_tags = properties.get("tag.workload_group").cloned();
+            }
         } else {
             cx.cluster.drop_backend_at(address).map_err(refused)?;
         }

@@ -68,6 +68,9 @@ fn failure(cx: &Context, reason: String) -> Error {
 
 /// Starts a query, makes it wait, or rejects it.
 pub fn enter(cx: &mut Context, mut query: Query) -> Result<Reply> {
+    if let Some(ticket) = query.ticket {
+        check_slot_count(cx, ticket)?;
+    }
     if let Some(ticket) = query.ticket
         && !has_free_slot(cx, ticket)
     {
@@ -77,6 +80,23 @@ pub fn enter(cx: &mut Context, mut query: Query) -> Result<Reply> {
     }
     cx.cluster.queries.push(query);
     resume(cx, cx.cluster.queries.len() - 1)
+}
+
+/// On 4.x, a variable can make a query take several slots.
+fn check_slot_count(cx: &Context, ticket: Ticket) -> Result<()> {
+    let count: usize = cx.variable("query_slot_count").parse().unwrap_or(1);
+    let slots = ticket.limits.slots;
+    if slots > 0 && count > slots {
+        return Err(refused(format!(
+            "query slot count {count} should be smaller than workload group's max concurrency {slots} and > 0"
+        )));
+    }
+    if count > 1 && occupancy(cx, ticket).running > 0 {
+        return Err(Error::declined(
+            "sharing a group with a query of several slots",
+        ));
+    }
+    Ok(())
 }
 
 fn has_free_slot(cx: &Context, ticket: Ticket) -> bool {

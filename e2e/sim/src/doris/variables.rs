@@ -51,6 +51,12 @@ const VARIABLES: Settings = Settings {
             &[],
         ),
         setting("max_allowed_packet", "16777216", ALL, &[]),
+        setting(
+            "max_msg_size_of_result_receiver",
+            "104857600",
+            SINCE_2_1,
+            &[],
+        ),
         setting("parallel_pipeline_task_num", "0", ALL, &[]),
         setting("query_slot_count", "1", ONLY_4, &[]),
         setting("query_timeout", "900", ALL, &[]),

@@ -4,7 +4,9 @@ use super::Defeats;
 use crate::{
     api::Reason,
     engine::{
-        doris::{Doris, release::Quirk::ComputeGroups, session, switches},
+        doris::{
+            Doris, account_properties::CONNECTIONS, lockout, release::Quirk::*, session, switches,
+        },
         sql,
     },
     model::{Problem, Snapshot, Wants, list},
@@ -16,6 +18,7 @@ impl Doris {
             .own_account_without_backend(snapshot)
             .or_else(|| self.policy_on_own_sessions(snapshot));
         let mut defeats = Defeats::from(whole);
+        defeats.partial.extend(self.limits_of_own_account(snapshot));
         let unlimited = switches::groups_without_hard_limit(snapshot);
         let sets_cpu_mode = !wants.items.is_empty();
         if sets_cpu_mode && self.config.hard_cpu && !unlimited.is_empty() {
@@ -44,6 +47,35 @@ impl Doris {
             sql::literal(&own_user),
             sql::literal(self.name_of_place(with_backend.as_ref()))
         )))
+    }
+
+    /// The limits that were set by hand on Sluice's account, and that no variable of a session can
+    /// lift.
+    fn limits_of_own_account(&self, snapshot: &Snapshot) -> Option<String> {
+        let own_user = self.own_user.as_str();
+        let properties = &snapshot.accounts.users.get(own_user)?.properties;
+        let mut too_low = Vec::new();
+        for (field, floor) in lockout::FLOORS {
+            let binds_session = match field {
+                "queryTimeout" => self.release.has(LiveTimeouts),
+                "execMemLimit" => !self.release.has(SessionMemoryLimitWins),
+                // The pool stays within this limit, whatever it is.
+                CONNECTIONS => false,
+                _ => true,
+            };
+            let limit = properties.number(field);
+            if binds_session && limit.is_some_and(|limit| (1..floor).contains(&limit)) {
+                too_low.push(field);
+            }
+        }
+        if too_low.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "user {own_user}, which Sluice logs in as, has so low a {} that reads of policies and queries can \
+             fail; raise it, or give Sluice an account of its own",
+            list(too_low)
+        ))
     }
 
     fn policy_on_own_sessions(&self, snapshot: &Snapshot) -> Option<Problem> {

@@ -5,9 +5,9 @@ use crate::{
     api::Reason,
     engine::doris::{
         Doris,
-        group_properties::{MEMORY_LIMIT, NORMAL, OVERCOMMIT},
+        group_properties::{MEMORY_LIMIT, NORMAL, OVERCOMMIT, TAG},
         groups::slots,
-        release::Quirk::ComputeGroups,
+        release::Quirk::{ComputeGroups, PublishesAllTags},
         variables::SLOT_COUNT,
     },
     model::{Group, ManagedItem, Settings, Snapshot},
@@ -53,7 +53,23 @@ impl Doris {
                 defeats.partial.push(note);
             }
         }
+        defeats.partial.extend(self.idle_tag(&declared));
         defeats
+    }
+
+    fn idle_tag(&self, declared: &Settings) -> Option<String> {
+        let tag = declared.text(TAG).filter(|tag| !tag.is_empty())?;
+        if self.release.has(PublishesAllTags) {
+            return Some("this release sends the group to every backend, whatever its tag".into());
+        }
+        let carried = self.config.backend_tags.as_ref()?;
+        if tag.split(',').any(|one| carried.contains(one)) {
+            return None;
+        }
+        Some(format!(
+            "no backend has the tag {tag}, so none limits the group's CPU, memory or reads; give some \
+             backends that tag.workload_group"
+        ))
     }
 }
 

@@ -147,6 +147,9 @@ impl fmt::Display for Subnet {
 pub struct CostRange([u64; 2]);
 
 impl CostRange {
+    /// Holds for every query. One that has no estimate, such as a load, has the cost -1.
+    pub const ANY: Self = Self([(-1.0_f64).to_bits(), 1e308_f64.to_bits()]);
+
     pub fn bounds(self) -> std::ops::Range<f64> {
         f64::from_bits(self.0[0])..f64::from_bits(self.0[1])
     }

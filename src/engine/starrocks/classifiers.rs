@@ -125,7 +125,7 @@ pub(super) fn covers(wide: &Criteria, narrow: &Criteria) -> bool {
             || (!narrow.databases.is_empty() && wide.databases.is_superset(&narrow.databases)))
         && (wide.source.is_some_and(|it| it.prefix == 0)
             || implied(wide.source, narrow.source, |a, b| a.covers(b)))
-        && implied(wide.cpu_cost, narrow.cpu_cost, costs)
+        && (wide.cpu_cost == Some(CostRange::ANY) || implied(wide.cpu_cost, narrow.cpu_cost, costs))
         && implied(wide.memory_cost, narrow.memory_cost, costs)
 }
 

@@ -16,7 +16,7 @@ use crate::{
     api::{QueryType, Reason},
     engine::{FEWEST_CONNECTIONS, property::unless_default},
     model::{
-        Criteria, Dialect, Grantee, Group, ManagedItem, PARTITION_LIMIT, Problem, Referents,
+        CostRange, Criteria, Dialect, Grantee, Group, ManagedItem, PARTITION_LIMIT, Problem, Referents,
         Routing, Settings, Snapshot, User, Value, Want, Wants, list,
     },
 };
@@ -62,8 +62,9 @@ pub(super) fn criteria_of(routing: &Routing) -> Vec<Criteria> {
     let mut criteria = default_criteria(account);
     if routing.is_above_all_users {
         // A role alone would tie with the classifiers of all users. This condition matches every
-        // client, and still leaves the score below that of a user's own routing.
-        criteria.source = "0.0.0.0/0".parse().ok();
+        // query, and still leaves the score below that of a user's own routing. A subnet would do
+        // the same, but would fail the queries of IPv6 clients.
+        criteria.cpu_cost = Some(CostRange::ANY);
     }
     vec![criteria]
 }

@@ -62,8 +62,12 @@ fn fit(criteria: &Criteria, query_type: QueryType, facts: &QueryFacts) -> Fit {
             .all(|read| criteria.databases.contains(read.as_str()));
         test("db", "--database", are_known.then_some(are_listed));
     }
-    let within =
-        |range: CostRange, cost: Option<f64>| cost.map(|cost| range.bounds().contains(&cost));
+    let within = |range: CostRange, cost: Option<f64>| {
+        if range == CostRange::ANY {
+            return Some(true);
+        }
+        Some(range.bounds().contains(&cost?))
+    };
     if let Some(range) = criteria.cpu_cost {
         test(
             "planCpuCostRange",

@@ -22,6 +22,7 @@ mod kill;
 pub mod kylin;
 mod login_backoff;
 pub mod offline;
+mod openings;
 mod pool;
 mod premises;
 mod property;

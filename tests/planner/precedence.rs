@@ -147,7 +147,11 @@ fn on_starrocks_a_role_scores_between_all_users_and_a_user() {
     rig.install(&[("ar/all", &format!("{EVERYONE}, exceptUsers: [bob]"))]);
     assert_eq!(
         classifiers(&rig),
-        ["b/role=team; planCpuCostRange=[-1.0, 1e308)", "a/user=ann", "a/user=cy"]
+        [
+            "b/role=team; planCpuCostRange=[-1.0, 1e308)",
+            "a/user=ann",
+            "a/user=cy"
+        ]
     );
     rig.delete("ar/all");
     rig.settle();

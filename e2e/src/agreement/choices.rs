@@ -273,6 +273,8 @@ pub const BY_HAND: &[Choice] = &[
          WITH ('cpu_weight'='2', 'mem_limit'='12.5%')",
         "CREATE RESOURCE GROUP manual_group TO (source_ip='127.0.0.0/8') \
          WITH ('type'='short_query', 'cpu_weight'='2', 'mem_limit'='10%')",
+        "CREATE RESOURCE GROUP manual_group TO (query_type in ('select', 'insert')) \
+         WITH ('cpu_weight'='2', 'mem_limit'='10%')",
         "CREATE RESOURCE GROUP `_manual` TO (user='bob', query_type in ('select')) \
          WITH ('exclusive_cpu_cores'='3', 'mem_limit'='10%')",
     ]),

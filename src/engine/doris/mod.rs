@@ -24,7 +24,6 @@ mod group_properties;
 mod groups;
 mod lockout;
 mod offline;
-mod openings;
 mod overload;
 mod own_statements;
 mod policies;

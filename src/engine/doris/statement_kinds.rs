@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use fancy_regex::Regex;
 
 use super::{Doris, release::Quirk::*, version::Version};
+use crate::engine::openings::{command_among, may_name_one_of};
 
 /// The beginnings of statements that are neither queries nor writes of rows. Doris 4.x tries text
 /// rules on none of them. It does try them on the definition of a view, and of a table that is made
@@ -76,19 +77,8 @@ impl Doris {
     }
 }
 
-/// A quick test that spares most patterns from being parsed.
 pub(super) fn may_name_a_command(pattern: &str) -> bool {
-    let pattern = pattern.to_ascii_lowercase();
-    let mut first_words = COMMANDS.split(',').filter_map(|it| it.split(' ').next());
-    first_words.any(|word| pattern.contains(word))
-}
-
-fn command_among(commands: &'static str, words: &str) -> Option<&'static str> {
-    let continues_word = |c: char| c.is_alphanumeric() || c == '_';
-    commands.split(',').find(|command| {
-        let rest = words.strip_prefix(command);
-        rest.is_some_and(|rest| !rest.starts_with(continues_word))
-    })
+    may_name_one_of(COMMANDS, pattern)
 }
 
 fn is_plain_create_table(words: &str) -> bool {

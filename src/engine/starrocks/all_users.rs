@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::{
     StarRocks,
     classifiers::{overlap, weight},
-    effect, groups,
-    routing::criteria_of,
+    effect, groups, rivals,
+    routing::{criteria_of, is_short_query},
     variables::{GROUP_ID, GROUP_NAME},
 };
 use crate::model::{
@@ -59,9 +59,11 @@ impl StarRocks {
         wants.users = everyone.cloned().collect();
         effect::judge_properties(self, &declared, &mut wants);
         if let Some(group) = group {
+            let rank = (is_short_query(group), weight(&only_user("anyone")));
+            rivals::judge_all_users(self, &group.name, rank, &mut wants);
             effect::judge_classified(self.session(), group, &mut wants);
             self.note_pinned_users(&group.name, snapshot, &mut wants);
-            self.note_gaps(&group.name, &mut wants);
+            self.note_unnamed_users(&mut wants);
         }
         Ok(wants)
     }
@@ -80,26 +82,12 @@ impl StarRocks {
         }
     }
 
-    /// Names the users that no classifier can name, and the classifiers that tie with the users'.
-    fn note_gaps(&self, group: &str, wants: &mut Wants) {
+    fn note_unnamed_users(&self, wants: &mut Wants) {
         let users = wants.users.iter();
         let unnamed = list(users.filter(|user| self.check_names(&only_user(user)).is_err()));
         if !unnamed.is_empty() {
             wants.notes.push(format!(
                 "no classifier can name these users, so they stay in default_wg: {unnamed}"
-            ));
-        }
-        let lowest = weight(&only_user("anyone"));
-        let mut tied = Vec::new();
-        for rival in self.classifiers_of(None) {
-            if rival.group != group && rival.rank() == (false, lowest) {
-                tied.push(format!("({}) of group {}", rival.criteria, rival.group));
-            }
-        }
-        if !tied.is_empty() {
-            wants.notes.push(format!(
-                "a query that matches one of these may go to either group: {}",
-                list(tied)
             ));
         }
     }

@@ -4,6 +4,8 @@
 //! defeated gets a note. `explain` goes by the same [`Session`] and [`Queue`](super::queue::Queue).
 //! Classifiers that defeat each other are in [`rivals`](super::rivals).
 
+use std::collections::BTreeSet;
+
 use super::{
     StarRocks,
     config::Switch,
@@ -14,11 +16,12 @@ use super::{
         BLACKLIST, BY_GROUP, CAPACITY, CPU, DIGESTS, MEMORY, PENDING_TIMEOUT, SELECTS, SLOTS,
         is_queue_on,
     },
+    statement::{COMMANDS, blacklist_scope, unlisted_command},
     variables::{HAS_DIGESTS, PARTITIONS, SPILLS, Session, TIMEOUT},
 };
 use crate::{
     api::{QueryType, Reason},
-    engine::property::Property,
+    engine::{openings, property::Property},
     model::{Fields, Group, Problem, Settings, Value, Wants, list},
 };
 
@@ -239,17 +242,46 @@ pub(super) fn judge_rule(engine: &StarRocks, ban: &Ban, wants: &mut Wants) {
         return;
     }
     wants.notes.extend(engine.config.blacklist.doubt());
-    let switches = switches_of(engine, engine.session(), ban);
-    let Some((setting, switch)) = switches.iter().find(|(_, it)| !it.off.is_empty()) else {
+    wants.caveat = switched_off(engine, ban);
+    if let Ban::Text(pattern) = ban
+        && openings::may_name_one_of(COMMANDS, pattern)
+    {
+        judge_pattern(engine, pattern, wants);
+    }
+}
+
+/// A pattern can be meant for statements that the blacklist never sees.
+fn judge_pattern(engine: &StarRocks, pattern: &str, wants: &mut Wants) {
+    let missed = openings::missed(pattern, |words| unlisted_command(words, engine.release));
+    if missed.commands.is_empty() {
         return;
-    };
-    wants.caveat = Some(Reason::SwitchedOff.because(format!(
+    }
+    let commands = missed.commands.iter().map(|it| it.to_uppercase());
+    let commands = list(BTreeSet::from_iter(commands));
+    let scope = blacklist_scope(engine.release);
+    if missed.is_all {
+        let message = format!(
+            "spec.sql matches only statements that begin with {commands}, and {scope}; revoke the \
+             privilege for them instead"
+        );
+        wants.caveat = Some(Reason::Unsupported.because(message).at("sql"));
+    } else {
+        wants.notes.push(format!(
+            "{scope}, so this rule has no effect on statements that begin with {commands}"
+        ));
+    }
+}
+
+fn switched_off(engine: &StarRocks, ban: &Ban) -> Option<Problem> {
+    let switches = switches_of(engine, engine.session(), ban);
+    let (setting, switch) = switches.iter().find(|(_, it)| !it.off.is_empty())?;
+    Some(Reason::SwitchedOff.because(format!(
         "the blacklist has the entry, but {} is false on {}, so it blocks nothing there; set {}: \
          true in the EngineCluster, or the setting in fe.conf",
         setting.key,
         list(&switch.off),
         setting.field
-    )));
+    )))
 }
 
 /// The frontend settings that must all be on before an entry of a blacklist blocks a session.

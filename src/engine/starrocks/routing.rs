@@ -16,8 +16,8 @@ use crate::{
     api::{QueryType, Reason},
     engine::{FEWEST_CONNECTIONS, property::unless_default},
     model::{
-        CostRange, Criteria, Dialect, Grantee, Group, ManagedItem, PARTITION_LIMIT, Problem, Referents,
-        Routing, Settings, Snapshot, User, Value, Want, Wants, list,
+        CostRange, Criteria, Dialect, Grantee, Group, ManagedItem, PARTITION_LIMIT, Problem,
+        Referents, Routing, Settings, Snapshot, User, Value, Want, Wants, list,
     },
 };
 
@@ -85,6 +85,10 @@ pub(super) fn is_classifiable(user: &str) -> bool {
 
 fn type_of(group: &Group) -> Option<&str> {
     group.fields.get(TYPE)?.as_str()
+}
+
+pub(super) fn is_short_query(group: &Group) -> bool {
+    type_of(group) == Some(SHORT_QUERY)
 }
 
 impl StarRocks {
@@ -249,8 +253,13 @@ impl StarRocks {
 
     fn classify(&self, routing: &Routing, group: &Group, wants: &mut Wants) -> Result<(), Problem> {
         let classifiers = criteria_of(routing);
-        let is_short_query = type_of(group) == Some(SHORT_QUERY);
-        rivals::judge(self, &classifiers, &group.name, is_short_query, wants);
+        rivals::judge(
+            self,
+            &classifiers,
+            &group.name,
+            is_short_query(group),
+            wants,
+        );
         for criteria in classifiers {
             self.check_names(&criteria)?;
             let item = ManagedItem::Classifier {

@@ -1,7 +1,14 @@
 //! What kind of statement a text is, as far as its words tell.
 
 use super::release::Release;
-use crate::api::QueryType;
+use crate::{api::QueryType, engine::openings::command_among};
+
+/// The beginnings of statements that no release tries its blacklist on.
+pub(super) const COMMANDS: &str = "admin,alter,analyze,backup,cancel,create catalog,\
+    create database,create external,create function,create index,create materialized,create pipe,\
+    create resource,create role,create routine,create user,create view,delete,desc,describe,drop,\
+    execute,explain,export,grant,kill,load label,prepare,recover,refresh,restore,revoke,set,show,\
+    truncate,update,use";
 
 pub(super) struct Words(Vec<String>);
 
@@ -52,6 +59,14 @@ impl Words {
         matches!(self.verb(), "select" | "with" | "insert")
             || (release.blacklists_create_table() && self.creates_table_from_query())
     }
+}
+
+/// The command with which these words begin, if the blacklist never sees it.
+pub(super) fn unlisted_command(words: &str, release: Release) -> Option<&'static str> {
+    if !release.blacklists_create_table() && command_among("create", words).is_some() {
+        return Some("create");
+    }
+    command_among(COMMANDS, words)
 }
 
 /// Says which statements [`Words::meets_blacklist`] holds for.

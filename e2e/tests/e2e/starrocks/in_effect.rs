@@ -137,6 +137,58 @@ fn a_rule_that_can_block_nothing_is_refused() {
 }
 
 #[test]
+fn a_pattern_for_statements_that_the_blacklist_never_sees_says_so() {
+    let Some(world) = World::starrocks() else {
+        return;
+    };
+    world.connect("enableSqlBlacklist: true");
+    let apply = |pattern: &str| world.apply(rule("r"), &format!("sql: '{pattern}', global: true"));
+
+    apply(r"(?i)^(DROP\s+database|delete)");
+    world.reports(rule("r"), "Unsupported", &["begin with DELETE, DROP"]);
+    apply(r"^truncate|cross join");
+    notes(&world, rule("r"), "begin with TRUNCATE");
+    apply("update_time");
+    world.wait_for(rule("r"), "no note", |rule| {
+        rule.is_ready() && rule.message().is_empty()
+    });
+    assert_eq!(world.engine.blacklist(), ["update_time"]);
+}
+
+#[test]
+fn routings_of_many_users_name_the_classifiers_that_take_their_queries() {
+    let Some(world) = World::starrocks() else {
+        return;
+    };
+    let engine = &world.engine;
+    engine.add_role("analyst", &["ann", "bob"]);
+    engine.add_user("cyd");
+    for name in ["adhoc", "etl", "rest"] {
+        world.apply(group(name), "");
+    }
+    let (analysts, everyone) = (routing("analysts"), routing("everyone"));
+    world.apply(routing("ann"), "user: ann, defaultGroupRef: {name: etl}");
+    world.apply(analysts, "role: analyst, defaultGroupRef: {name: adhoc}");
+    world.apply(everyone, "allUsers: true, defaultGroupRef: {name: rest}");
+    for routing in [analysts, everyone] {
+        world.wait_for(routing, "no note", |routing| {
+            routing.is_ready() && routing.message().is_empty()
+        });
+    }
+    world.all_ready();
+    let chosen = || ["ann", "bob", "cyd"].map(|user| engine.group_chosen_for(user));
+    assert_eq!(chosen(), ["etl", "adhoc", "rest"]);
+
+    engine.sql(&by_hand("own", "user='bob', query_type in ('select')"));
+    for routing in [analysts, everyone] {
+        notes(&world, routing, "(user=bob; queryType=select) of group own");
+    }
+    engine.sql(&by_hand("wide", "query_type in ('select', 'insert')"));
+    world.reports(everyone, "Overridden", &["group wide"]);
+    assert_eq!(chosen(), ["etl", "own", "wide"]);
+}
+
+#[test]
 fn a_materialized_view_keeps_the_group_that_it_names() {
     let Some(world) = World::starrocks() else {
         return;

@@ -8,11 +8,11 @@ use crate::{
     engine::doris::{
         Doris,
         config::SPARE_ADMINS,
-        openings::openings,
         release::Quirk::ExemptSessions,
         statement_kinds::may_name_a_command,
         variables::{self, INTERNAL_SESSION},
     },
+    engine::openings,
     model::{Dialect, Rule, Snapshot, list},
 };
 
@@ -47,25 +47,14 @@ impl Doris {
 
     /// A pattern can be meant for statements on which this release tries no rule.
     fn defeats_of_pattern(&self, pattern: &str) -> Defeats {
-        let mut commands = BTreeSet::new();
-        let mut can_match_nothing_else = true;
-        let mut is_certain = true;
-        for opening in openings(pattern) {
-            let exempt = self.exempt_by_beginning(&opening.text);
-            // These words also occur in the middle of ordinary queries and writes.
-            let exempt = exempt
-                .filter(|it| opening.is_anchored || !matches!(it.command, "set" | "desc" | "use"));
-            can_match_nothing_else &= opening.is_anchored && exempt.is_some();
-            if let Some(exempt) = exempt {
-                commands.insert(exempt.command.to_uppercase());
-                is_certain &= exempt.is_certain;
-            }
-        }
-        if commands.is_empty() {
+        let missed = openings::missed(pattern, |words| self.exempt_by_beginning(words));
+        if missed.commands.is_empty() {
             return Defeats::default();
         }
-        let (engine, commands) = (self.name(), list(commands));
-        if can_match_nothing_else && is_certain {
+        let is_certain = missed.commands.iter().all(|it| it.is_certain);
+        let commands = missed.commands.iter().map(|it| it.command.to_uppercase());
+        let (engine, commands) = (self.name(), list(BTreeSet::from_iter(commands)));
+        if missed.is_all && is_certain {
             let message = format!(
                 "spec.sql matches only statements that begin with {commands}, and {engine} tries no rule on \
                  those; revoke the privilege for them instead"

@@ -3,23 +3,62 @@
 
 use fancy_regex::{Assertion, Expr};
 
-use crate::engine::java;
+use super::java;
 
 /// A pattern with more alternatives than this is not looked into.
 const MOST_OPENINGS: usize = 64;
 
+/// The commands that a pattern is meant for, among those on which an engine tries no rule.
+pub(super) struct Missed<T> {
+    pub commands: Vec<T>,
+    /// Whether the pattern can match nothing else.
+    pub is_all: bool,
+}
+
+/// `exempt` gives the command that begins with some words, if no rule is tried on it.
+pub(super) fn missed<T>(pattern: &str, exempt: impl Fn(&str) -> Option<T>) -> Missed<T> {
+    let mut missed = Missed {
+        commands: Vec::new(),
+        is_all: true,
+    };
+    for opening in openings(pattern) {
+        // These words also occur in the middle of ordinary queries and writes.
+        let is_common = command_among("set,desc,use", &opening.text).is_some();
+        let command = exempt(&opening.text).filter(|_| opening.is_anchored || !is_common);
+        missed.is_all &= opening.is_anchored && command.is_some();
+        missed.commands.extend(command);
+    }
+    missed
+}
+
+/// The one of these comma-separated commands with which the words begin.
+pub(super) fn command_among(commands: &'static str, words: &str) -> Option<&'static str> {
+    let continues_word = |c: char| c.is_alphanumeric() || c == '_';
+    commands.split(',').find(|command| {
+        let rest = words.strip_prefix(command);
+        rest.is_some_and(|rest| !rest.starts_with(continues_word))
+    })
+}
+
+/// A quick test that spares most patterns from being parsed.
+pub(super) fn may_name_one_of(commands: &str, pattern: &str) -> bool {
+    let pattern = pattern.to_ascii_lowercase();
+    let mut first_words = commands.split(',').filter_map(|it| it.split(' ').next());
+    first_words.any(|word| pattern.contains(word))
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Opening {
+struct Opening {
     /// In lower case, with one space for any white space.
-    pub text: String,
+    text: String,
     /// Whether nothing but white space can come before it in the statement.
-    pub is_anchored: bool,
+    is_anchored: bool,
     /// The pattern goes on with something other than words.
     has_ended: bool,
 }
 
 /// Every match of the pattern begins with one of these.
-pub(super) fn openings(pattern: &str) -> Vec<Opening> {
+fn openings(pattern: &str) -> Vec<Opening> {
     let mut openings = vec![Opening::default()];
     if let Some(tree) = java::parse(pattern) {
         extend(&mut openings, &tree);

@@ -199,7 +199,7 @@ fn sluice_release_leaves_nothing_engaged() {
     );
     world.engine.proxy.heal();
     assert!(is_refusing(&world));
-    assert!(sluice(&world, &["release", "--yes"]).contains("its gate will be opened"));
+    assert!(sluice(&world, &["release", "--yes"]).contains("its gate will be released"));
     assert!(!is_refusing(&world) && !world.get(GATE).unwrap().is("Engaged"));
 }
 

@@ -1,5 +1,5 @@
-//! Opens the overload gates before their policies are released, because nothing would open them
-//! afterwards.
+//! Releases the overload gates before Sluice lets go of their policies, because nothing would
+//! release them afterwards.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ use crate::{
 
 /// Returns a warning for each cluster whose gates could not be checked. If one of those gates is
 /// known to be engaged, that is an error instead, unless `leave_engaged` is set.
-pub async fn open_all(
+pub async fn release_all(
     connection: &ConnectionArgs,
     client: &Client,
     raw_resources: &BTreeMap<Id, RawResource>,
@@ -48,17 +48,17 @@ pub async fn open_all(
             .filter(|resource| !resource.engaged.is_empty())
             .map(|resource| resource.id.clone())
             .collect();
-        if let Err(error) = open_in_cluster(connection, client, &cluster, resources).await {
+        if let Err(error) = release_in_cluster(connection, client, &cluster, resources).await {
             let cause = describe(&*error);
             if !engaged.is_empty() && !leave_engaged {
                 bail!(
-                    "{} is engaged and cannot be opened, so it would keep refusing queries: {cause}. \
+                    "{} is engaged and cannot be released, so it would keep refusing queries: {cause}. \
                      No finalizer was removed; pass --endpoint or --leave-engaged",
                     engaged[0]
                 );
             }
             warnings.push(format!(
-                "cannot make sure that the gates of {cluster} are open: {cause}"
+                "cannot make sure that the gates of {cluster} are released: {cause}"
             ));
             continue;
         }
@@ -71,7 +71,7 @@ pub async fn open_all(
     Ok(warnings)
 }
 
-async fn open_in_cluster(
+async fn release_in_cluster(
     connection: &ConnectionArgs,
     client: &Client,
     cluster: &Id,
@@ -83,7 +83,7 @@ async fn open_in_cluster(
     let engine = engine::connect(&connection.target(client, &cluster).await?).await?;
     live::read_claim_parts(client, &mut resources).await?;
     for resource in &mut resources {
-        // With everything paused, the only steps are those that open a gate.
+        // With everything paused, the only steps are those that release a gate.
         resource.paused_until = Some(Timestamp::MAX);
         // The operator may have died after it engaged a gate but before it wrote the status.
         if resource.has_gate() {

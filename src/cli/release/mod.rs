@@ -1,7 +1,7 @@
 //! `sluice release`: removes Sluice's finalizer, so that resources can be deleted without an
 //! operator.
 //!
-//! The only change that it makes in an engine is to open overload gates. The claims stay on the
+//! The only change that it makes in an engine is to release overload gates. The claims stay on the
 //! resources, so an operator that is installed again carries on where the last one stopped.
 
 mod finalizers;
@@ -40,10 +40,10 @@ pub struct Args {
     /// Only list what would be done
     #[arg(long, conflicts_with = "yes")]
     dry_run: bool,
-    /// Continue even if an engaged overload gate cannot be opened
+    /// Continue even if an engaged overload gate cannot be released
     #[arg(long)]
     leave_engaged: bool,
-    /// Connect to this frontend to open the gates, instead of the EngineCluster's endpoint
+    /// Connect to this frontend to release the gates, instead of the EngineCluster's endpoint
     #[arg(long, value_name = "HOST:PORT", requires = "cluster", value_parser = connection::parse_endpoint)]
     endpoint: Option<(String, u16)>,
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
@@ -91,7 +91,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         terminal::ask_to_continue()?;
     }
 
-    let warnings = gates::open_all(&connection, &client, &resources, args.leave_engaged).await?;
+    let warnings = gates::release_all(&connection, &client, &resources, args.leave_engaged).await?;
     finding::print_warnings(warnings)?;
     let released = count(resources.len(), "resource");
     finalizers::remove_all(&client, resources).await?;
@@ -116,7 +116,7 @@ fn listing_line(resource: &Resource) -> String {
         line += " (terminating, so it will be deleted)";
     }
     if resource.has_gate() {
-        line += "; its gate will be opened";
+        line += "; its gate will be released";
     }
     let kept = list(resource.claims.iter().flat_map(|claim| claim.items()));
     if resource.claims.is_unread() {

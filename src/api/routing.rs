@@ -91,7 +91,8 @@ pub struct AccountRoutingSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = i32::MIN, max = i32::MAX))]
     pub priority: Option<i32>,
-    /// At this RFC 3339 time, the routing gives back what it found.
+    /// At this RFC 3339 time, Sluice undoes the routing, and its users get their earlier
+    /// settings back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Expiry>,
     /// The WorkloadGroup that queries run in unless they name another. On Doris its use is granted

@@ -155,7 +155,7 @@ impl Failure {
 }
 
 pub(super) const REJECTION_REMEDY: &str =
-    "change the spec or the engine to suit; Sluice tries again, less and less often";
+    "correct that in the engine or in the resource; Sluice tries again, less and less often";
 
 /// An error and the statement that got it, both in lower case.
 struct Reply {

@@ -74,7 +74,7 @@ pub use identity::Identity;
 pub use item::{DEFAULT_GROUP, GROUP, INERT, ManagedItem, PARTITION_LIMIT};
 pub use name::{Digest, Grantee, Host, Login, Name, User, Word};
 pub use overload::{Node, Overload};
-pub use problem::{Problem, list};
+pub use problem::{Problem, list, list_clauses};
 pub use quantity::duration;
 pub use quota::{COUNTED_KINDS, Quota, Sum};
 pub use resource::{Guest, Id, Resource};

@@ -42,6 +42,15 @@ impl Reason {
 
 /// Joins the first few items for a message, and counts the rest.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    join_some(items, ", ")
+}
+
+/// Like [`list`], for clauses that have commas of their own.
+pub fn list_clauses(clauses: impl IntoIterator<Item = impl Display>) -> String {
+    join_some(clauses, "; ")
+}
+
+fn join_some(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     const SHOWN: usize = 20;
     let mut items = items.into_iter();
     let shown: Vec<String> = items
@@ -49,7 +58,7 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
         .take(SHOWN)
         .map(|item| item.to_string())
         .collect();
-    let shown = shown.join(", ");
+    let shown = shown.join(separator);
     match items.count() {
         0 => shown,
         rest => format!("{shown} and {rest} more"),

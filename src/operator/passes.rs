@@ -24,7 +24,7 @@ use crate::{
         run_concurrently,
     },
     engine::Engine,
-    model::{Depth, Id, ManagedItem, Problem, User, list},
+    model::{Depth, Id, ManagedItem, Problem, User, list_clauses},
     plan::{Coverage, Outcome, Plan, PlanContext},
     resolve::{Resolution, resolve},
     telemetry::{ClusterCounters, METERS},
@@ -274,7 +274,7 @@ impl Passes {
         }
         let mut events = Vec::new();
         for (position, repairs) in by_resource {
-            let (cached, found) = (inputs.resources[position].clone(), list(&repairs));
+            let (cached, found) = (inputs.resources[position].clone(), list_clauses(&repairs));
             tracing::info!(resource = %cached.id(), "repaired drift: {found}");
             self.counters.add_repairs(cached.id(), repairs.len());
             let note = format!("Sluice undid a change made in the engine. What it found: {found}");

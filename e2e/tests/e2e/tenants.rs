@@ -116,12 +116,13 @@ fn six_teams_manage_their_shares_under_the_charts_roles() {
     for (kind, namespace) in [
         ("secrets", &world.name),
         ("tenantclaims", &world.name),
+        ("enginetenants", &world.name),
         ("wg", &other.name),
     ] {
         let refusal = as_member(team, &["get", kind, "-n", namespace]).unwrap_err();
         assert!(format!("{refusal:#}").contains("Forbidden"), "{refusal:#}");
     }
-    let listing = as_member(team, &["get", "workloadgroups"]).unwrap();
+    let listing = as_member(team, &["get", "sluice"]).unwrap();
     assert!(listing.contains("ads_etl"), "{listing}");
     let sent = world.writes_during(|| {
         team.apply(routing("theirs"), "user: billing_ann, queryTimeout: 1s");
@@ -275,7 +276,8 @@ fn the_commands_understand_tenants() {
     };
     let check = |text: &str| team.sluice(&["check", "-f", "-"], text);
     check(&folder(11)).says(0, &["no EngineTenant", "kubectl get enginetenant"]);
-    check(&format!("{lent}{}", folder(9))).says(0, &["0 errors"]);
+    let fitting = check(&format!("{lent}{}", folder(9))).says(0, &["0 errors"]);
+    assert!(!fitting.stdout.contains("normal"), "{}", fitting.stdout);
     check(&format!("{lent}{}", folder(11))).says(1, &["QuotaExceeded", "above its quota of 10"]);
 
     team.sluice(&["plan", "-f", "-"], &folder(9))

@@ -180,7 +180,11 @@ impl<'a> Cluster<'a> {
 
     /// Warnings about settings that the engine accepts but that its documentation advises against.
     fn advice(&self, run: &DryRun) -> Vec<Finding> {
-        let first_group = self.first_of_kind(Kind::WorkloadGroup);
+        // A tenant cannot change a built-in group, so only the owner hears about those.
+        let mut declared = self.declared.iter().zip(&self.resources.all);
+        let first_group = declared
+            .find(|(_, it)| it.id.kind == Kind::WorkloadGroup && !it.is_guest())
+            .map(|(declared, _)| declared);
         let advice = run.engine.dialect.analyzer().advise(&run.engine);
         advice
             .into_par_iter()

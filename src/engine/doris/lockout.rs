@@ -35,11 +35,11 @@ fn own_peak(metric: Metric) -> i64 {
 const SHORTEST_TIMEOUT_MS: i64 = 5000;
 
 /// The lowest limits with which Sluice's own account can work.
-pub(super) const FLOORS: [(&str, i64); 4] = [
-    ("maxUserConnections", FEWEST_CONNECTIONS),
-    ("queryTimeout", SHORTEST_TIMEOUT_MS),
-    ("execMemLimit", 64 << 20),
-    ("maxQueryInstances", 64),
+pub(super) const FLOORS: [(&str, Value); 4] = [
+    ("maxUserConnections", Value::Count(FEWEST_CONNECTIONS)),
+    ("queryTimeout", Value::Millis(SHORTEST_TIMEOUT_MS)),
+    ("execMemLimit", Value::Count(64 << 20)),
+    ("maxQueryInstances", Value::Count(64)),
 ];
 
 pub(super) fn has_hash(statement: &str, hash: &str) -> bool {
@@ -261,16 +261,13 @@ pub(super) fn check_account(user: &str, properties: &Settings) -> Result<(), Pro
     }
     for (field, floor) in FLOORS {
         // A negative number means that there is no limit.
-        if properties
-            .number(field)
-            .is_some_and(|limit| (0..floor).contains(&limit))
-        {
-            return Err(Reason::SelfLockout
-                .because(format!(
-                    "spec.{field} is too low for user {user}, which Sluice logs in as; \
-                 raise it, or give Sluice an account of its own"
-                ))
-                .at(field));
+        let limit = properties.number(field).filter(|limit| *limit >= 0);
+        if limit.is_some() && limit < floor.number() {
+            let message = format!(
+                "spec.{field} is too low for user {user}, which Sluice logs in as; \
+                 raise it to {floor}, or give Sluice an account of its own"
+            );
+            return Err(Reason::SelfLockout.because(message).at(field));
         }
     }
     Ok(())

@@ -201,8 +201,8 @@ impl StarRocks {
                 .is_some_and(|n| n < FEWEST_CONNECTIONS)
         {
             return Err(Reason::SelfLockout.because(format!(
-                "spec.maxUserConnections is too low for user {user}, which Sluice logs in as; raise it, or give Sluice \
-                 an account of its own"
+                "spec.maxUserConnections is too low for user {user}, which Sluice logs in as; \
+                 raise it to {FEWEST_CONNECTIONS}, or give Sluice an account of its own"
             )).at("maxUserConnections"));
         }
         Ok(())

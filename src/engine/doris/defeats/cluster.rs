@@ -63,8 +63,8 @@ impl Doris {
                 CONNECTIONS => false,
                 _ => true,
             };
-            let limit = properties.number(field);
-            if binds_session && limit.is_some_and(|limit| (1..floor).contains(&limit)) {
+            let limit = properties.number(field).filter(|limit| *limit > 0);
+            if binds_session && limit.is_some() && limit < floor.number() {
                 too_low.push(field);
             }
         }

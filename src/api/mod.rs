@@ -46,6 +46,8 @@ pub const FINALIZER: &str = "sluice.dev/finalizer";
 pub const CLAIM: &str = "sluice.dev/claim";
 /// The annotation that stops engine writes for one resource or cluster until an RFC 3339 time.
 pub const PAUSE_UNTIL: &str = "sluice.dev/pause-until";
+/// The annotation that silences warnings of `sluice check` and `sluice doctor`.
+pub const ACCEPT_WARNINGS: &str = "sluice.dev/accept-warnings";
 /// The label of what `sluice throttle` and `sluice block` make. Its value is the command.
 pub const INCIDENT_LABEL: &str = "sluice.dev/incident";
 /// The field manager under which those commands write.

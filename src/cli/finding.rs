@@ -17,6 +17,11 @@ pub struct Finding {
     /// The field of the spec that it is about, if that is known.
     #[serde(skip)]
     pub field: Option<Box<str>>,
+    #[serde(skip)]
+    pub resource: Option<Box<Id>>,
+    /// The name by which that resource can accept it, if it is such a warning.
+    #[serde(skip)]
+    pub code: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -53,6 +58,8 @@ impl Finding {
             severity: Severity::Error,
             message: message.into(),
             field: None,
+            resource: None,
+            code: None,
         }
     }
 
@@ -66,10 +73,16 @@ impl Finding {
     /// The message starts with the reason that the resource's status would show.
     pub fn from_problem(severity: Severity, problem: &Problem) -> Self {
         Self {
-            place: None,
             severity,
-            message: format!("{}: {problem}", problem.reason.as_str()),
             field: problem.field.clone(),
+            ..Self::error(format!("{}: {problem}", problem.reason.as_str()))
+        }
+    }
+
+    pub fn with_code(self, code: impl Into<&'static str>) -> Self {
+        Self {
+            code: Some(code.into()),
+            ..self
         }
     }
 
@@ -88,6 +101,7 @@ impl Finding {
     pub fn about(self, id: &Id) -> Self {
         Self {
             message: format!("{id}: {}", self.message),
+            resource: Some(Box::new(id.clone())),
             ..self
         }
     }
@@ -107,7 +121,10 @@ impl Finding {
 
     /// Starts with `FILE:LINE:`, which editors and CI systems turn into a link.
     fn line_with(&self, severity: &str) -> String {
-        let message = escape(&self.message);
+        let mut message = escape(&self.message);
+        if let Some(code) = self.code {
+            message += &format!(" [{code}]");
+        }
         match &self.place {
             Some(Place { file, line }) => format!("{}:{line}: {severity}: {message}", escape(file)),
             None => format!("{severity}: {message}"),

@@ -23,13 +23,24 @@ pub fn api(client: &Client, namespace: Option<&str>, kind: Kind) -> Api<RawResou
     }
 }
 
+pub struct Listing {
+    pub resources: BTreeMap<Id, RawResource>,
+    /// The namespaces of tenants whose resources the caller may not read.
+    pub unread_namespaces: Vec<String>,
+}
+
 /// Lists the resources of a namespace, and the guests of its clusters as far as the caller may
 /// read them. A terminating one is left out once it has neither Sluice's finalizer nor a claim.
 pub async fn resources(
     client: &Client,
     namespace: Option<&str>,
 ) -> anyhow::Result<BTreeMap<Id, RawResource>> {
+    Ok(listing(client, namespace).await?.resources)
+}
+
+async fn listing(client: &Client, namespace: Option<&str>) -> anyhow::Result<Listing> {
     let mut resources = list(client, namespace).await?;
+    let mut unread_namespaces = Vec::new();
     let mut namespaces = lent_namespaces(&resources);
     let mut claims = Vec::new();
     if resources.iter().any(|raw| raw.kind == Kind::EngineTenant) {
@@ -45,7 +56,8 @@ pub async fn resources(
                         .filter(|it| it.cluster_namespace() == own),
                 ),
                 Err(error) if is_forbidden(&error) => {
-                    claims.retain(|it| it.spec.namespace != namespace)
+                    claims.retain(|it| it.spec.namespace != namespace);
+                    unread_namespaces.push(namespace);
                 }
                 Err(error) => return Err(error),
             }
@@ -65,10 +77,11 @@ pub async fn resources(
             || raw.has_finalizer()
             || raw.tenant_claim.is_some()
     });
-    Ok(resources
-        .into_iter()
-        .map(|raw| (Id::of(&raw), raw))
-        .collect())
+    let resources = resources.into_iter().map(|raw| (Id::of(&raw), raw));
+    Ok(Listing {
+        resources: resources.collect(),
+        unread_namespaces,
+    })
 }
 
 /// The namespaces that the EngineTenants among these resources name.
@@ -116,13 +129,12 @@ fn is_forbidden(error: &anyhow::Error) -> bool {
 }
 
 /// An EngineCluster and the resources that belong to it.
-pub async fn resources_of(
-    client: &Client,
-    cluster: &Id,
-) -> anyhow::Result<BTreeMap<Id, RawResource>> {
-    let mut resources = resources(client, Some(&cluster.namespace)).await?;
-    resources.retain(|_, raw| Id::cluster_of(raw) == *cluster);
-    Ok(resources)
+pub async fn listing_of(client: &Client, cluster: &Id) -> anyhow::Result<Listing> {
+    let mut listing = listing(client, Some(&cluster.namespace)).await?;
+    listing
+        .resources
+        .retain(|_, raw| Id::cluster_of(raw) == *cluster);
+    Ok(listing)
 }
 
 /// The resource that results from applying `raw`. It has the new spec and annotations, but keeps

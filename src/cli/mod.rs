@@ -1,9 +1,11 @@
 //! The `sluice` command.
 
+mod acceptance;
 mod arguments;
 mod check;
 mod connection;
 mod crds;
+mod doctor;
 mod engine_source;
 mod explain;
 mod finding;
@@ -54,6 +56,8 @@ enum Command {
     Import(import::Args),
     /// Explain what would happen to a user's query
     Explain(explain::Args),
+    /// List what escapes protection in the engine, each with its remedy
+    Doctor(doctor::Args),
     /// Show who ran which queries, when, and at what cost
     Usage(history::usage::Args),
     /// Show what manifests would have done to past queries
@@ -108,6 +112,7 @@ pub async fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args).await,
         Command::Import(args) => import::run(args).await,
         Command::Explain(args) => explain::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
         Command::Usage(args) => history::usage::run(args).await,
         Command::Replay(args) => history::replay::run(args).await,
         Command::Recommend(args) => history::recommend::run(args).await,

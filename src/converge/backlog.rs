@@ -49,6 +49,9 @@ pub struct Backlog {
     waiting_users: UserQueue,
     /// How many passes for new work have gone ahead since older work last made progress.
     overtakes: u8,
+    /// The routings that have changed since a pass last listed their members. An audit's reading may
+    /// be older than the change, and would let one become Ready without its newest members.
+    unlisted_routings: BTreeSet<Id>,
     audit: Option<Audit>,
     progress: Progress,
 }
@@ -87,6 +90,7 @@ impl Backlog {
         self.policies |= news.policies;
         self.urgent_users.extend(news.urgent_users);
         self.new_users.append(news.users);
+        self.unlisted_routings.extend(news.routings_with_members);
         self.guest_objects |= news.guest_objects;
         self.guest_policies |= news.guest_policies;
     }
@@ -263,6 +267,9 @@ impl Backlog {
         sent: &Sent,
     ) -> Vec<(usize, Outcome)> {
         self.waiting_users.remove(|user| scope.has_user(user));
+        if scope.depth == Depth::Everything && scope.has_no_users() {
+            self.unlisted_routings.clear();
+        }
         let ids = || {
             plan.outcomes
                 .keys()
@@ -330,7 +337,7 @@ impl Backlog {
             self.audit = None;
         }
 
-        self.full_read |= is_first && findings.needs_usage;
+        self.full_read |= is_first && (findings.needs_usage || !self.unlisted_routings.is_empty());
         for (position, users) in findings.in_need_of_a_pass {
             let resource = resolution.resources[position].resource;
             match resource.identity.user() {
@@ -345,7 +352,8 @@ impl Backlog {
             // The audit has not read what still uses each group, so it cannot tell whether one can
             // be dropped.
             let awaits_usage = findings.needs_usage && resource.is_terminating();
-            if awaits_usage || !(is_first || self.progress.has(&resource.id)) {
+            let is_unlisted = self.unlisted_routings.contains(&resource.id);
+            if awaits_usage || is_unlisted || !(is_first || self.progress.has(&resource.id)) {
                 continue;
             }
             let was_partial = outcome.coverage != Coverage::Whole;

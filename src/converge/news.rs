@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::user_queue::UserQueue;
-use crate::model::{Identity, Resource, User};
+use crate::model::{Id, Identity, Resource, User};
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +44,8 @@ pub struct News {
     pub users: UserQueue,
     /// Some of those routings are not being deleted.
     pub has_live_routings: bool,
+    /// The routings of roles or of all users that have changed.
+    pub routings_with_members: BTreeSet<Id>,
     /// A guest's group, rule, gate or schedule has changed.
     pub guest_objects: bool,
     /// A guest's policy or schedule has changed.
@@ -70,7 +72,7 @@ impl News {
             }
             Identity::User(user) => return self.note_routing(resource, user),
             Identity::Cluster => self.cluster = true,
-            Identity::Role(_) | Identity::AllUsers => self.resync_is_waiting = true,
+            Identity::Role(_) | Identity::AllUsers => self.note_members(resource),
             Identity::Tenant | Identity::Schedule => (self.objects, self.policies) = (true, true),
             Identity::Policy(_) if !resource.has_gate() => self.policies = true,
             _ => self.objects = true,
@@ -83,7 +85,7 @@ impl News {
     fn note_guest(&mut self, resource: &Resource) {
         match &resource.identity {
             Identity::User(user) => return self.note_routing(resource, user),
-            Identity::Role(_) | Identity::AllUsers => self.resync_is_waiting = true,
+            Identity::Role(_) | Identity::AllUsers => self.note_members(resource),
             Identity::Schedule => (self.guest_objects, self.guest_policies) = (true, true),
             Identity::Policy(_) if !resource.has_gate() => self.guest_policies = true,
             _ => self.guest_objects = true,
@@ -94,6 +96,11 @@ impl News {
     fn note_routing(&mut self, resource: &Resource, user: &User) {
         self.users.add(&resource.id.namespace, user);
         self.has_live_routings |= !resource.is_terminating();
+    }
+
+    fn note_members(&mut self, routing: &Resource) {
+        self.routings_with_members.insert(routing.id.clone());
+        self.resync_is_waiting = true;
     }
 
     pub fn urgency(&self) -> Urgency {

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use serde::Serialize;
 
-use super::{Admission, Desired, Host, Id, ManagedItem, Problem, Settings, Snapshot, User};
+use super::{
+    Admission, Desired, Exposure, Host, Id, ManagedItem, Problem, Settings, Snapshot, User, Warning,
+};
 
 pub trait Analyzer {
     /// The specs that describe an engine as it is, with defaults left out. `import` plans them and
@@ -16,6 +18,13 @@ pub trait Analyzer {
     /// Warns of settings that the engine accepts but its manual advises against. `world` holds just
     /// what some files declare.
     fn advise(&self, world: &Snapshot) -> Vec<Advice>;
+
+    /// What escapes protection in a live engine in a way that only this engine has. `snapshot` has
+    /// every user, and the usage.
+    fn exposures(&self, snapshot: &Snapshot) -> Vec<Exposure>;
+
+    /// Whether anything keeps a group with these settings from taking the whole cluster.
+    fn is_limited(&self, group: &Settings) -> bool;
 
     /// How many queries a group with these settings can run and queue, on this many frontends
     /// together.
@@ -46,6 +55,7 @@ pub struct Export {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
+    pub warning: Warning,
     pub item: ManagedItem,
     /// The field of the spec to point at, or empty.
     pub field: &'static str,

@@ -54,6 +54,7 @@ mod state;
 mod statement;
 mod tenant;
 mod value;
+mod warning;
 
 pub use account::{Account, Accounts, Privileges, Role};
 pub use admission::{
@@ -86,8 +87,9 @@ pub use sample::{
 pub use schedule::{ENABLED, Schedule, ScheduleTarget};
 pub use scope::{Depth, Scope};
 pub use settings::{Field, Fields, Settings};
-pub use snapshot::{Dependent, Snapshot, Usage};
+pub use snapshot::{Dependent, Snapshot, Usage, Worker};
 pub use state::EngineState;
 pub use statement::{Call, Delivery, Effect, Precondition, Statement};
 pub use tenant::Tenant;
 pub use value::{Unit, Value};
+pub use warning::{Exposure, Warning};

@@ -37,17 +37,30 @@ pub struct Snapshot {
     pub rule_names: OnceLock<Arc<str>>,
 }
 
-/// Something outside Sluice's items that names a group or a rule.
+/// Something outside Sluice's items that can name a group or a rule.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Dependent {
     pub description: String,
     pub group: Option<String>,
     pub rules: Vec<String>,
+    /// What it is, if it has work of its own to run in a group.
+    pub worker: Option<Worker>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Worker {
+    Account,
+    /// A routine load, with the user who created it.
+    Load {
+        creator: String,
+    },
+    /// A materialized view.
+    View,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Usage {
-    /// Jobs that name a group, which the engine itself overlooks when the group is dropped.
+    /// Jobs that can name a group, which the engine itself overlooks when the group is dropped.
     pub jobs: Result<Vec<Dependent>, Problem>,
     /// Groups with queries running or waiting. `None` if the engine cannot tell.
     pub busy: Option<Vec<ManagedItem>>,

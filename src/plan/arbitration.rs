@@ -135,7 +135,7 @@ impl<'a> Ownership<'a> {
         let plan = &mut self.plans[at];
         plan.verdict.is_undecided |= wants.items.iter().any(|it| !self.scope.covers(&it.item));
         plan.verdict.caveat = wants.caveat;
-        plan.verdict.notes = wants.notes;
+        plan.verdict.partial_defeats = wants.notes;
         // Collecting by value would keep the larger buffer, for every resource at once.
         plan.wants = Some(wants.items.drain(..).map(Arc::new).collect());
         Ok(())

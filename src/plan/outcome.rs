@@ -48,6 +48,8 @@ pub struct Outcome {
     pub user_problem: Option<Problem>,
     /// Worth telling, but no obstacle.
     pub notes: Vec<String>,
+    /// Those of the notes that tell how the engine takes away a part of the resource's effect.
+    pub partial_defeats: Vec<String>,
     /// The statements that Observe mode or a pause holds back.
     pub pending: Vec<String>,
     /// How many more there are, beyond those that are listed.

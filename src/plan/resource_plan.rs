@@ -75,6 +75,7 @@ pub(super) struct Verdict {
     /// Why the resource is not Ready even when its items match.
     pub caveat: Option<Problem>,
     pub notes: Vec<String>,
+    pub partial_defeats: Vec<String>,
     /// Why unwanted copies of a group could not be dropped in the latest round.
     pub spare_copies: Vec<Problem>,
     pub pending: Vec<String>,
@@ -336,6 +337,7 @@ impl Verdict {
 
         let spare_copies = self.spare_copies.iter();
         let spare_copies = spare_copies.map(|why| format!("a spare copy stays: {why}"));
+        let defeats = self.partial_defeats.iter().cloned();
         let coverage = if self.is_undecided {
             Coverage::Undecided
         } else if self.awaits.is_empty() {
@@ -347,7 +349,8 @@ impl Verdict {
             coverage,
             problem: problems.into_iter().flatten().next(),
             user_problem,
-            notes: spare_copies.chain(self.notes).collect(),
+            notes: spare_copies.chain(defeats).chain(self.notes).collect(),
+            partial_defeats: self.partial_defeats,
             pending: self.pending,
             engaged: self.engaged,
             prefixed_name: self.prefixed_name,

@@ -1,6 +1,6 @@
 //! What `sluice check` warns about, and that following each remedy removes the warning.
 
-use crate::check;
+use crate::{check, sluice};
 
 const QUEUE: &str = "maxConcurrency: 2, maxQueueSize: 2";
 
@@ -114,4 +114,39 @@ fn a_regex_that_the_engine_may_refuse() {
         "cannot run the regex",
         &[r"SqlBlockRule r: sql: '\Q(a\E'"],
     );
+}
+
+/// Checks a cluster and a group `g`, each with this value in the annotation.
+fn accepting(cluster: &str, group: &str, spec: &str) -> crate::Ran {
+    let document = |kind: &str, name: &str, accepted: &str, spec: &str| {
+        format!(
+            "--- {{apiVersion: sluice.dev/v1alpha1, kind: {kind}, spec: {{{spec}}}, metadata: \
+             {{name: {name}, annotations: {{sluice.dev/accept-warnings: {accepted:?}}}}}}}\n"
+        )
+    };
+    let connection = "endpoint: {host: 127.0.0.1}, credentialsSecretRef: {name: s}";
+    let spec = format!("clusterRef: {{name: c}}, {spec}");
+    let files = document("EngineCluster", "c", cluster, connection)
+        + &document("WorkloadGroup", "g", group, &spec);
+    sluice(&["check", "--engine=doris-4", "-f", "-"], files)
+}
+
+#[test]
+fn a_resource_or_its_cluster_can_accept_a_warning() {
+    let slots = "maxConcurrency: 2";
+    accepting("", "", slots).says(0, &["[NoQueue]", "[UnlimitedGroup]", "2 warnings\n"]);
+    for (cluster, group) in [
+        ("", "NoQueue, UnlimitedGroup"),
+        ("UnlimitedGroup", "NoQueue"),
+        ("# Why.\nNoQueue: WorkloadGroup g\nUnlimitedGroup", ""),
+    ] {
+        accepting(cluster, group, slots).says(0, &["0 warnings, 2 accepted"]);
+    }
+    accepting("NoQueue: WorkloadGroup other", "", slots).says(0, &["[NoQueue]"]);
+    accepting("", "noqueue", slots).says(0, &["[NoQueue]", "did you mean NoQueue?"]);
+}
+
+#[test]
+fn an_error_cannot_be_accepted() {
+    accepting("Unsupported", "Unsupported", "cpuWeight: 2").says(1, &["error: WorkloadGroup g"]);
 }

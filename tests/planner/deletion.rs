@@ -9,6 +9,7 @@ const POLICY: &str = "groupRef: {name: g}, action: CancelQuery, conditions: [{me
 
 fn dependent(description: &str, group: &str, rule: &str) -> Dependent {
     Dependent {
+        worker: None,
         description: description.into(),
         group: Some(group.into()),
         rules: vec![rule.into()],

@@ -2,7 +2,7 @@
 
 use sluice_operator::{
     api::Reason::*,
-    model::{Depth, Scope},
+    model::{Depth, EngineState, Scope},
 };
 
 use crate::rig::{Rig, assert_sent};
@@ -47,6 +47,17 @@ fn all_users_leaves_out_the_reserved_accounts_and_follows_new_ones() {
     rig.delete("ar/all");
     rig.settle();
     assert_eq!(default_groups(&rig), "");
+}
+
+#[test]
+fn a_new_routing_covers_a_user_that_the_resync_under_way_has_missed() {
+    let mut rig = with_groups("doris-4");
+    rig.stale_reading = Some(EngineState::of(&rig.engine));
+    rig.add_user("dee");
+    rig.apply("ar/all", EVERYONE);
+    let mut writes = usize::MAX;
+    rig.pass(&mut writes);
+    assert_eq!(default_groups(&rig), "ann:a bob:a cy:a dee:a");
 }
 
 #[test]

@@ -43,6 +43,8 @@ pub struct Rig {
     /// If set, a resync goes through the backlog with so many users to a pass. Otherwise it is one
     /// pass over everything.
     pub slice: Option<usize>,
+    /// What the next audit goes by, in place of the engine as it is.
+    pub stale_reading: Option<EngineState>,
     /// Whether refusals outlast a resync, as they do until the operator restarts.
     pub remembers_refusals: bool,
     draining_since: BTreeMap<ManagedItem, Timestamp>,
@@ -142,6 +144,7 @@ impl Rig {
             cluster: resource(manifest("ec/warehouse", cluster)),
             offline: None,
             slice: None,
+            stale_reading: None,
             remembers_refusals: false,
             draining_since: BTreeMap::new(),
             outcomes: BTreeMap::new(),
@@ -371,10 +374,9 @@ impl Rig {
         }
         backlog.add(news);
         self.work_off(&mut backlog, slice, writes)?;
-        let reading = self
-            .offline
-            .clone()
-            .map_or(Ok(EngineState::of(&self.engine)), Err);
+        let state = self.stale_reading.take();
+        let state = state.unwrap_or_else(|| EngineState::of(&self.engine));
+        let reading = self.offline.clone().map_or(Ok(state), Err);
         backlog.begin_audit(Audit::new(reading));
         self.work_off(&mut backlog, slice, writes)
     }

@@ -1,6 +1,7 @@
 //! The manual covers what the code has.
 
 use sluice_operator::api::{Kind, Reason};
+use sluice_operator::model::Warning;
 use strum::VariantArray;
 
 fn read(path: &str) -> String {
@@ -17,6 +18,14 @@ fn each_reason_has_a_row_under_its_condition() {
             section.contains(&format!("| `{}` |", reason.as_str())),
             "{reason:?}"
         );
+    }
+}
+
+#[test]
+fn each_warning_has_a_row() {
+    let pages = read("docs/cli.md") + &read("docs/doctor.md");
+    for warning in Warning::VARIANTS {
+        assert!(pages.contains(&format!("| `{warning:?}` |")), "{warning:?}");
     }
 }
 

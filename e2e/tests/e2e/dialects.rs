@@ -58,6 +58,11 @@ macro_rules! core {
 macro_rules! since_2_1 {
     () => {
         repeat! {
+            doctor {
+                what_was_made_by_hand_is_found_with_no_operator
+                a_view_needs_a_group_that_exists
+                a_routine_load_runs_in_its_own_group_or_its_creators
+            }
             deletion {
                 a_group_in_use_names_every_blocker_and_goes_with_the_last
                 a_group_drains_before_it_is_dropped

@@ -12,6 +12,7 @@ mod compute_groups;
 mod deletion;
 mod demo;
 mod dialects;
+mod doctor;
 mod drift;
 mod examples;
 mod faults;

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     api::{Kind, Spec},
     cli::{finding::Finding, validation::Declared},
-    model::{Clause, Desired, Grantee, Id, Identity, Quota, Resource, Tenant},
+    model::{Clause, Desired, Grantee, Id, Identity, Quota, Resource, Tenant, Warning},
 };
 
 /// Returns one EngineTenant for each namespace of guests, which lends all that they name.
@@ -34,7 +34,8 @@ pub fn assume(
              add the output of `kubectl get enginetenant NAME -n {} -o yaml`",
             cluster.namespace
         );
-        findings.push(first.locate_at(Finding::warning(message), "clusterRef"));
+        let warning = Finding::warning(message).with_code(Warning::NotInFiles);
+        findings.push(first.locate_at(warning, "clusterRef"));
         let id = cluster.sibling(Kind::EngineTenant, &format!("tenant{number}"));
         if let Some(tenant) = lending_everything(&id, &cluster, namespace, &guests) {
             tenants.push(Resource::declared(

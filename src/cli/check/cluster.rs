@@ -168,7 +168,7 @@ impl<'a> Cluster<'a> {
             if is_guess || references.any(|id| reported.contains(id)) {
                 return None;
             }
-            Some(declared.locate(Finding::from_problem(Severity::Warning, problem)))
+            Some(declared.locate(foretold(problem)))
         };
         // Finding a line parses the document again, which is worth doing in parallel.
         self.declared
@@ -189,10 +189,14 @@ impl<'a> Cluster<'a> {
         advice
             .into_par_iter()
             .filter_map(|advice| {
-                let warning = Finding::warning(advice.message);
+                let warning = Finding::warning(advice.message).with_code(advice.warning);
                 let Some(owner) = run.owner(&advice.item) else {
                     // It is about a built-in group that the files do not declare.
-                    return Some(warning.at(&first_group?.origin, ""));
+                    let first_group = first_group?;
+                    return Some(Finding {
+                        resource: Some(Box::new(first_group.id.clone())),
+                        ..warning.at(&first_group.origin, "")
+                    });
                 };
                 let declared = self.declared.get(owner)?;
                 match advice.field {
@@ -202,6 +206,11 @@ impl<'a> Cluster<'a> {
             })
             .collect()
     }
+}
+
+/// A warning of what a resource's status would say.
+fn foretold(problem: &Problem) -> Finding {
+    Finding::from_problem(Severity::Warning, problem).with_code(problem.reason)
 }
 
 fn refusal(problem: &Problem, run: &DryRun, is_accepted_elsewhere: bool) -> Finding {
@@ -215,7 +224,7 @@ fn refusal(problem: &Problem, run: &DryRun, is_accepted_elsewhere: bool) -> Find
         return Finding::from_problem(Severity::Error, problem);
     }
     let dialect = run.engine.dialect.name();
-    let warning = Finding::from_problem(Severity::Warning, problem);
+    let warning = foretold(problem);
     Finding {
         message: format!("on {dialect}, {}", warning.message),
         ..warning

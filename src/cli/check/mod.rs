@@ -7,12 +7,17 @@ mod cluster;
 pub mod dry_run;
 mod references;
 
-use std::{collections::BTreeMap, mem::ManuallyDrop, process::ExitCode};
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem::ManuallyDrop,
+    process::ExitCode,
+};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use self::{cluster::Cluster, references::Index};
 use super::{
+    acceptance::Accepted,
     finding::Finding,
     manifests::Files,
     terminal::{self, count},
@@ -75,13 +80,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
 
+    findings.extend(loaded.declared.iter().flat_map(mistakes_in_acceptance));
     findings.sort();
     findings.dedup();
+    let accepted = match remove_accepted(&mut findings, &loaded.declared) {
+        0 => String::new(),
+        number => format!(", {number} accepted"),
+    };
     let errors = findings.iter().filter(|finding| finding.is_error()).count();
     let mut lines: Vec<_> = findings.iter().map(Finding::line).collect();
     lines.extend(capacity_tables);
     lines.push(format!(
-        "{}: {}, {}",
+        "{}: {}, {}{accepted}",
         count(loaded.declared.len() + loaded.refused.len(), "resource"),
         count(errors, "error"),
         count(findings.len() - errors, "warning")
@@ -91,4 +101,27 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn mistakes_in_acceptance(declared: &Declared) -> impl Iterator<Item = Finding> {
+    let mistakes = Accepted::by(&declared.raw).mistakes().into_iter();
+    mistakes.map(|mistake| {
+        let warning = Finding::warning(mistake).about(&declared.id);
+        warning.at(&declared.origin, "metadata.annotations")
+    })
+}
+
+/// Removes the warnings that their resource or its EngineCluster accepts, and counts them.
+fn remove_accepted(findings: &mut Vec<Finding>, declared: &[Declared]) -> usize {
+    let by_id: HashMap<_, _> = declared.iter().map(|it| (&it.id, it)).collect();
+    let is_accepted = |finding: &mut Finding| {
+        let (Some(code), Some(id)) = (finding.code, finding.resource.as_deref()) else {
+            return false;
+        };
+        let own = by_id.get(id);
+        let cluster = own.and_then(|own| by_id.get(&own.cluster_id()));
+        let mut concerned = own.into_iter().chain(cluster);
+        concerned.any(|it| Accepted::by(&it.raw).covers(code, &id.to_string()))
+    };
+    findings.extract_if(.., is_accepted).count()
 }

@@ -11,7 +11,7 @@ use crate::{
         terminal::count,
         validation::{Declared, Loaded, suggestion::closest},
     },
-    model::{Desired, Group, Guest, Id, Identity, Name, Resource, Rule},
+    model::{Desired, Group, Guest, Id, Identity, Name, Resource, Rule, Warning},
 };
 
 /// Comparing every missing name with every known one would take quadratic time.
@@ -60,7 +60,8 @@ pub fn check(
             {
                 message += &format!("; did you mean {meant}?");
             }
-            findings.push(locate(Finding::warning(message), referrers[0], &target));
+            let warning = Finding::warning(message).with_code(Warning::NotInFiles);
+            findings.push(locate(warning, referrers[0], &target));
         }
         placeholders.extend(placeholder(target, number, &declared[0].cluster_id()));
     }

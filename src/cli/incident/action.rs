@@ -19,6 +19,7 @@ use crate::{
     cli::{
         arguments::duration_within,
         connection::ConnectionArgs,
+        finding::print_warnings,
         import::names::slug,
         live,
         terminal::{self, escape},
@@ -108,21 +109,22 @@ impl Action {
         }
         let undo = format!("sluice lift -n {} {}", site.cluster.namespace, self.name);
         let deadline = Instant::now() + options.timeout;
-        let mut lines = Vec::new();
+        let mut expiry = "";
         for (id, manifest) in &manifests {
             let waiting = wait_until_in_effect(&site.client, id, deadline).await;
-            waiting.with_context(|| {
+            let notes = waiting.with_context(|| {
                 format!("{id} was created, and stays until it expires or you run `{undo}`, but")
             })?;
-            let expiry = manifest["spec"]["expiresAt"].as_str().unwrap_or_default();
-            lines = vec![escape(format!(
-                "In effect until {expiry}: {}",
-                self.summary
-            ))];
+            if !notes.is_empty() {
+                print_warnings(vec![format!("{id}: {notes}")])?;
+            }
+            expiry = manifest["spec"]["expiresAt"].as_str().unwrap_or_default();
         }
-        lines.push("Queries that have already begun go on; end them with sluice kill".into());
-        lines.push(format!("To lift it earlier, run: {undo}"));
-        terminal::print(&lines)?;
+        terminal::print(&[
+            escape(format!("In effect until {expiry}: {}", self.summary)),
+            "Queries that have already begun go on; end them with sluice kill".into(),
+            format!("To lift it earlier, run: {undo}"),
+        ])?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -226,7 +228,12 @@ fn print_dry_run(manifests: &[(Id, Value)], statements: &[String]) -> anyhow::Re
     Ok(ExitCode::SUCCESS)
 }
 
-async fn wait_until_in_effect(client: &Client, id: &Id, deadline: Instant) -> anyhow::Result<()> {
+/// Returns the Ready message, which tells of any queries that get round the resource.
+async fn wait_until_in_effect(
+    client: &Client,
+    id: &Id,
+    deadline: Instant,
+) -> anyhow::Result<String> {
     let api = live::api(client, Some(&id.namespace), id.kind);
     loop {
         let Some(raw) = api.get_opt(&id.name).await? else {
@@ -237,7 +244,9 @@ async fn wait_until_in_effect(client: &Client, id: &Id, deadline: Instant) -> an
         let ready = status.condition(READY).filter(|_| is_current);
         let is_final = status.condition("Stalled").is_some() || Instant::now() >= deadline;
         match ready {
-            Some(ready) if ready.reason == Reason::Applied.as_str() => return Ok(()),
+            Some(ready) if ready.reason == Reason::Applied.as_str() => {
+                return Ok(ready.message.clone());
+            }
             Some(ready) if is_final || ready.reason == Reason::Overridden.as_str() => {
                 bail!("it reports {}: {}", ready.reason, ready.message)
             }

@@ -16,7 +16,7 @@ use crate::{
     engine::{connection::Table, pool::Pool, sql},
     model::{
         Account, Accounts, DEFAULT_GROUP, Dependent, Host, Login, Name, Privileges, Problem,
-        Settings, User,
+        Settings, User, Worker,
     },
 };
 
@@ -310,6 +310,7 @@ impl AccountReading {
         let Ok(user) = name.parse::<User>() else {
             let entries = properties.rule_list.split(',');
             return self.unmanaged_dependents.push(Dependent {
+                worker: Some(Worker::Account),
                 description: format!("user {name}"),
                 group: properties.set.text(DEFAULT_GROUP).map(Into::into),
                 rules: entries.map(|entry| entry.trim().into()).collect(),

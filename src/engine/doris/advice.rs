@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::Metric,
     engine::{failure::MissingFeature, java},
-    model::{Advice, Clause, GROUP, ManagedItem, Settings, Snapshot, Value, list},
+    model::{Advice, Clause, GROUP, ManagedItem, Settings, Snapshot, Value, Warning, list},
 };
 
 const WHOLE: i64 = 100 * Value::PERCENT;
@@ -38,8 +38,9 @@ impl Doris {
             .iter()
             .take_while(|(item, _)| item.object().is_some())
         {
-            let mut warn = |field, message: String| {
+            let mut warn = |warning, field, message: String| {
                 advice.push(Advice {
+                    warning,
                     item: item.clone(),
                     field,
                     message,
@@ -55,6 +56,7 @@ impl Doris {
                     if **name == *NORMAL && has_other_groups && !is_limited(settings, &set) {
                         let risk = "so an account with no routing can crowd out the other groups";
                         warn(
+                            Warning::UnlimitedGroup,
                             "",
                             format!(
                                 "{item} is unlimited, {risk}; declare it with maxConcurrency and a queue"
@@ -100,6 +102,7 @@ fn advise_headroom(
         list(takers.iter().map(|(item, _)| item))
     );
     Some(Advice {
+        warning: Warning::NoHeadroom,
         item: (*largest).clone(),
         field,
         message,
@@ -113,7 +116,7 @@ fn hard_memory_limit(group: &Settings, set: &Settings) -> Option<&'static str> {
         .find(|field| set.get(field).is_some() && !group.is(OVERCOMMIT))
 }
 
-fn is_limited(group: &Settings, set: &Settings) -> bool {
+pub(super) fn is_limited(group: &Settings, set: &Settings) -> bool {
     slots(group).is_some()
         || set
             .get("maxCpuPercent")
@@ -123,16 +126,22 @@ fn is_limited(group: &Settings, set: &Settings) -> bool {
 }
 
 /// `set` is what differs from the defaults.
-fn advise_group(group: &Settings, set: &Settings, warn: &mut impl FnMut(&'static str, String)) {
+fn advise_group(
+    group: &Settings,
+    set: &Settings,
+    warn: &mut impl FnMut(Warning, &'static str, String),
+) {
     let has_room = group
         .number("maxQueueSize")
         .is_some_and(|places| places > 0);
     match slots(group) {
         Some(0) => warn(
+            Warning::NoSlots,
             "maxConcurrency",
             "maxConcurrency is 0, so no query of this group ever runs".into(),
         ),
         Some(slots) if !has_room => warn(
+            Warning::NoQueue,
             "maxConcurrency",
             format!(
                 "maxConcurrency has no queue, so a query beyond {slots} is rejected at once; set maxQueueSize"
@@ -141,12 +150,13 @@ fn advise_group(group: &Settings, set: &Settings, warn: &mut impl FnMut(&'static
         _ => {}
     }
     for (field, why) in defeats::idle_fields(set) {
-        warn(field, why);
+        warn(Warning::IdleField, field, why);
     }
     let queues = has_room && slots(group).is_some();
     if !queues && let Some(field) = hard_memory_limit(group, set) {
         let remedy = "set maxConcurrency and maxQueueSize, so that they wait instead";
         warn(
+            Warning::NoQueue,
             field,
             format!("a hard memory limit with no queue cancels queries under load; {remedy}"),
         );
@@ -157,29 +167,32 @@ fn advise_group(group: &Settings, set: &Settings, warn: &mut impl FnMut(&'static
     {
         let ranges = "v1 takes 2 to 262144, and v2 1 to 10000";
         warn(
+            Warning::CpuShareOutOfRange,
             CPU_SHARE,
             format!("cpuShare {share} is outside the cgroup's range ({ranges}); use 2 to 10000"),
         );
     }
 }
 
-fn advise_rule(rule: &Settings, warn: &mut impl FnMut(&'static str, String)) {
+fn advise_rule(rule: &Settings, warn: &mut impl FnMut(Warning, &'static str, String)) {
     if rule.is("global") && rule.is("enabled") {
         let remedy = "list it in the blockRuleRefs of the accounts that it is meant for";
         warn(
+            Warning::BindsEveryone,
             "global",
             format!("the rule binds everyone, root and the dashboards included; {remedy}"),
         );
     }
     if let Some(Err(why)) = rule.text("sql").map(|pattern| java::finds(pattern, "")) {
         warn(
+            Warning::UntestedRegex,
             "sql",
             format!("{why}; the engine will refuse it too, unless only Java has this syntax"),
         );
     }
 }
 
-fn advise_policy(policy: &Settings, warn: &mut impl FnMut(&'static str, String)) {
+fn advise_policy(policy: &Settings, warn: &mut impl FnMut(Warning, &'static str, String)) {
     let clauses = policies::clauses(policy).unwrap_or_default();
     let names_a_user = clauses.iter().any(|it| matches!(it, Clause::User(_)));
     // Without an engine to ask, any release of the dialect may be meant.
@@ -191,17 +204,27 @@ fn advise_policy(policy: &Settings, warn: &mut impl FnMut(&'static str, String))
     };
     if clauses.iter().any(is_remote) {
         warn(
+            Warning::NeedsLaterRelease,
             "conditions",
             MissingFeature::RemoteScanBytes.problem().message,
         );
     }
     if names_a_user && clauses.contains(&Clause::Cancel) {
-        warn("conditions", MissingFeature::CancelByUser.problem().message);
+        warn(
+            Warning::NeedsLaterRelease,
+            "conditions",
+            MissingFeature::CancelByUser.problem().message,
+        );
     } else if names_a_user {
-        warn("action", MissingFeature::SessionVariables.problem().message);
+        warn(
+            Warning::NeedsLaterRelease,
+            "action",
+            MissingFeature::SessionVariables.problem().message,
+        );
     }
     if policy.is("enabled") && policy.text(GROUP).is_none() && !names_a_user {
         warn(
+            Warning::BindsEveryone,
             "allQueries",
             "the policy binds everyone, loads and the dashboards included; give it a groupRef"
                 .into(),

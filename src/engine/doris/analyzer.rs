@@ -1,9 +1,9 @@
-//! What the commands `import`, `check` and `explain` know about Doris.
+//! What the commands `import`, `check`, `doctor` and `explain` know about Doris.
 
-use super::{Doris, groups::slots};
+use super::{Doris, advice, groups::slots};
 use crate::model::{
-    Admission, Advice, Analyzer, Capacity, Explanation, Export, Problem, Question, Settings,
-    Snapshot,
+    Admission, Advice, Analyzer, Capacity, Explanation, Export, Exposure, Problem, Question,
+    Settings, Snapshot,
 };
 
 impl Analyzer for Doris {
@@ -13,6 +13,14 @@ impl Analyzer for Doris {
 
     fn advise(&self, world: &Snapshot) -> Vec<Advice> {
         self.advice(world)
+    }
+
+    fn exposures(&self, snapshot: &Snapshot) -> Vec<Exposure> {
+        self.all_exposures(snapshot)
+    }
+
+    fn is_limited(&self, group: &Settings) -> bool {
+        advice::is_limited(group, &group.unlike(&self.group_properties.defaults()))
     }
 
     fn capacity(&self, group: &Settings, frontends: i64) -> Capacity {

@@ -19,6 +19,7 @@ mod dialect;
 mod directory;
 mod explanation;
 mod export;
+mod exposures;
 mod frontend;
 mod group_properties;
 mod groups;

@@ -407,6 +407,7 @@ pub(super) fn read(table: &Table, snapshot: &mut Snapshot) -> Result<(), Problem
         match name.parse() {
             Ok(name) => snapshot.put(&ManagedItem::Policy(name), Some(settings)),
             Err(_) => snapshot.unmanaged_dependents.push(Dependent {
+                worker: None,
                 description: format!("policy {name}"),
                 group: settings.text(GROUP).map(Into::into),
                 rules: Vec::new(),

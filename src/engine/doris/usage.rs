@@ -10,7 +10,7 @@ use crate::{
         connection::{Connection, Table},
         sql, unless_outage,
     },
-    model::{Dependent, ManagedItem, Problem, Usage},
+    model::{Dependent, ManagedItem, Problem, Usage, Worker},
 };
 
 pub(super) const ACTIVE: &str =
@@ -134,12 +134,22 @@ pub(super) fn group_in(properties: &str) -> Option<&str> {
         .next()
 }
 
-fn job(description: String, properties: &str) -> Option<Dependent> {
-    Some(Dependent {
+fn job(worker: Worker, description: String, properties: &str) -> Dependent {
+    let group = group_in(properties).filter(|group| !group.is_empty());
+    Dependent {
         description,
-        group: Some(group_in(properties)?.into()),
+        group: group.map(Into::into),
         rules: Vec::new(),
-    })
+        worker: Some(worker),
+    }
+}
+
+fn view(database: &str, name: &str, properties: &str) -> Dependent {
+    job(
+        Worker::View,
+        format!("materialized view {database}.{name}"),
+        properties,
+    )
 }
 
 async fn routine_loads(
@@ -151,10 +161,16 @@ async fn routine_loads(
         // The history also names databases that have been dropped.
         if unless_outage(connection.query(&enter(&database)).await)?.is_ok() {
             let loads = connection.query(LOADS).await?;
-            let loads = loads.select(["Name", "JobProperties"])?;
-            jobs.extend(loads.filter_map(|[name, properties]| {
-                job(format!("routine load {database}.{name}"), properties)
-            }));
+            for [name, creator, properties] in loads.select(["Name", "User", "JobProperties"])? {
+                let load = Worker::Load {
+                    creator: creator.into(),
+                };
+                jobs.push(job(
+                    load,
+                    format!("routine load {database}.{name}"),
+                    properties,
+                ));
+            }
         }
     }
     // Before 4.x a load holds its group's id.
@@ -177,9 +193,7 @@ async fn views(connection: &mut Connection) -> Result<Vec<Dependent>, Problem> {
     for database in with_views {
         let views = connection.query(&views_in(&database)).await?;
         let views = views.select(["Name", "MvProperties"])?;
-        jobs.extend(views.filter_map(|[name, properties]| {
-            job(format!("materialized view {database}.{name}"), properties)
-        }));
+        jobs.extend(views.map(|[name, properties]| view(&database, name, properties)));
     }
     Ok(jobs)
 }
@@ -196,13 +210,10 @@ async fn views_one_by_one(connection: &mut Connection) -> Result<Vec<Dependent>,
             .collect();
         for [name, _] in views {
             let ddl = connection.query(&definition(database, name)).await?;
-            let ddl = ddl.select(["Create Materialized View"])?;
-            jobs.extend(ddl.filter_map(|[ddl]| {
-                job(
-                    format!("materialized view {database}.{name}"),
-                    ddl.split_once("PROPERTIES")?.1,
-                )
-            }));
+            for [ddl] in ddl.select(["Create Materialized View"])? {
+                let (_, properties) = ddl.split_once("PROPERTIES").unwrap_or_default();
+                jobs.push(view(database, name, properties));
+            }
         }
     }
     Ok(jobs)
@@ -220,9 +231,9 @@ mod tests {
             "{workload_group=etl, grace_period=10}",
         ];
         check(near(texts), |text| {
-            let group = job(String::new(), &text).and_then(|job| job.group);
+            let group = group_in(&text);
             assert_eq!(
-                group.is_some_and(|group| text.contains(&group)),
+                group.is_some_and(|group| text.contains(group)),
                 text.contains("workload_group")
             );
         });

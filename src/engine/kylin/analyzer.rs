@@ -1,4 +1,4 @@
-//! What the commands `import`, `check` and `explain` know about Kylin.
+//! What the commands `import`, `check`, `doctor` and `explain` know about Kylin.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,8 @@ use super::{Kylin, blacklist, projects, unsupported};
 use crate::{
     api::Kind,
     model::{
-        Advice, Analyzer, Capacity, Desired, Explanation, Export, Group, Id, ManagedItem, Problem,
-        Question, Rule, Settings, Snapshot, list,
+        Advice, Analyzer, Capacity, Desired, Explanation, Export, Exposure, Group, Id, ManagedItem,
+        Problem, Question, Rule, Settings, Snapshot, Warning, list,
     },
 };
 
@@ -83,6 +83,18 @@ impl Analyzer for Kylin {
 
     fn advise(&self, _: &Snapshot) -> Vec<Advice> {
         Vec::new()
+    }
+
+    fn exposures(&self, snapshot: &Snapshot) -> Vec<Exposure> {
+        let message = "the project has no limit; declare it with maxConcurrency";
+        let unlimited = snapshot.groups().filter(|(_, it)| !self.is_limited(it));
+        unlimited
+            .map(|(item, _)| Warning::UnlimitedGroup.about(item, message))
+            .collect()
+    }
+
+    fn is_limited(&self, group: &Settings) -> bool {
+        projects::slots(group).is_some()
     }
 
     fn capacity(&self, group: &Settings, frontends: i64) -> Capacity {

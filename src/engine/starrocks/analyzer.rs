@@ -1,10 +1,11 @@
-//! What the commands `import`, `check` and `explain` know about StarRocks.
+//! What the commands `import`, `check`, `doctor` and `explain` know about StarRocks.
 
 use std::collections::BTreeSet;
 
 use super::{
     StarRocks,
     effect::how_to_queue_by_group,
+    exposures,
     group_properties::{CONCURRENCY, DEFAULT_POOL, MEMORY, POOL},
     groups,
     queue::Excess,
@@ -12,8 +13,8 @@ use super::{
 };
 use crate::api::QueryType;
 use crate::model::{
-    Admission, Advice, Analyzer, Capacity, Explanation, Export, ManagedItem, Problem, Question,
-    Settings, Snapshot, Value,
+    Admission, Advice, Analyzer, Capacity, Explanation, Export, Exposure, ManagedItem, Problem,
+    Question, Settings, Snapshot, Value, Warning,
 };
 
 fn needs(switch: &str) -> String {
@@ -36,8 +37,9 @@ impl Analyzer for StarRocks {
         let is_rejected = self.config.queue().excess(QueryType::Select) == Excess::Rejected;
         let mut advice = Vec::new();
         for (item, content) in &world.items {
-            let mut warn = |field, message: String| {
+            let mut warn = |warning, field, message: String| {
                 advice.push(Advice {
+                    warning,
                     item: item.clone(),
                     field,
                     message,
@@ -53,24 +55,27 @@ impl Analyzer for StarRocks {
                     let remedy = how_to_queue_by_group(self);
                     let message =
                         format!("with no queue, queries beyond it are rejected; {remedy}");
-                    warn(CONCURRENCY, message);
+                    warn(Warning::NoQueue, CONCURRENCY, message);
                 }
                 ManagedItem::Pattern(_) if !cluster.is(BLACKLIST.field) => {
-                    warn("sql", needs(BLACKLIST.field));
+                    warn(Warning::BlacklistOff, "sql", needs(BLACKLIST.field));
                 }
                 ManagedItem::Digest(_) if !cluster.is(BLACKLIST.field) => {
-                    warn("sqlDigest", needs(BLACKLIST.field));
+                    warn(Warning::BlacklistOff, "sqlDigest", needs(BLACKLIST.field));
                 }
                 ManagedItem::Digest(_) if !cluster.is(DIGESTS.field) => {
-                    warn("sqlDigest", needs(DIGESTS.field));
+                    warn(Warning::BlacklistOff, "sqlDigest", needs(DIGESTS.field));
                 }
-                ManagedItem::Pattern(_) => {
-                    warn("global", "it binds every account, root included".into())
-                }
+                ManagedItem::Pattern(_) => warn(
+                    Warning::BindsEveryone,
+                    "global",
+                    "it binds every account, root included".into(),
+                ),
                 ManagedItem::Setting(field)
                     if field == SELECTS && cluster.number(CAPACITY) > Some(0) =>
                 {
                     warn(
+                        Warning::SharedQueueLimit,
                         CAPACITY,
                         "once the queue is full, the queries of idle groups are rejected too; 0 is no limit".into(),
                     );
@@ -101,12 +106,21 @@ impl Analyzer for StarRocks {
                 Value::Percent(total)
             );
             advice.push(Advice {
+                warning: Warning::NoHeadroom,
                 item: (*item).clone(),
                 field: MEMORY,
                 message,
             });
         }
         advice
+    }
+
+    fn exposures(&self, snapshot: &Snapshot) -> Vec<Exposure> {
+        self.all_exposures(snapshot)
+    }
+
+    fn is_limited(&self, group: &Settings) -> bool {
+        exposures::is_limited(group)
     }
 
     /// The leader counts over all frontends, and a group has no queue of its own.

@@ -230,6 +230,7 @@ impl StarRocks {
             let Some((id, criteria)) = parse(text) else {
                 let description = format!("classifier {text} of group {group}");
                 snapshot.unmanaged_dependents.push(Dependent {
+                    worker: None,
                     description,
                     group: Some(group.into()),
                     rules: Vec::new(),

@@ -223,6 +223,7 @@ impl StarRocks {
         for (description, group) in pins {
             if let Some(group) = group {
                 objects.unmanaged_dependents.push(Dependent {
+                    worker: None,
                     description,
                     group: Some(group.into()),
                     rules: Vec::new(),

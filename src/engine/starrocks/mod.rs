@@ -20,6 +20,7 @@ mod dialect;
 mod effect;
 mod explanation;
 mod export;
+mod exposures;
 mod frontend;
 mod group_properties;
 mod groups;

@@ -200,10 +200,12 @@ impl StarRocks {
                 .number(accounts::CONNECTIONS)
                 .is_some_and(|n| n < FEWEST_CONNECTIONS)
         {
-            return Err(Reason::SelfLockout.because(format!(
-                "spec.maxUserConnections is too low for user {user}, which Sluice logs in as; \
+            return Err(Reason::SelfLockout
+                .because(format!(
+                    "spec.maxUserConnections is too low for user {user}, which Sluice logs in as; \
                  raise it to {FEWEST_CONNECTIONS}, or give Sluice an account of its own"
-            )).at("maxUserConnections"));
+                ))
+                .at("maxUserConnections"));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::{
     api::Reason,
     engine::{pool::Pool, sql},
-    model::{Dependent, Problem},
+    model::{Dependent, Problem, Worker},
 };
 
 pub(super) const DEFINITION: &str = "Create Materialized View";
@@ -62,6 +62,7 @@ async fn read_view(
     let mut definitions = table.select([DEFINITION])?;
     let group = definitions.find_map(|[definition]| group_in(definition));
     Ok(group.map(|group| Dependent {
+        worker: Some(Worker::View),
         description,
         group: Some(group.into()),
         rules: Vec::new(),

@@ -14,6 +14,7 @@ pub struct Job {
     id: u64,
     name: TableName,
     kind: Kind,
+    creator: String,
     properties: BTreeMap<String, String>,
 }
 
@@ -37,6 +38,7 @@ impl Job {
             ("state", Kind::View) => "NORMAL".into(),
             ("tablename", Kind::View) => self.name.1.clone(),
             ("type", Kind::View) => "MATERIALIZED_VIEW".into(),
+            ("user" | "username", _) => self.creator.clone(),
             ("jobproperties", _) => serde_json::to_string(&self.properties).unwrap_or_default(),
             ("mvproperties", _) => {
                 let pairs: Vec<_> = self
@@ -74,6 +76,7 @@ fn add(
         id: cx.cluster.next_id(),
         name,
         kind,
+        creator: cx.session.user.clone(),
         properties,
     });
     Ok(Reply::Done)

@@ -1,6 +1,7 @@
 //! The commands for an incident. Most tests are repeated on Doris 2.1 and on StarRocks.
 
 mod actions;
+mod night;
 mod queries;
 mod tenants;
 
@@ -61,6 +62,7 @@ on_each_engine! {
     actions::a_throttle_wins_over_the_users_routing_and_then_goes_without_a_trace
     actions::a_users_queries_are_blocked_until_that_is_lifted
     actions::a_blocked_statement_is_refused_from_anyone_and_no_other_is
+    night::windows_open_and_close_while_a_new_user_gets_the_default_group
     queries::top_lists_every_query_and_sums_them_by_user
     queries::kill_ends_what_it_has_shown_and_nothing_else
 }

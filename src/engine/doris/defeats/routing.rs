@@ -86,10 +86,15 @@ impl Doris {
         if let Some(problem) = self.groups_off() {
             return Some(problem);
         }
-        let forced = self.config.variables.forced_group()?;
-        if forced == &**group {
+        if self.config.variables.forced_group() == Some(group) {
             return None;
         }
+        self.routing_overridden()
+    }
+
+    /// Why no user's default group counts.
+    pub(in crate::engine::doris) fn routing_overridden(&self) -> Option<Problem> {
+        let forced = self.config.variables.forced_group()?;
         let message = format!(
             "the global variable {GROUP} sends every query to group {forced}, whatever its user's default; \
              run SET GLOBAL {GROUP} = ''"

@@ -217,9 +217,10 @@ spec:
                     type: number
                   hold:
                     description: >-
-                      How long the load must stay low before big queries are allowed again. Defaults
-                      to 30s. The time doubles whenever the overload returns soon after, up to 16 times
-                      this value.
+                      How long the load must stay low before big queries are allowed again. The time
+                      doubles whenever the overload returns soon after, up to 16 times this value, and
+                      the added time ends once the engine refuses far fewer queries. By default it is
+                      5s at first, and then 1m to 8m.
                     maxLength: 32
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string

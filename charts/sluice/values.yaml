@@ -46,7 +46,7 @@ networkPolicy:
     ports: [443, 6443]
     to: []
   engines:
-    # A frontend's SQL port, and the HTTP ports of a StarRocks frontend, a BE and Kylin.
+    # A frontend's SQL and HTTP ports, and the HTTP ports of a BE and Kylin.
     ports: [9030, 8030, 8040, 7070]
     to: []
 

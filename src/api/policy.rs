@@ -150,8 +150,9 @@ pub struct Overload {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub release_at: Option<f64>,
-    /// How long the load must stay low before big queries are allowed again. Defaults to 30s. The
-    /// time doubles whenever the overload returns soon after, up to 16 times this value.
+    /// How long the load must stay low before big queries are allowed again. The time doubles
+    /// whenever the overload returns soon after, up to 16 times this value, and the added time ends
+    /// once the engine refuses far fewer queries. By default it is 5s at first, and then 1m to 8m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Duration>,
     /// A query is big if it scans more rows than this. Doris counts one table's rows before

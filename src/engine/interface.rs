@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 
-use super::{audit_table::AuditTable, recording::Recording, target::Target};
+use super::{
+    audit_table::AuditTable, recording::Recording, refusal_counter::RefusalCounter, target::Target,
+};
 use crate::{
     api::{ClusterFacts, Reason},
     model::{
@@ -66,6 +68,11 @@ pub trait Engine: Send + Sync {
     /// A tally with connections of its own, if the engine keeps a reliable record of what its
     /// queues turn away.
     fn tally(&self, _target: &Target) -> Option<Box<dyn Tally>> {
+        None
+    }
+
+    /// A counter with connections of its own, if the engine counts what an engaged gate refuses.
+    fn refusal_counter(&self, _target: &Target) -> Option<RefusalCounter> {
         None
     }
 

@@ -21,6 +21,7 @@ mod java_syntax;
 mod kill;
 pub mod kylin;
 mod login_backoff;
+mod metrics_pages;
 pub mod offline;
 mod openings;
 mod pool;
@@ -29,6 +30,7 @@ mod property;
 mod reconnecting;
 mod recorder;
 mod recording;
+mod refusal_counter;
 mod sql;
 pub mod starrocks;
 mod target;
@@ -39,6 +41,7 @@ pub use self::{
     interface::{Engine, Sampler, Tally, read_everything},
     recorder::record,
     recording::Recording,
+    refusal_counter::RefusalCounter,
     target::{Target, Tunnel, secret_names},
 };
 use self::{failure::unless_outage, pool::FEWEST_CONNECTIONS};

@@ -1,16 +1,17 @@
 //! The gate of an overload policy, which decides from the load when big queries are refused.
 //!
+//! Refusing big queries empties the queue, so a low load does not show that a surge is over. The
+//! gate finds out by releasing, and waits longer each time that the overload returns. It cuts such a
+//! longer wait short once the engine has little left to refuse.
+//!
 //! Every wait runs on the monotonic clock, so a wall clock that jumps moves no gate.
 
 use std::time::{Duration, Instant};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
-use super::{Overload, Value, duration};
+use super::{Holds, Overload, RefusalCount, Value, duration, refusals::RefusalTrend};
 use crate::api::GateStatus;
-
-/// A hold doubles up to this many times its declared length.
-const MAX_HOLD_FACTOR: u32 = 16;
 
 /// One moment on both clocks. The wall clock is only for the status.
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +29,17 @@ pub struct Gate {
     /// When it last engaged or released. `None` if it never has.
     since: Option<Timestamp>,
     low_since: Option<Instant>,
-    /// If it engages again by this time, the hold was too short.
-    relapse_until: Option<Instant>,
+    refusals: RefusalTrend,
+    trial: Option<Trial>,
+}
+
+/// A release that may yet prove too early.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Trial {
+    /// If the gate engages again by this time, it is still the same surge.
+    until: Instant,
+    /// Whether the refusals had cut the hold short.
+    was_cut_short: bool,
 }
 
 impl Gate {
@@ -40,7 +50,8 @@ impl Gate {
             measured_at: now,
             since: None,
             low_since: None,
-            relapse_until: None,
+            refusals: RefusalTrend::new(),
+            trial: None,
         }
     }
 
@@ -52,7 +63,10 @@ impl Gate {
             engaged: status.engaged,
             hold,
             since: Some(status.since.0),
-            relapse_until: (hold * 2).checked_sub(age).map(|left| now.instant + left),
+            trial: (hold * 2).checked_sub(age).map(|left| Trial {
+                until: now.instant + left,
+                was_cut_short: false,
+            }),
             ..Self::released(now.instant)
         }
     }
@@ -74,15 +88,25 @@ impl Gate {
         })
     }
 
+    /// Takes in the latest count of refusals, if the engine gives one. The next
+    /// [`observe`](Self::observe) acts on it.
+    pub fn note_refusals(&mut self, count: Option<RefusalCount>) {
+        if self.engaged {
+            self.refusals.note(count);
+        } else {
+            // A released gate refuses nothing, which says nothing about the surge.
+            self.refusals.note(None);
+        }
+    }
+
     /// Engages or releases the gate, given the pressure that was measured at `now`.
     pub fn observe(&mut self, overload: &Overload, pressure: f64, now: Moment) {
+        let holds = overload.holds;
         self.measured_at = now.instant;
-        self.hold = self
-            .hold
-            .clamp(overload.hold, overload.hold * MAX_HOLD_FACTOR);
+        self.hold = self.hold.clamp(holds.first, holds.longest);
         if !self.engaged {
             if pressure >= overload.engage_at {
-                self.engage(overload, now);
+                self.engage(holds, now);
             }
             return;
         }
@@ -91,19 +115,34 @@ impl Gate {
             return;
         }
         let low_since = *self.low_since.get_or_insert(now.instant);
-        if now.instant.duration_since(low_since) >= self.hold {
+        let low_for = now.instant.duration_since(low_since);
+        if low_for >= self.hold {
             self.release(now);
-            // Refusing big queries empties the queue, so only a release shows whether the surge is
-            // over.
-            self.relapse_until = Some(now.instant + self.hold * 2);
+            self.trial = Some(Trial {
+                until: now.instant + holds.second.max(self.hold * 2),
+                was_cut_short: false,
+            });
+        } else if low_for >= holds.first && self.refusals.has_died_down() {
+            self.release(now);
+            self.trial = Some(Trial {
+                until: now.instant + holds.second,
+                was_cut_short: true,
+            });
         }
     }
 
-    fn engage(&mut self, overload: &Overload, now: Moment) {
-        if self.relapse_until.is_some_and(|until| now.instant <= until) {
-            self.hold = (self.hold * 2).min(overload.hold * MAX_HOLD_FACTOR);
-        } else {
-            self.hold = overload.hold;
+    fn engage(&mut self, holds: Holds, now: Moment) {
+        match self.trial {
+            Some(trial) if now.instant <= trial.until => {
+                self.hold = (self.hold * 2).clamp(holds.second, holds.longest);
+                if trial.was_cut_short {
+                    self.refusals.look_closer();
+                }
+            }
+            _ => {
+                self.hold = holds.first;
+                self.refusals = RefusalTrend::new();
+            }
         }
         self.engaged = true;
         self.since = Some(now.wall);
@@ -116,7 +155,7 @@ impl Gate {
             self.engaged = false;
             self.since = Some(now.wall);
             self.low_since = None;
-            self.relapse_until = None;
+            self.trial = None;
         }
     }
 }
@@ -131,7 +170,7 @@ mod tests {
         Overload {
             engage_at: 1.0,
             release_at: 0.5,
-            hold: HOLD,
+            holds: Holds::declared(HOLD),
             rows: None,
             partitions: None,
             watch: None,
@@ -200,7 +239,7 @@ mod tests {
                 let now = at(Instant::now(), 0, 0);
                 let mut gate = Gate::restored(&status, now);
                 gate.observe(&overload(), 2.0, now);
-                assert!(gate.engaged && (HOLD..=HOLD * MAX_HOLD_FACTOR).contains(&gate.hold));
+                assert!(gate.engaged && (HOLD..=HOLD * 16).contains(&gate.hold));
             }
         }
     }

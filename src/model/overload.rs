@@ -9,8 +9,6 @@ use std::{
 use super::{Id, Load, Problem, Sample, TaskLoad, duration};
 use crate::api::{self, Reason};
 
-const DEFAULT_HOLD: Duration = Duration::from_secs(30);
-
 /// The query node that a gate protects. The empty name means that the gate protects the policy's
 /// group instead.
 pub type Node = Arc<str>;
@@ -19,13 +17,39 @@ pub type Node = Arc<str>;
 pub struct Overload {
     pub engage_at: f64,
     pub release_at: f64,
-    pub hold: Duration,
+    pub holds: Holds,
     pub rows: Option<i64>,
     pub partitions: Option<i64>,
     /// The group whose queue is watched. With `None`, each query node is watched separately.
     pub watch: Option<Id>,
     /// The gates that are to be engaged. The planner fills this in.
     pub engaged: BTreeSet<Node>,
+}
+
+/// How long the load must stay low before a gate releases.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Holds {
+    pub first: Duration,
+    /// This applies once a release has proved too early. It doubles with each further one.
+    pub second: Duration,
+    pub longest: Duration,
+}
+
+impl Holds {
+    /// A burst is soon forgotten, while a surge that outlasts the first hold is seldom let in again.
+    pub const DEFAULT: Self = Self {
+        first: Duration::from_secs(5),
+        second: Duration::from_mins(1),
+        longest: Duration::from_mins(8),
+    };
+
+    pub fn declared(hold: Duration) -> Self {
+        Self {
+            first: hold,
+            second: hold * 2,
+            longest: hold * 16,
+        }
+    }
 }
 
 impl Overload {
@@ -45,16 +69,16 @@ impl Overload {
                 .because(message)
                 .at("overload.releaseAt"));
         }
-        let hold = match &spec.hold {
-            Some(hold) => {
-                duration(&hold.0).map_err(|error| Problem::invalid("overload.hold", error))?
-            }
-            None => DEFAULT_HOLD,
+        let holds = match &spec.hold {
+            Some(hold) => Holds::declared(
+                duration(&hold.0).map_err(|error| Problem::invalid("overload.hold", error))?,
+            ),
+            None => Holds::DEFAULT,
         };
         Ok(Self {
             engage_at,
             release_at,
-            hold,
+            holds,
             rows: spec.big_query_rows,
             partitions: spec.big_query_partitions,
             watch,

@@ -75,7 +75,7 @@ struct Monitors {
 
 pub async fn run(context: Arc<Context>, id: Id, signals: Signals) {
     let sampling = context.telemetry.sampling(&id);
-    let gates = GateKeeper::new(context.store.clone(), id.clone(), sampling.subscribe());
+    let gates = GateKeeper::new(context.store.clone(), id.clone(), &sampling);
     let timekeeper = Timekeeper::new(context.store.clone(), id.clone());
     let cluster = Cluster {
         context: &context,

@@ -7,23 +7,29 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::{sync::Notify, time::sleep_until};
 
 use super::{gates::Gates, intervals::Intervals, store::Store};
-use crate::{model::Id, resolve::cluster_pause, telemetry::Latest};
+use crate::{
+    model::Id,
+    resolve::cluster_pause,
+    telemetry::{Latest, RefusalFeed, Sampling},
+};
 
 pub struct GateKeeper {
     store: Arc<Store>,
     cluster: Id,
     samples: Latest,
+    refusals: Arc<RefusalFeed>,
     gates: Mutex<Gates>,
     /// Tells [`Self::run`] that the gates have been updated from elsewhere.
     updated: Notify,
 }
 
 impl GateKeeper {
-    pub fn new(store: Arc<Store>, cluster: Id, samples: Latest) -> Self {
+    pub fn new(store: Arc<Store>, cluster: Id, sampling: &Sampling) -> Self {
         Self {
             store,
             cluster,
-            samples,
+            samples: sampling.subscribe(),
+            refusals: sampling.refusals(),
             gates: Mutex::default(),
             updated: Notify::new(),
         }
@@ -74,10 +80,14 @@ impl GateKeeper {
             &store.gated(id),
             |group| store.group_name(id, group),
             sample.as_deref(),
+            &self.refusals,
             interval,
             pause.is_some(),
         );
-        if gates.engaged() != before {
+        let after = gates.engaged();
+        let is_any_engaged = after.values().any(|nodes| !nodes.is_empty());
+        self.refusals.set_wanted(is_any_engaged);
+        if after != before {
             store.tell(id, |news| news.gate_or_pause = true);
         }
     }

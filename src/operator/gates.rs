@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use super::cached::CachedResource;
 use crate::{
     api::{ENGAGED, Kind, Status},
-    model::{Desired, ENABLED, Gate, Id, Moment, Name, Node, Overload},
-    telemetry::Reading,
+    model::{Desired, ENABLED, Gate, Id, Moment, Name, Node, Overload, RefusalCount},
+    telemetry::{Reading, RefusalFeed},
 };
 
 /// A gate is released once its load has not been measured for this many sample intervals.
@@ -110,13 +110,20 @@ impl PolicyGates {
         engaged.map(|(node, _)| node.clone()).collect()
     }
 
-    fn observe(&mut self, overload: &Overload, pressures: BTreeMap<Node, f64>, at: Moment) {
+    fn observe(
+        &mut self,
+        overload: &Overload,
+        pressures: BTreeMap<Node, f64>,
+        refusals: Option<RefusalCount>,
+        at: Moment,
+    ) {
         for (node, pressure) in pressures {
             self.unmeasured.remove(&node);
             let gate = self
                 .gates
                 .entry(node)
                 .or_insert_with(|| Gate::released(at.instant));
+            gate.note_refusals(refusals);
             gate.observe(overload, pressure, at);
         }
     }
@@ -187,6 +194,7 @@ impl Gates {
         policies: &[Arc<CachedResource>],
         group: impl Fn(&Id) -> Option<Name>,
         reading: Option<&Reading>,
+        refusals: &RefusalFeed,
         interval: Duration,
         cluster_is_paused: bool,
     ) {
@@ -213,8 +221,10 @@ impl Gates {
                     Some(id) => reading.sample.pressure_on_group(group(id).as_deref()),
                     None => reading.sample.pressure_on_nodes(),
                 };
+                let gated = gated_group(policy).and_then(&group);
+                let count = gated.and_then(|name| refusals.count_of(&name));
                 let instant = reading.at.into_std();
-                gates.observe(overload, pressures, Moment { instant, ..now });
+                gates.observe(overload, pressures, count, Moment { instant, ..now });
             }
             // A new leader samples only once it has connected, however long that takes.
             if self.last_reading.is_none() {
@@ -283,14 +293,29 @@ impl Gates {
             let (reason, message) = gates.why_released(overload, status.is_ready());
             status.push(before, ENGAGED, "False", reason, &message, now);
         } else if let Some(gate) = status.gates.iter().find(|gate| gate.engaged) {
-            let message = format!(
+            let mut message = format!(
                 "waiting / running reached {}, so big queries are refused until it has stayed at or below {} for {}",
                 overload.engage_at, overload.release_at, gate.hold
             );
+            if gates
+                .gates
+                .values()
+                .any(|gate| gate.hold > overload.holds.first)
+            {
+                message += ", or until the engine shows that it refuses far fewer queries";
+            }
             status.push(before, ENGAGED, "True", "Overloaded", &message, now);
         } else {
             describe_unwanted_refusal(before, status, now);
         }
+    }
+}
+
+/// The group whose big queries a policy refuses, which need not be the one that it watches.
+fn gated_group(policy: &CachedResource) -> Option<&Id> {
+    match &policy.resource.desired {
+        Ok(Desired::Policy(spec)) => spec.group.as_ref(),
+        _ => None,
     }
 }
 

@@ -9,6 +9,7 @@ mod engine_metrics;
 mod meters;
 mod pace;
 mod page;
+mod refusals;
 mod resource_metrics;
 mod sampling;
 
@@ -34,6 +35,7 @@ use self::page::{Labels, Page};
 pub use self::{
     api_client::counting_client,
     meters::{ClusterCounters, METERS},
+    refusals::RefusalFeed,
     resource_metrics::ResourceCounts,
     sampling::{Latest, REJECTION_INTERVAL, Reading, SAMPLE_INTERVAL, Sampling},
 };

@@ -17,7 +17,10 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::pace::{Due, Pace};
+use super::{
+    pace::{Due, Pace},
+    refusals::RefusalFeed,
+};
 use crate::{
     api::ClusterFacts,
     engine::{Engine, Sampler, Tally, Target},
@@ -44,6 +47,7 @@ pub type Latest = watch::Receiver<Option<Arc<Reading>>>;
 pub struct Sampling {
     latest: watch::Sender<Option<Arc<Reading>>>,
     rejections: watch::Sender<Rejections>,
+    refusals: Arc<RefusalFeed>,
     /// What the running tasks were started with.
     settings: Option<Settings>,
     has_gate: Arc<AtomicBool>,
@@ -61,6 +65,10 @@ struct Settings {
 impl Sampling {
     pub fn subscribe(&self) -> Latest {
         self.latest.subscribe()
+    }
+
+    pub fn refusals(&self) -> Arc<RefusalFeed> {
+        self.refusals.clone()
     }
 
     pub(super) fn subscribe_to_rejections(&self) -> watch::Receiver<Rejections> {
@@ -115,6 +123,10 @@ impl Sampling {
             && let Some(tally) = engine.tally(&settings.target)
         {
             let task = count_forever(tally, settings.rejection_interval, self.rejections.clone());
+            self.tasks.spawn(task.in_current_span());
+        }
+        if let Some(counter) = engine.refusal_counter(&settings.target) {
+            let task = self.refusals().fill(counter, ticks(settings.interval));
             self.tasks.spawn(task.in_current_span());
         }
         self.settings = Some(settings);

@@ -5,5 +5,6 @@
 
 mod pool;
 mod reads;
+mod refusals;
 mod rig;
 mod writes;

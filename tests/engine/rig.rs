@@ -29,6 +29,7 @@ pub const FAMILIES: [Release; 2] = [Release::Doris4, Release::StarRocks3_5];
 pub struct Rig {
     pub simulator: Simulator,
     pub engine: Arc<dyn Engine>,
+    pub target: Target,
     admin: Connection,
     /// The statements that drop what the test has made, in the order of its making.
     drops: Vec<String>,
@@ -65,6 +66,7 @@ impl Rig {
         let mut rig = Self {
             simulator,
             engine: engine::connect(&root).await.unwrap(),
+            target: target(address, SLUICE),
             admin: Connection::open(&root).await.unwrap(),
             drops: Vec::new(),
         };
@@ -77,7 +79,7 @@ impl Rig {
             rig.sql(&format!("GRANT ADMIN_PRIV ON *.*.* TO '{SLUICE}'"))
                 .await;
         }
-        rig.engine = engine::connect(&target(address, SLUICE)).await.unwrap();
+        rig.engine = engine::connect(&rig.target).await.unwrap();
         rig
     }
 

@@ -18,4 +18,5 @@ mod scenarios;
 mod schedules;
 mod sharing;
 mod stored;
+mod surges;
 mod tenants;

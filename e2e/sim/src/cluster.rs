@@ -43,12 +43,21 @@ pub enum Health {
     Stopped,
 }
 
+/// What a frontend has counted since it started.
+#[derive(Default)]
+pub struct Counters {
+    /// Doris: the statements that any block rule has refused.
+    pub rule_hits: u64,
+    /// StarRocks: the waits that have timed out, by group.
+    pub timeouts: BTreeMap<String, u64>,
+    /// StarRocks: the queries that have failed after they were planned, by group.
+    pub failures: BTreeMap<String, u64>,
+}
+
 pub struct Frontend {
     pub address: SocketAddr,
-    /// This is 0 on Doris, whose HTTP port is not modelled.
     pub http_port: u16,
-    /// How many waits have timed out in each group since the start. Only StarRocks counts them.
-    pub timeouts: BTreeMap<String, u64>,
+    pub counters: Counters,
     pub health: Health,
     /// False once it has been dropped from the cluster.
     pub member: bool,
@@ -110,7 +119,7 @@ impl Cluster {
         let frontend = |&address| Frontend {
             address,
             http_port: 0,
-            timeouts: BTreeMap::new(),
+            counters: Counters::default(),
             health: Health::Up,
             member: true,
             started: Timestamp::now(),

@@ -22,6 +22,7 @@ mod java;
 pub mod kylin;
 mod listener;
 mod options;
+mod page;
 mod past;
 mod reply;
 mod running;

@@ -13,8 +13,8 @@ use tokio_rustls::TlsAcceptor;
 use crate::cluster::Health;
 use crate::listener::{self, BACKLOG, Server, bind};
 use crate::options::{Engine, Options, Tls};
+use crate::page;
 use crate::past::PastQuery;
-use crate::starrocks::page;
 use crate::state::{self, Connections, Fault, Shared, State, Statement};
 
 /// A running cluster, which ends when this is dropped.
@@ -66,13 +66,11 @@ impl Simulator {
         }
         let shared = Shared::new(&options, &addresses);
         let runtime = listener::new_runtime()?;
-        if options.engine.is_starrocks() {
+        for frontend in 0..options.frontends {
             let _context = runtime.enter();
-            for frontend in 0..options.frontends {
-                let listener = bind(SocketAddr::new(options.listen.ip(), 0))?.listen(BACKLOG)?;
-                shared.lock().cluster.frontends[frontend].http_port = listener.local_addr()?.port();
-                runtime.spawn(page::serve(listener, shared.clone(), frontend));
-            }
+            let listener = bind(SocketAddr::new(options.listen.ip(), 0))?.listen(BACKLOG)?;
+            shared.lock().cluster.frontends[frontend].http_port = listener.local_addr()?.port();
+            runtime.spawn(page::serve(listener, shared.clone(), frontend));
         }
         let simulator = Self {
             options,
@@ -147,7 +145,7 @@ impl Simulator {
             } = &mut *self.shared.lock();
             cluster.frontends[frontend].config = cluster.config.clone();
             cluster.frontends[frontend].started = Timestamp::now();
-            cluster.frontends[frontend].timeouts.clear();
+            cluster.frontends[frontend].counters = Default::default();
             dialect.start(cluster, frontend);
         }
         self.listen(frontend)

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use engine_sim::Fault;
 use sluice_e2e::engine::{LongQuery, real_frontend};
 use sluice_e2e::proxy::Fault as ProxyFault;
+use sluice_e2e::wait::poll;
 use sluice_e2e::{Id, WAREHOUSE, World, eventually, group, policy, routing};
 
 const GATE: Id = policy("shed");
@@ -108,6 +109,34 @@ fn big_queries_are_refused_only_while_the_queue_is_long() {
     world.event(GATE, "Released", &["served"]);
     assert!(world.ready(GATE).is_ready());
     world.assert_no_event("DriftRepaired");
+}
+
+#[test]
+fn a_long_hold_lasts_while_big_queries_keep_coming_and_ends_once_they_stop() {
+    let world = guarded("");
+    drop(surge(&world));
+    shows(&world, "Released");
+    let queries = surge(&world);
+    world.wait_for(GATE, "the second hold", |gate| {
+        gate["status"]["gates"][0]["hold"] == "1m"
+    });
+
+    let ann = world.engine.sign_in("ann");
+    ann.query("SET enable_sql_cache = false").unwrap();
+    drop(queries);
+    // This lasts longer than the first hold, and than the window in which refusals are counted.
+    for _ in 0..40 {
+        let refusal = format!("{:#}", ann.query(BIG).unwrap_err());
+        assert!(refusal.contains("sql block rule: shed"), "{refusal}");
+        std::thread::sleep(Duration::from_millis(250));
+    }
+    let rest_of_the_hold = Duration::from_secs(45);
+    poll(rest_of_the_hold, || {
+        ensure!(!is_refusing(&world), "still engaged");
+        Ok(())
+    })
+    .unwrap();
+    ann.query(BIG).unwrap();
 }
 
 #[test]

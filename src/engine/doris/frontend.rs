@@ -24,7 +24,7 @@ use super::{
 use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
-        Engine, Recording, Sampler, Tally, Target,
+        Engine, Recording, RefusalCounter, Sampler, Tally, Target,
         audit_table::AuditTable,
         connection::{Connection, Table},
         failure::{Cause, unless_outage},
@@ -407,6 +407,10 @@ impl Engine for Frontend {
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {
         Box::new(DorisSampler::new(self.dialect(), target, detail))
+    }
+
+    fn refusal_counter(&self, target: &Target) -> Option<RefusalCounter> {
+        Some(super::rule_hits::counter(target, self.dialect().release))
     }
 
     fn audit_table(&self) -> Option<AuditTable> {

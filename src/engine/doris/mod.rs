@@ -34,6 +34,7 @@ mod queries;
 mod refusals;
 mod release;
 mod routing;
+mod rule_hits;
 mod rule_properties;
 mod rules;
 mod sampler;

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     api::{ClusterFacts, Product, Reason},
     engine::{
-        Engine, Recording, Sampler, Tally, Target,
+        Engine, Recording, RefusalCounter, Sampler, Tally, Target,
         audit_table::AuditTable,
         connection::{Connection, Table},
         failure::{Cause, Failure, unless_outage},
@@ -319,6 +319,10 @@ impl Engine for Frontend {
 
     fn sampler(&self, target: &Target, detail: Detail) -> Box<dyn Sampler> {
         Box::new(StarRocksSampler::new(target, detail))
+    }
+
+    fn refusal_counter(&self, target: &Target) -> Option<RefusalCounter> {
+        Some(super::failures::counter(target))
     }
 
     fn audit_table(&self) -> Option<AuditTable> {

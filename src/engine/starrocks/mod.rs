@@ -21,6 +21,7 @@ mod effect;
 mod explanation;
 mod export;
 mod exposures;
+mod failures;
 mod frontend;
 mod group_properties;
 mod groups;

@@ -1,27 +1,19 @@
 //! Reads each group's queue time-outs from each frontend's Prometheus page. StarRocks counts no
 //! rejections there.
-//!
-//! The page needs no login, and is given none. It has no TLS, so it is not read where the spec
-//! requires that.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use async_trait::async_trait;
-use futures::future::join_all;
-use hyper::Request;
-use tokio::time::timeout;
 
 use super::{groups, session::SET_UP};
 use crate::{
-    api::Reason,
-    engine::{Tally, Target, http::Http, identity, reconnecting::ReconnectingConnection},
+    engine::{Tally, Target, identity, metrics_pages, reconnecting::ReconnectingConnection},
     model::{Problem, Rejections},
 };
 
-const DEADLINE: Duration = Duration::from_secs(5);
-const OF_ALL: &str = "starrocks_fe_query_queue_timeout ";
-const OF_GROUP: &str = "starrocks_fe_resource_group_query_queue_timeout{name=\"";
+const OF_ALL: &str = "starrocks_fe_query_queue_timeout";
+const OF_GROUP: &str = "starrocks_fe_resource_group_query_queue_timeout";
 
 pub(super) struct Timeouts {
     target: Target,
@@ -30,33 +22,13 @@ pub(super) struct Timeouts {
 
 /// A group has no line until its first time-out.
 fn by_group(page: &str) -> anyhow::Result<BTreeMap<String, u64>> {
-    let all = page
-        .lines()
-        .find_map(|line| line.strip_prefix(OF_ALL))
-        .context("it counts no time-outs")?;
-    let lines = page
-        .lines()
-        .filter_map(|line| line.strip_prefix(OF_GROUP)?.rsplit_once("\"} "));
-    let counts = lines.map(|(group, count)| Ok((group.into(), count.parse()?)));
-    let counts = counts.collect::<anyhow::Result<BTreeMap<_, _>>>()?;
+    let all = metrics_pages::counter(page, OF_ALL)?;
+    let counts = metrics_pages::counters_by_name(page, OF_GROUP)?;
     ensure!(
-        all == "0" || !counts.is_empty(),
+        all == 0 || !counts.is_empty(),
         "it does not count time-outs by group"
     );
     Ok(counts)
-}
-
-async fn fetch(mut http: Http) -> Result<BTreeMap<String, u64>, String> {
-    let read = async {
-        let exchange = http.exchange(Request::get("/metrics").body(String::new())?);
-        let reply = timeout(DEADLINE, exchange)
-            .await
-            .context("no answer in time")??;
-        ensure!(reply.status().is_success(), "it answers {}", reply.status());
-        by_group(&String::from_utf8_lossy(reply.body()))
-    };
-    read.await
-        .map_err(|error| format!("cannot use http://{}/metrics: {error}", http.address()))
 }
 
 impl Timeouts {
@@ -68,24 +40,13 @@ impl Timeouts {
     }
 
     async fn read(&mut self) -> Result<Rejections, Problem> {
-        if self.target.tls.is_some() {
-            return Err(Reason::Unsupported
-                .because("the spec requires TLS, which the frontends' /metrics lacks"));
-        }
+        metrics_pages::check_allowed(&self.target)?;
         let (groups, frontends) = (
             self.endpoint.ask(groups::SHOW_PLAIN).await?,
             self.endpoint.ask(identity::SHOW_FRONTENDS).await?,
         );
-        let pages =
-            frontends
-                .select(["IP", "QueryPort", "HttpPort"])?
-                .map(|[host, port, http_port]| {
-                    let http =
-                        Http::new(self.target.at(host, http_port.parse().unwrap_or_default()));
-                    async move { (format!("{host}:{port}"), fetch(http).await) }
-                });
         let mut rejections = Rejections::default();
-        for (frontend, page) in join_all(pages).await {
+        for (frontend, page) in metrics_pages::read(&self.target, &frontends, by_group).await? {
             let Ok(counts) = page.map_err(|gap| rejections.gaps.push(gap)) else {
                 continue;
             };
@@ -116,12 +77,12 @@ mod tests {
 
     #[test]
     fn a_missing_line_is_0_only_on_a_page_that_would_have_it() {
-        let page = format!("{OF_ALL}3\n{OF_GROUP}a\"}} b\"}} 3\n");
+        let page = format!("{OF_ALL} 3\n{OF_GROUP}{{name=\"a\"}} b\"}} 3\n");
         assert_eq!(by_group(&page).unwrap(), [("a\"} b".into(), 3)].into());
-        assert!(by_group(&format!("{OF_ALL}0\n")).unwrap().is_empty());
+        assert!(by_group(&format!("{OF_ALL} 0\n")).unwrap().is_empty());
         for page in [
-            format!("{OF_ALL}3\n"),
-            format!("{OF_ALL}3\n{OF_GROUP}a\"}} x\n"),
+            format!("{OF_ALL} 3\n"),
+            format!("{OF_ALL} 3\n{OF_GROUP}{{name=\"a\"}} x\n"),
             "<html>".into(),
         ] {
             assert!(by_group(&page).is_err(), "{page}");
@@ -131,7 +92,9 @@ mod tests {
     #[test]
     fn fuzz_pages() {
         check(
-            near([format!("{OF_ALL}3\n{OF_GROUP}a\"}} 1\n{OF_GROUP}b\"}} 2\n")]),
+            near([format!(
+                "{OF_ALL} 3\n{OF_GROUP}{{name=\"a\"}} 1\n{OF_GROUP}{{name=\"b\"}} 2\n"
+            )]),
             |page| {
                 assert!(
                     by_group(&page)

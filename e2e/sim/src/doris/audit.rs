@@ -85,22 +85,22 @@ pub fn note(cx: &mut Context, outcome: &Result<Reply>) -> Result<()> {
 }
 
 /// Reads the log. Scan rules apply, because it is an ordinary table with two buckets for each day.
-pub fn scan(cx: &Context) -> Result<Rows> {
+pub fn scan(cx: &mut Context) -> Result<Rows> {
     if !SINCE_2_1.contains(&cx.engine) {
         refuse!("Unknown table '{}'", NAME.1);
     }
-    let rows = &cx.doris.audit.loaded;
+    let rows = cx.doris.audit.loaded.len();
     rules::check_scan(
         cx,
         &Scan {
             partitions: 1,
             tablets: 2,
-            rows: rows.len(),
+            rows,
         },
     )?;
     let offset = variables::offset(variables::global(cx, "time_zone"))?;
     let mut table = past::table(&cx.cluster.past_queries, cx.engine, offset);
-    for row in rows {
+    for row in &cx.doris.audit.loaded {
         let cells = table.columns.iter().map(|column| row.cell(column));
         table.rows.push(cells.collect());
     }

@@ -327,10 +327,23 @@ pub fn check_text(cx: &mut Context, text: &str) -> Result<()> {
     if let Some(rule) = cx.doris.rules.get_mut(&name) {
         rule.blocks += 1;
     }
+    count_hit(cx);
     refuse!("sql match {kind} sql block rule: {name}")
 }
 
-pub fn check_scan(cx: &Context, scan: &Scan) -> Result<()> {
+pub fn check_scan(cx: &mut Context, scan: &Scan) -> Result<()> {
+    let checked = check_amounts(cx, scan);
+    if checked.is_err() {
+        count_hit(cx);
+    }
+    checked
+}
+
+fn count_hit(cx: &mut Context) {
+    cx.cluster.frontends[cx.session.frontend].counters.rule_hits += 1;
+}
+
+fn check_amounts(cx: &Context, scan: &Scan) -> Result<()> {
     let amounts = [scan.partitions, scan.tablets, scan.rows];
     for (name, rule) in rules_for_session(cx) {
         for ((key, limit), amount) in LIMITS.iter().zip(rule.limits).zip(amounts) {

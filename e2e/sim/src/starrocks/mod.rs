@@ -20,7 +20,6 @@ mod grants;
 mod group_properties;
 mod groups;
 mod nodes;
-pub mod page;
 mod privileges;
 mod query;
 mod query_listings;

@@ -68,6 +68,7 @@ pub fn resume(cx: &mut Context, index: usize) -> Result<Reply> {
     let can_expire = query.is_waiting() || !keeps_slots;
     let arrived = query.arrived;
     let is_done = query.is_done();
+    let (frontend, group) = (query.frontend, query.group.clone());
     let given_up = query
         .ticket
         .take_if(|ticket| is_done || (can_expire && arrived.elapsed() >= ticket.limits.wait));
@@ -83,6 +84,11 @@ pub fn resume(cx: &mut Context, index: usize) -> Result<Reply> {
     if given_up.is_some() {
         admit(cx);
     }
+    if let Err(Error::Sent { .. }) = outcome {
+        let group = group.map_or("default_wg".into(), |(_, name)| name);
+        let failures = &mut cx.cluster.frontends[frontend].counters.failures;
+        *failures.entry(group).or_default() += 1;
+    }
     outcome
 }
 
@@ -90,7 +96,7 @@ pub fn resume(cx: &mut Context, index: usize) -> Result<Reply> {
 fn time_out(cx: &mut Context, index: usize, ticket: Ticket) -> Error {
     let query = cx.cluster.queries.remove(index);
     let group = query.group.map_or("default_wg".into(), |(_, name)| name);
-    let timeouts = &mut cx.cluster.frontends[query.frontend].timeouts;
+    let timeouts = &mut cx.cluster.frontends[query.frontend].counters.timeouts;
     *timeouts.entry(group).or_default() += 1;
     let seconds = ticket.limits.wait.as_secs();
     let message = format!(

@@ -1,5 +1,5 @@
-//! A frontend's `/metrics`, as far as it counts queue time-outs. It is plain HTTP and needs no
-//! login.
+//! A frontend's `/metrics`, as far as it counts the queries that were turned away. It is plain HTTP
+//! and needs no login.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
-use crate::cluster::Health;
+use crate::cluster::{Counters, Health};
 use crate::state::Shared;
 
 pub async fn serve(listener: TcpListener, shared: Shared, frontend: usize) {
@@ -37,15 +37,31 @@ async fn answer(
             .status(501)
             .body("engine-sim: only /metrics with no login is modelled".into())?);
     }
-    let timeouts = &shared.lock().cluster.frontends[frontend].timeouts;
-    let mut page = format!(
-        "starrocks_fe_query_queue_timeout {}\n",
-        timeouts.values().sum::<u64>()
-    );
-    for (group, count) in timeouts {
-        page += &format!(
-            "starrocks_fe_resource_group_query_queue_timeout{{name=\"{group}\"}} {count}\n"
-        );
+    let cluster = &shared.lock().cluster;
+    let counters = &cluster.frontends[frontend].counters;
+    if cluster.engine.is_starrocks() {
+        return Ok(Response::new(starrocks_page(counters)));
     }
-    Ok(Response::new(page))
+    let hits = counters.rule_hits;
+    Ok(Response::new(format!(
+        "doris_fe_counter_hit_sql_block_rule {hits}\n"
+    )))
+}
+
+fn starrocks_page(counters: &Counters) -> String {
+    let mut page = String::new();
+    for (of_all, of_group, counts) in [
+        (
+            "query_queue_timeout",
+            "resource_group_query_queue_timeout",
+            &counters.timeouts,
+        ),
+        ("query_err", "query_resource_group_err", &counters.failures),
+    ] {
+        page += &format!("starrocks_fe_{of_all} {}\n", counts.values().sum::<u64>());
+        for (group, count) in counts {
+            page += &format!("starrocks_fe_{of_group}{{name=\"{group}\"}} {count}\n");
+        }
+    }
+    page
 }

@@ -33,10 +33,12 @@ spec:
               subject:
                 description: >-
                   Load is a sample of the queues and the running queries. State is the groups,
-                  rules, policies and accounts.
+                  rules, policies and accounts. Tenants is the resources that other namespaces have
+                  on the cluster.
                 enum:
                 - Load
                 - State
+                - Tenants
                 type: string
               user:
                 description: With the subject State, the user whose queries are to be explained.

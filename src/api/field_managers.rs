@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry, Time};
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::RawResource;
 
@@ -33,14 +33,15 @@ struct ShallowFields {
 }
 
 impl ShallowEntry {
-    /// The entry with a plain list of fields, or `None` if it is not about the spec.
+    /// The top of the entry, or `None` if it is not about the spec. It keeps the API server's form,
+    /// so that a resource can be read again after the operator has passed it on in a view.
     pub(super) fn of_spec(self) -> Option<ManagedFieldsEntry> {
         let keys = self.fields_v1?.spec?;
-        let fields = keys.keys().filter_map(|key| key.strip_prefix("f:"));
+        let fields: Map<_, _> = keys.into_keys().map(|key| (key, json!({}))).collect();
         Some(ManagedFieldsEntry {
             manager: self.manager,
             time: self.time.and_then(|time| time.parse().ok()).map(Time),
-            fields_v1: Some(FieldsV1(fields.collect())),
+            fields_v1: Some(FieldsV1(json!({"f:spec": fields}))),
             ..ManagedFieldsEntry::default()
         })
     }
@@ -53,8 +54,9 @@ impl RawResource {
         entries.sort_by_key(|entry| entry.time.clone());
         let mut managers = Vec::new();
         for entry in entries.into_iter().rev() {
-            let fields = entry.fields_v1.as_ref().and_then(|it| it.0.as_array());
-            let fields = fields.into_iter().flatten().filter_map(Value::as_str);
+            let spec = entry.fields_v1.as_ref().map(|it| &it.0["f:spec"]);
+            let keys = spec.and_then(Value::as_object).into_iter().flatten();
+            let fields = keys.filter_map(|(key, _)| key.strip_prefix("f:"));
             managers.push(FieldManager {
                 name: entry.manager.clone().unwrap_or_default(),
                 fields: fields.map(String::from).collect(),

@@ -10,7 +10,7 @@ use kube::{
     api::{ApiResource, ObjectMeta},
     core::DynamicResourceScope,
 };
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
 };
 
 /// The spec stays undecoded here, so that one bad resource stops no watch and can still be deleted.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RawResource {
     pub kind: Kind,
     #[serde(deserialize_with = "lean_metadata")]

@@ -30,7 +30,7 @@ pub struct EngineViewSpec {
     /// The EngineCluster, which must be in the same namespace.
     pub cluster_ref: Reference,
     /// Load is a sample of the queues and the running queries. State is the groups, rules, policies
-    /// and accounts.
+    /// and accounts. Tenants is the resources that other namespaces have on the cluster.
     pub subject: ViewSubject,
     /// With the subject State, the user whose queries are to be explained.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,6 +44,7 @@ pub struct EngineViewSpec {
 pub enum ViewSubject {
     Load,
     State,
+    Tenants,
 }
 
 /// Each version of the status is one message to the command.

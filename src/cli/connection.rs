@@ -17,7 +17,7 @@ use crate::{
     api::EngineCluster,
     engine::{self, Target, secret_names},
     kubernetes_error::{describe, is_forbidden},
-    model::list,
+    model::{Id, list},
 };
 
 const API_DEADLINE: Duration = Duration::from_secs(30);
@@ -120,7 +120,10 @@ impl ConnectionArgs {
         let secrets = match read_secrets(client, cluster).await {
             Err(error) if is_forbidden(&error) => {
                 let operator = self.operator(client, cluster, describe(&*error)).await?;
-                return Ok(EngineSource::Operator(operator));
+                return Ok(EngineSource::Operator(
+                    operator,
+                    cluster.spec.clone().into(),
+                ));
             }
             secrets => secrets?,
         };
@@ -150,7 +153,8 @@ impl ConnectionArgs {
             "the operator cannot read an engine by a new endpoint, Secret or tls, so the command \
              must log in by itself: {secret_refusal}"
         );
-        Ok(ViewClient::new(client, namespace, cluster, secret_refusal))
+        let id = Id::cluster(namespace, &cluster.name_any());
+        Ok(ViewClient::new(client, id, secret_refusal))
     }
 
     /// Returns a target that can be reached from this machine. `cluster` may come from a file, but

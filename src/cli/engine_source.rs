@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::view_client::ViewClient;
 use crate::{
+    api::EngineClusterSpec,
     engine::{Engine, Sampler, Target},
     model::{Detail, User},
 };
@@ -12,7 +13,7 @@ pub enum EngineSource {
     /// The command has logged in with the EngineCluster's Secret.
     Login(Target, Arc<dyn Engine>),
     /// The caller may not read that Secret.
-    Operator(ViewClient),
+    Operator(ViewClient, Box<EngineClusterSpec>),
 }
 
 impl EngineSource {
@@ -21,14 +22,14 @@ impl EngineSource {
     pub async fn engine(&self, explained: Option<&User>) -> anyhow::Result<Arc<dyn Engine>> {
         match self {
             Self::Login(_, engine) => Ok(engine.clone()),
-            Self::Operator(operator) => operator.engine(explained).await,
+            Self::Operator(operator, spec) => operator.engine(spec, explained).await,
         }
     }
 
     pub async fn sampler(&self, detail: Detail) -> anyhow::Result<Box<dyn Sampler>> {
         match self {
             Self::Login(target, engine) => Ok(engine.sampler(target, detail)),
-            Self::Operator(operator) => operator.sampler().await,
+            Self::Operator(operator, _) => operator.sampler().await,
         }
     }
 }

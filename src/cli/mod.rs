@@ -13,6 +13,7 @@ mod history;
 mod import;
 mod incident;
 mod inject;
+mod listing;
 mod live;
 mod manifests;
 mod plan;

@@ -1,4 +1,5 @@
-//! Asks the operator what it sees in an engine, for a caller who may not read the engine's Secret.
+//! Asks the operator what it sees in an engine, for a caller who may not read the engine's Secret,
+//! and for the resources of tenants, whose namespaces the caller may not list.
 //!
 //! The command talks only to the API server, and the request names only a cluster, a subject and
 //! perhaps a user.
@@ -17,10 +18,13 @@ use tokio::time::timeout;
 
 use super::finding::print_warnings;
 use crate::{
-    api::{EngineCluster, EngineView, EngineViewSpec, Reference, ViewPart, ViewSubject},
+    api::{
+        EngineClusterSpec, EngineView, EngineViewSpec, RawResource, Reference, ViewPart,
+        ViewSubject,
+    },
     engine::{self, Engine, Sampler, Target},
     kubernetes_error::describe,
-    model::{Sample, User},
+    model::{Id, Sample, User},
 };
 
 /// An operator that is at work says so three times in this time.
@@ -30,10 +34,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Clone)]
 pub struct ViewClient {
     api: Api<EngineView>,
-    cluster: Arc<EngineCluster>,
-    namespace: String,
-    /// Why the command cannot log in by itself.
-    secret_refusal: String,
+    cluster: Id,
+    /// Why the command cannot read by itself what it asks for.
+    refusal: String,
 }
 
 struct Answer {
@@ -51,22 +54,25 @@ impl Answer {
 }
 
 impl ViewClient {
-    pub fn new(
-        client: &Client,
-        namespace: &str,
-        cluster: &EngineCluster,
-        secret_refusal: String,
-    ) -> Self {
+    pub fn new(client: &Client, cluster: Id, refusal: String) -> Self {
         Self {
-            api: Api::namespaced(client.clone(), namespace),
-            cluster: Arc::new(cluster.clone()),
-            namespace: namespace.into(),
-            secret_refusal,
+            api: Api::namespaced(client.clone(), &cluster.namespace),
+            cluster,
+            refusal,
         }
     }
 
+    /// The resources that other namespaces have on the cluster.
+    pub async fn guests(&self) -> anyhow::Result<Vec<RawResource>> {
+        self.ask(ViewSubject::Tenants, None).await?.decode()
+    }
+
     /// An engine that plays back the replies which the operator has got.
-    pub async fn engine(&self, explained: Option<&User>) -> anyhow::Result<Arc<dyn Engine>> {
+    pub async fn engine(
+        &self,
+        spec: &EngineClusterSpec,
+        explained: Option<&User>,
+    ) -> anyhow::Result<Arc<dyn Engine>> {
         let answer = self.ask(ViewSubject::State, explained).await?;
         if answer.operator_version != VERSION {
             print_warnings(vec![format!(
@@ -75,7 +81,7 @@ impl ViewClient {
                 answer.operator_version
             )])?;
         }
-        let target = Target::playing(&self.cluster.spec, &self.namespace, answer.decode()?);
+        let target = Target::playing(spec, &self.cluster.namespace, answer.decode()?);
         Ok(engine::connect(&target).await?)
     }
 
@@ -107,7 +113,7 @@ impl ViewClient {
     ) -> anyhow::Result<EngineView> {
         let spec = EngineViewSpec {
             cluster_ref: Reference {
-                name: self.cluster.name_any(),
+                name: self.cluster.name.to_string(),
             },
             subject,
             user: user.map(User::to_string),
@@ -115,7 +121,7 @@ impl ViewClient {
         let mut view = EngineView::new("", spec);
         view.metadata.name = None;
         view.metadata.generate_name = Some("sluice-".into());
-        let refusal = &self.secret_refusal;
+        let refusal = &self.refusal;
         match self.api.create(&Default::default(), &view).await {
             Err(kube::Error::Api(status)) if status.code == 403 => bail!(
                 "{refusal}. The role `inspect` of Sluice's chart would do instead, since it lets \
@@ -140,9 +146,10 @@ impl ViewClient {
         loop {
             let Ok(event) = timeout(LONGEST_SILENCE, events.next()).await else {
                 bail!(
-                    "the operator does not answer, and you may not read the engine's Secret; check \
-                     that the operator is running and watches namespace {}",
-                    self.namespace
+                    "the operator does not answer, so check that it is running and watches \
+                     namespace {}. It was asked for this reason: {}",
+                    self.cluster.namespace,
+                    self.refusal
                 );
             };
             let status = match event.transpose().context(UNWATCHABLE)? {

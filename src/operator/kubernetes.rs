@@ -74,6 +74,23 @@ pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Resul
     })
 }
 
+/// Hands each resource of a list to `take`, so that only one page is in memory at a time.
+pub async fn list_in_pages(
+    api: &Api<RawResource>,
+    params: ListParams,
+    mut take: impl FnMut(RawResource),
+) -> Result<(), Failure> {
+    let mut page = params.limit(PAGE);
+    loop {
+        let list = in_time(api.list(&page)).await?;
+        list.items.into_iter().for_each(&mut take);
+        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
 impl Kubernetes {
     pub fn new(client: kube::Client, store: Arc<Store>, fence: Arc<WriteFence>) -> Self {
         Self {
@@ -213,19 +230,12 @@ impl Kubernetes {
         &self,
         like: &CachedResource,
     ) -> Result<HashMap<String, String>, Failure> {
-        let api = self.api(like);
-        let mut page = ListParams::default().limit(PAGE);
         let mut versions = HashMap::new();
-        loop {
-            let list = in_time(api.list(&page)).await?;
-            for RawResource { metadata, .. } in list.items {
-                versions.extend(metadata.uid.zip(metadata.resource_version));
-            }
-            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return Ok(versions);
-            }
-        }
+        list_in_pages(&self.api(like), ListParams::default(), |raw| {
+            versions.extend(raw.metadata.uid.zip(raw.metadata.resource_version));
+        })
+        .await?;
+        Ok(versions)
     }
 
     /// Reads past the watch, which may be late or may have missed an event.

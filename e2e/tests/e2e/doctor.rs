@@ -247,9 +247,8 @@ fn a_tenants_groups_count_as_declared_and_it_can_hide_nothing() {
     team.annotate(group("etl"), ACCEPT, "UnlimitedAccount");
     assert_finds(&world, &["UnlimitedAccount: user growth_ann"]);
 
-    let unchecked = format!("Unchecked: namespace {}", team.name);
     let outsider = Caller::with_role(&world, "inspect").sluice(&["doctor"], "");
-    outsider.says(2, &[&unchecked, "2 findings"]);
+    outsider.says(2, &["UnlimitedAccount: user growth_ann", "1 finding,"]);
 }
 
 mod starrocks {

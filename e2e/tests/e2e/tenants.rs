@@ -10,15 +10,15 @@ use sluice_e2e::{Id, WAREHOUSE, World, eventually, group, policy, routing, rule,
 
 use crate::CANCEL_SLOW;
 
-const GROWTH: Id = tenant("growth");
+pub const GROWTH: Id = tenant("growth");
 const ROUTED: &str = "user: growth_ann, defaultGroupRef: {name: etl}";
 
-fn lending(team: &Team, name: &str, more: &str) -> String {
+pub fn lending(team: &Team, name: &str, more: &str) -> String {
     format!("namespaces: [{}], users: ['{name}_*'], {more}", team.name)
 }
 
 /// The tenant `growth` with the user growth_ann, whom it has routed to its group `etl`.
-fn with_a_team() -> (World, Team<'static>) {
+pub fn with_a_team() -> (World, Team<'static>) {
     let (world, [team]) = World::with_teams(["growth"]);
     world.engine.add_user("growth_ann");
     world.install(
@@ -52,7 +52,7 @@ fn wait_until_undone(world: &World) {
     assert_eq!(default_group(world), "normal");
 }
 
-fn documents(team: &Team, resources: &[(Id, &str)]) -> String {
+pub fn documents(team: &Team, resources: &[(Id, &str)]) -> String {
     let document = |(id, spec): &(Id, &str)| format!("---\n{}\n", manifest(*id, &team.spec(spec)));
     resources.iter().map(document).collect()
 }

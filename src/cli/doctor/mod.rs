@@ -41,13 +41,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.connection.client().await?;
     let engine_cluster = args.connection.engine_cluster(&client).await?;
     let cluster = Id::cluster(client.default_namespace(), &engine_cluster.name_any());
-    let listing = live::listing_of(&client, &cluster).await?;
+    let mut applied = live::resources(&client, Some(&cluster.namespace)).await?;
+    applied.retain(|_, raw| Id::cluster_of(raw) == cluster);
     let source = args.connection.source(&client, &engine_cluster).await?;
     let engine = source.engine(None).await?;
     let mut snapshot = engine::read_everything(&*engine).await?;
     snapshot.usage = Some(engine.usage().await?);
 
-    let declared = listing.resources.values().map(Resource::new).collect();
+    let declared = applied.values().map(Resource::new).collect();
     let forecast = live::forecast(&client, &*engine, &snapshot, declared, Timestamp::now()).await?;
     let owners = resources::owners(&forecast);
 
@@ -55,23 +56,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut findings: Vec<Finding> = exposures.into_iter().map(Finding::from).collect();
     findings.extend(unread_parts(&snapshot));
     findings.extend(accounts::examine(&*engine, &snapshot, &owners).await);
-    findings.extend(resources::not_in_effect(
-        &cluster,
-        &listing.resources,
-        &forecast,
-    ));
-    if listing.unread_namespaces.is_empty() {
-        findings.extend(resources::not_applied(&cluster, &forecast));
-        findings.extend(resources::undeclared(&engine_cluster, &snapshot, &owners));
-    }
-    for namespace in &listing.unread_namespaces {
-        let message = "without a tenant's resources, what is undeclared or not applied cannot be \
-            told; ask for the right to list Sluice's kinds there";
-        let subject = format!("namespace {namespace}");
-        findings.push(Warning::Unchecked.about(subject, message).into());
-    }
+    findings.extend(resources::not_in_effect(&cluster, &applied, &forecast));
+    findings.extend(resources::not_applied(&cluster, &forecast));
+    findings.extend(resources::undeclared(&engine_cluster, &snapshot, &owners));
 
-    let report = set_accepted_aside(findings, &cluster, &listing.resources)?;
+    let report = set_accepted_aside(findings, &cluster, &applied)?;
     match args.output {
         Format::Text => terminal::print(&report.lines())?,
         Format::Json => terminal::print_data(&(serde_json::to_string_pretty(&report)? + "\n"))?,

@@ -58,7 +58,8 @@ impl<'a> Namer<'a> {
     fn new(specs: &[(Id, Desired)], cluster: &'a Id, live: &BTreeMap<Id, RawResource>) -> Self {
         let mut unmatched = HashMap::<_, Vec<_>>::new();
         for object in live.values() {
-            if *object.cluster() != *cluster.name {
+            // A tenant's resource stands for another object than the owner's of the same name.
+            if Id::cluster_of(object) != *cluster || Id::of(object).namespace != cluster.namespace {
                 continue;
             }
             let resource = Resource::new(object);

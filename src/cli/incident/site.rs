@@ -31,7 +31,7 @@ impl Site {
         let client = connection.client().await?;
         let engine_cluster = connection.engine_cluster(&client).await?;
         let cluster = Id::cluster(client.default_namespace(), &engine_cluster.name_any());
-        let resources = live::listing_of(&client, &cluster).await?.resources;
+        let resources = live::readable_resources_of(&client, &cluster).await?;
         let raw = resources.get(&cluster);
         let raw = raw.with_context(|| format!("{cluster} has just been deleted"))?;
         if let Some(pause) = cluster_pause(&Resource::new(raw), Timestamp::now()) {

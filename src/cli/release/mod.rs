@@ -14,7 +14,8 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::{
     connection::{self, ConnectionArgs},
-    finding, live,
+    finding,
+    listing::Listing,
     terminal::{self, count, escape},
 };
 use crate::{
@@ -68,7 +69,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         Some(client.default_namespace())
     };
-    let mut resources = live::resources(&client, namespace).await?;
+    // There may be no operator to ask, and the caller could not release a hidden resource anyway.
+    let found = Listing::read(&client, namespace).await?;
+    let hidden = found.hidden_namespaces();
+    if !hidden.is_empty() {
+        finding::print_warnings(vec![format!(
+            "you may not read the tenants' resources in {}, so those keep their finalizers and \
+             gates; have someone who may run this too",
+            list(&hidden)
+        )])?;
+    }
+    let mut resources = found.into_resources();
     resources.retain(|_, raw| raw.has_finalizer());
     if let Some(cluster) = &connection.cluster {
         resources.retain(|_, raw| raw.cluster() == cluster);

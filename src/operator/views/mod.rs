@@ -5,6 +5,7 @@
 //! to the API server. `readers` limits what callers can cost an engine, and `request` what they can
 //! cost the API server.
 
+mod guests;
 mod readers;
 mod request;
 mod targets;
@@ -44,7 +45,8 @@ pub async fn serve(
             .enable_all()
             .build()?;
         runtime.block_on(async {
-            let server = Server::new(counting_client(config)?, Readers::new(targets), fence);
+            let client = counting_client(config)?;
+            let server = Server::new(client.clone(), Readers::new(client, targets), fence);
             tokio::select! {
                 () = watch_all(Arc::new(server), &namespaces) => {}
                 _ = stop => {}

@@ -10,16 +10,18 @@ use std::{
     time::Duration,
 };
 
+use kube::Client;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep, timeout},
 };
 
-use super::targets::ViewTargets;
+use super::{guests, targets::ViewTargets};
 use crate::{
     api::{ViewPart, ViewSubject},
     engine::{self, Sampler, Target},
-    model::{Detail, Id, User},
+    kubernetes_error::describe,
+    model::{Detail, Id, Sample, User},
 };
 
 const REST_AFTER_LOAD: Duration = Duration::from_secs(1);
@@ -31,6 +33,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(15);
 pub type Answer = Result<Arc<[ViewPart]>, String>;
 
 pub struct Readers {
+    client: Client,
     targets: ViewTargets,
     running: Mutex<BTreeMap<(Id, ViewSubject), mpsc::UnboundedSender<Caller>>>,
 }
@@ -41,6 +44,7 @@ struct Caller {
 }
 
 struct Reader {
+    client: Client,
     targets: ViewTargets,
     cluster: Id,
     subject: ViewSubject,
@@ -49,8 +53,9 @@ struct Reader {
 }
 
 impl Readers {
-    pub fn new(targets: ViewTargets) -> Self {
+    pub fn new(client: Client, targets: ViewTargets) -> Self {
         Self {
+            client,
             targets,
             running: Mutex::default(),
         }
@@ -76,6 +81,7 @@ impl Readers {
         let start = || {
             let (sender, callers) = mpsc::unbounded_channel();
             let reader = Reader {
+                client: self.client.clone(),
                 targets: self.targets.clone(),
                 cluster: cluster.clone(),
                 subject,
@@ -108,7 +114,7 @@ impl Reader {
             let user = first.user.clone();
             let began = Instant::now();
             let answer = self.read(user.as_ref()).await;
-            let answer = answer.map(Arc::from).map_err(|error| error.to_string());
+            let answer = answer.map(Arc::from).map_err(|error| describe(&*error));
             for caller in waiting.extract_if(.., |caller| caller.user == user) {
                 caller.answer.send(answer.clone()).ok();
             }
@@ -120,16 +126,23 @@ impl Reader {
     fn rest_after(&self, reading: Duration) -> Duration {
         match self.subject {
             ViewSubject::Load => REST_AFTER_LOAD,
-            // The engine is then read for at most a quarter of the time, however large it is.
-            ViewSubject::State => SHORTEST_REST_AFTER_STATE.max(reading * 3),
+            // Reading then takes at most a quarter of the time, however much there is to read.
+            ViewSubject::State | ViewSubject::Tenants => SHORTEST_REST_AFTER_STATE.max(reading * 3),
         }
     }
 
     async fn read(&mut self, user: Option<&User>) -> anyhow::Result<Vec<ViewPart>> {
         let target = self.targets.get(&self.cluster).await?;
-        if self.subject == ViewSubject::State {
-            return Ok(ViewPart::split(&engine::record(&target, user).await?)?);
-        }
+        Ok(match self.subject {
+            ViewSubject::Load => ViewPart::split(&self.sample(target).await?)?,
+            ViewSubject::State => ViewPart::split(&engine::record(&target, user).await?)?,
+            ViewSubject::Tenants => {
+                ViewPart::split(&guests::list(&self.client, &self.cluster).await?)?
+            }
+        })
+    }
+
+    async fn sample(&mut self, target: Target) -> anyhow::Result<Sample> {
         let mut sampler = match self.sampler.take() {
             Some((known, sampler)) if known == target => sampler,
             _ => {
@@ -139,6 +152,6 @@ impl Reader {
         };
         let sample = sampler.sample().await;
         self.sampler = Some((target, sampler));
-        Ok(ViewPart::split(&sample)?)
+        Ok(sample)
     }
 }

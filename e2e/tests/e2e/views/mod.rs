@@ -3,6 +3,7 @@
 mod commands;
 mod limits;
 mod rights;
+mod tenants;
 
 use std::process::Command;
 
@@ -37,10 +38,8 @@ impl<'a> Caller<'a> {
             &name,
         ]);
         eventually(|| {
-            ensure!(
-                may(namespace, &name, "list engineclusters"),
-                "not bound yet"
-            );
+            let is_bound = may(namespace, &name, "list workloadgroups");
+            ensure!(is_bound, "not bound yet");
             Ok(())
         });
 
@@ -107,12 +106,16 @@ fn answer_to(namespace: &Namespace, request: &Value) -> Value {
 /// Returns all that the operator tells about the engine's state, and asserts that the password is
 /// not in it.
 pub fn published_state(namespace: &Namespace) -> String {
-    let status = answer_to(namespace, &request("by-hand", "State"));
+    let state = decoded(&answer_to(namespace, &request("by-hand", "State")));
+    assert!(!state.contains(PASSWORD), "{state}");
+    state
+}
+
+/// The JSON of an answer that has one part.
+fn decoded(status: &Value) -> String {
     let files = Scratch::new().unwrap();
     let text = status["part"]["text"].as_str().unwrap();
     let file = files.write("answer", text).unwrap();
     let decode = r#"base64 -d <"$0" | gzip -d"#;
-    let state = output(Command::new("sh").args(["-c", decode]).arg(file)).unwrap();
-    assert!(!state.contains(PASSWORD), "{state}");
-    state
+    output(Command::new("sh").args(["-c", decode]).arg(file)).unwrap()
 }

@@ -182,6 +182,10 @@ rules:
   - apiGroups: [sluice.dev]
     resources: [workloadgroups, workloadpolicies, sqlblockrules, accountroutings, workloadschedules]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  # So that `kubectl get sluice` works. The owner's are in another namespace, and stay hidden.
+  - apiGroups: [sluice.dev]
+    resources: [engineclusters, enginetenants]
+    verbs: [get, list, watch]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [get, list, watch]

@@ -1,7 +1,7 @@
 //! What the chart's roles allow, by the API server's own verdict.
 
 use anyhow::ensure;
-use serde_json::json;
+use serde_json::{Value, json};
 use sluice_e2e::engine::{Engine, PASSWORD};
 use sluice_e2e::namespace::Namespace;
 use sluice_e2e::operator::Operator;
@@ -37,14 +37,21 @@ fn assert_rights(namespace: &Namespace, user: &str, allowed: &[&str], refused: &
 }
 
 #[test]
-fn with_watched_namespaces_only_sluices_kinds_are_in_a_cluster_role() {
+fn with_watched_namespaces_only_sluices_kinds_are_granted_cluster_wide() {
     let objects = render(
         HELM_4,
         &["--set=watchNamespaces={a},backends.namespaces={a},backends.certManager=true"],
     );
+    // The roles for people are ClusterRoles too, but the chart binds them to nobody.
+    let is_bound = |role: &Value| {
+        objects.iter().any(|binding| {
+            binding["kind"] == "ClusterRoleBinding"
+                && binding["roleRef"]["name"] == role["metadata"]["name"]
+        })
+    };
     let roles = objects
         .iter()
-        .filter(|object| object["kind"] == "ClusterRole");
+        .filter(|object| object["kind"] == "ClusterRole" && is_bound(object));
     let groups: Vec<_> = roles
         .flat_map(|role| role["rules"].as_array().unwrap())
         .map(|rule| &rule["apiGroups"])

@@ -187,13 +187,14 @@ fn a_pod_created_while_sluice_is_down_is_admitted_and_never_restarted_by_it() {
             .is_null()
     );
     let cluster = format!(r#"namespace="{}",cluster="warehouse""#, release.name);
+    let owner = format!(r#"owner_namespace="{}""#, release.name);
     for series in [
         format!(
             r#"sluice_backend_cpu_enforced{{{cluster},backend="be-0",reason="RestartNeeded"}} 0"#
         ),
         format!(
             "sluice_groups_with_cpu_settings\
-             {{{cluster},enforced=\"False\",reason=\"RestartNeeded\"}} 1"
+             {{{cluster},{owner},enforced=\"False\",reason=\"RestartNeeded\"}} 1"
         ),
     ] {
         eventually(|| {

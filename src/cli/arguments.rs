@@ -47,3 +47,10 @@ pub fn duration_within(text: &str, min: &str, max: &str) -> Result<Duration, Str
     }
     Ok(value)
 }
+
+/// How a command prints its result.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}

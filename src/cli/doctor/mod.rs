@@ -11,7 +11,8 @@ use kube::ResourceExt;
 
 use self::report::{Finding, Report};
 use super::{
-    acceptance::Accepted, connection::ConnectionArgs, finding::print_warnings, live, terminal,
+    acceptance::Accepted, arguments::Format, connection::ConnectionArgs, finding::print_warnings,
+    live, terminal,
 };
 use crate::{
     api::RawResource,
@@ -29,12 +30,6 @@ pub struct Args {
     output: Format,
     #[command(flatten)]
     connection: ConnectionArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {

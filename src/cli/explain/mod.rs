@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use self::queues::Prediction;
 use super::{
+    arguments::Format,
     connection::ConnectionArgs,
     terminal::{self, BOLD, escape, paint},
 };
@@ -48,12 +49,6 @@ pub struct Args {
     output: Format,
     #[command(flatten)]
     connection: ConnectionArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 #[derive(Serialize)]

@@ -10,6 +10,7 @@ use super::{CREATED_BY, REASON, SUMMARY};
 use crate::{
     api::{INCIDENT_LABEL, Kind, READY, RawResource, Reason},
     cli::{
+        arguments::Format,
         connection::ConnectionArgs,
         live,
         table::Table,
@@ -25,12 +26,6 @@ pub struct Args {
     output: Format,
     #[command(flatten)]
     connection: ConnectionArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 /// One use of `throttle` or `block`.

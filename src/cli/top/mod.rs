@@ -28,7 +28,7 @@ use self::{
     view::{Listing, View},
 };
 use super::{
-    arguments::duration_within,
+    arguments::{Format, duration_within},
     connection::ConnectionArgs,
     queries::{Filter, sum_by_user},
     terminal::print_data,
@@ -56,12 +56,6 @@ pub struct Args {
     filter: Filter,
     #[command(flatten)]
     connection: ConnectionArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 fn parse_interval(text: &str) -> Result<Duration, String> {

@@ -68,7 +68,8 @@ pub fn grants(user: &str) -> [String; 5] {
     ]
 }
 
-/// The statements that would bring the global settings and the built-in groups back to what they are now.
+/// The statements that would bring the global settings and the built-in groups back to what they
+/// are now.
 pub(crate) fn restoration(root: &Session) -> Result<Vec<String>> {
     let mut statements = Vec::new();
     root.query("SET enable_show_all_variables = true")?;

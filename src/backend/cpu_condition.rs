@@ -75,7 +75,8 @@ impl CpuCondition {
         Self::new(NamespaceNotAllowed, message)
     }
 
-    /// The condition for all pods together, which is that of the worst one. `None` if there are none.
+    /// The condition for all pods together, which is that of the worst one. `None` if there are
+    /// none.
     pub(super) fn overall(backends: &[BackendStatus]) -> Option<Self> {
         let worst = backends.iter().min_by_key(|backend| backend.reason)?;
         let affected = backends

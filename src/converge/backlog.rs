@@ -49,8 +49,8 @@ pub struct Backlog {
     waiting_users: UserQueue,
     /// How many passes for new work have gone ahead since older work last made progress.
     overtakes: u8,
-    /// The routings that have changed since a pass last listed their members. An audit's reading may
-    /// be older than the change, and would let one become Ready without its newest members.
+    /// The routings that have changed since a pass last listed their members. An audit's reading
+    /// may be older than the change, and would let one become Ready without its newest members.
     unlisted_routings: BTreeSet<Id>,
     audit: Option<Audit>,
     progress: Progress,

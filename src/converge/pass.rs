@@ -103,8 +103,8 @@ impl Pass<'_, '_> {
             if !resolved.revision.engaged.is_empty() {
                 self.context.engaged_gates.insert(resolved.id().clone());
             }
-            if resolved.is_moving() {
-                self.context.moving.insert(resolved.id().clone());
+            if resolved.is_in_transition() {
+                self.context.in_transition.insert(resolved.id().clone());
             }
         }
     }
@@ -118,8 +118,8 @@ impl Pass<'_, '_> {
             if outcome.engaged == Some(false) {
                 self.context.engaged_gates.remove(resolved.id());
             }
-            if !resolved.is_moving() {
-                self.context.moving.remove(resolved.id());
+            if !resolved.is_in_transition() {
+                self.context.in_transition.remove(resolved.id());
             }
         }
     }

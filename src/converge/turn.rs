@@ -60,26 +60,33 @@ impl Turn {
     /// Whether the pass has to stop, because it is cut short, or because it has had its turn and
     /// other work is waiting.
     pub fn is_over(&self) -> bool {
-        self.is_over_at(self.own)
+        self.is_over_for(self.own)
     }
 
     /// Whether the pass has to stop writing for guests. That work is never more urgent than a
     /// routing, so it may have to stop before the rest of the pass does.
     pub fn is_over_for_guests(&self) -> bool {
-        self.is_over_at(self.own.max(Urgency::Deletions))
+        self.is_over_for(self.own.max(Urgency::Deletions))
     }
 
-    fn is_over_at(&self, own: Urgency) -> bool {
-        if self.is_cut_short() {
-            return true;
-        }
-        let rival = match self.waiting.min(*self.news.borrow()) {
-            // A resync may be what a role's new routing waits for, so it ends a turn as routings do.
-            Urgency::Resync => Urgency::Users,
-            other => other,
-        };
+    /// Whether work of this urgency has to stop.
+    fn is_over_for(&self, urgency: Urgency) -> bool {
+        self.is_cut_short() || (self.time_is_up() && self.has_rival(urgency))
+    }
+
+    fn time_is_up(&self) -> bool {
         let ends = *self.ends.lock().expect("no holder panics");
-        rival != Urgency::Bulk && rival <= own && ends.is_some_and(|it| it <= Instant::now())
+        ends.is_some_and(|ends| ends <= Instant::now())
+    }
+
+    /// Whether other work is waiting that is at least this urgent.
+    fn has_rival(&self, urgency: Urgency) -> bool {
+        match self.waiting.min(*self.news.borrow()) {
+            Urgency::Bulk => false,
+            // A role's new routing may be waiting for the resync, so that counts as a routing.
+            Urgency::Resync => Urgency::Users <= urgency,
+            other => other <= urgency,
+        }
     }
 
     /// Whether news has arrived that is too urgent to wait for the end of the turn.

@@ -51,8 +51,8 @@ pub trait Engine: Send + Sync {
     /// are blank already.
     fn conceal(&self, recording: &mut Recording);
 
-    /// Asks the engine to end these queries, and returns its last refusal, if any. Only a new sample
-    /// tells whether they have ended.
+    /// Asks the engine to end these queries, and returns its last refusal, if any. Only a new
+    /// sample tells whether they have ended.
     async fn kill(&self, _target: &Target, _ids: &[&str]) -> Result<Option<Problem>, Problem> {
         Err(Reason::Unsupported.because("Sluice cannot end the queries of this engine"))
     }

@@ -255,7 +255,8 @@ impl<'a> Fields<'a> {
             return Outcome::Served;
         }
         let message = self.message();
-        // StarRocks gives a time-out no code of its own, but such a query spent all its time waiting.
+        // StarRocks gives a time-out no code of its own, but such a query spent all its time
+        // waiting.
         let only_waited = self.is_starrocks
             && self
                 .wait()

@@ -13,7 +13,8 @@ use super::record::digest;
 /// Only this many bytes of a statement are shown or compared. Doris 2.1 records no more either.
 pub const LONGEST_TEXT: usize = 4096;
 const MOST_REMEMBERED_SHAPES: usize = 100_000;
-/// After these words a parenthesis is set apart. After any other word it begins a list of arguments.
+/// After these words a parenthesis is set apart. After any other word it begins a list of
+/// arguments.
 const KEYWORDS: [&str; 16] = [
     "all", "and", "as", "by", "exists", "from", "in", "join", "not", "on", "or", "over", "select",
     "union", "values", "where",

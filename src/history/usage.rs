@@ -324,9 +324,9 @@ impl State {
     }
 }
 
-/// Doris 4 records a query's group only once the query has a slot, so just those that a queue turned
-/// away have none. If all other queries of a user ran in one group, these are counted there too.
-/// Returns how many that is.
+/// Doris 4 records a query's group only once the query has a slot, so just those that a queue
+/// turned away have none. If all other queries of a user ran in one group, these are counted there
+/// too. Returns how many that is.
 fn name_missing_groups(cells: &mut [Cell]) -> u64 {
     let mut groups = BTreeMap::<String, BTreeSet<Arc<str>>>::new();
     for cell in cells.iter().filter(|cell| !cell.row.name.is_empty()) {
@@ -349,8 +349,8 @@ fn name_missing_groups(cells: &mut [Cell]) -> u64 {
 }
 
 impl Usage {
-    /// A row's peak is taken whenever one of its queries gets a slot. It includes the queries of the
-    /// same name that began in an earlier hour.
+    /// A row's peak is taken whenever one of its queries gets a slot. It includes the queries of
+    /// the same name that began in an earlier hour.
     fn find_peaks(&mut self) {
         let mut first_rows = HashMap::default();
         let mut counter_of_row = Vec::new();
@@ -384,7 +384,8 @@ impl Usage {
         }
     }
 
-    /// The running queries of each of the first `count` rows, and then those of any others together.
+    /// The running queries of each of the first `count` rows, and then those of any others
+    /// together.
     pub fn timelines(&self, span: &Range<Instant>, count: usize) -> Vec<Timeline> {
         let mut timelines = vec![Timeline::new(span); self.rows.len().min(count + 1)];
         for (minute, runs) in &self.runs {

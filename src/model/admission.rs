@@ -22,8 +22,8 @@ pub trait Admission: Sync {
     /// The fields of a WorkloadGroup that come closest to a sizing.
     fn group_fields(&self, sizing: &Sizing) -> Fields;
 
-    /// What an EngineCluster must set for queries to wait for a slot of their group, if one may wait
-    /// or run for so many milliseconds. `None` if they cannot be made to.
+    /// What an EngineCluster must set for queries to wait for a slot of their group, if one may
+    /// wait or run for so many milliseconds. `None` if they cannot be made to.
     fn queue_settings(&self, longest_millis: i64) -> Option<Fields>;
 
     /// The metrics by which a policy had best catch a runaway query.

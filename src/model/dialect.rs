@@ -203,8 +203,8 @@ pub struct Want {
     pub defaults: Settings,
     /// What is written but cannot be read back, such as the compute group of a policy. The claim
     /// remembers it.
-    pub unseen: Settings,
-    /// `unseen` differs with each connection, so only the operator can tell anything by it.
+    pub write_only: Settings,
+    /// `write_only` differs with each connection, so only the operator can tell anything by it.
     pub per_connection: bool,
     /// Items that must exist first.
     pub needs: Vec<ManagedItem>,
@@ -219,7 +219,7 @@ impl Want {
             item,
             declared,
             defaults: Settings::default(),
-            unseen: Settings::default(),
+            write_only: Settings::default(),
             per_connection: false,
             needs: Vec::new(),
             premature: None,
@@ -246,9 +246,9 @@ pub struct Change {
     pub item: ManagedItem,
     pub from: Option<Settings>,
     pub to: Option<Settings>,
-    pub unseen: Settings,
-    /// The unseen part is not what was last written.
-    pub unseen_differs: bool,
+    pub write_only: Settings,
+    /// The write-only part is not what was last written.
+    pub write_only_differs: bool,
 }
 
 impl Change {
@@ -258,8 +258,8 @@ impl Change {
             item: want.item.clone(),
             from: actual.cloned(),
             to: want.target(),
-            unseen: want.unseen.clone(),
-            unseen_differs: false,
+            write_only: want.write_only.clone(),
+            write_only_differs: false,
         }
     }
 
@@ -273,9 +273,9 @@ impl Change {
     }
 
     /// Whether the item already is as it should be.
-    pub fn is_moot(&self) -> bool {
+    pub fn is_no_op(&self) -> bool {
         self.from.is_some() == self.to.is_some()
-            && !self.unseen_differs
+            && !self.write_only_differs
             && self.differences().is_empty()
     }
 }
@@ -310,13 +310,13 @@ impl fmt::Display for Change {
                     Some(from) => format!("{field} is {from}, and should be {to}"),
                     None => format!("{field} is unset, and should be {to}"),
                 });
-                let unseen = self
-                    .unseen_differs
-                    .then(|| format!("{} cannot be read back", self.unseen));
+                let write_only = self
+                    .write_only_differs
+                    .then(|| format!("{} cannot be read back", self.write_only));
                 write!(
                     f,
                     "in {item}, {}",
-                    both.chain(unseen).collect::<Vec<_>>().join("; ")
+                    both.chain(write_only).collect::<Vec<_>>().join("; ")
                 )
             }
         }

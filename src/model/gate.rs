@@ -1,8 +1,8 @@
 //! The gate of an overload policy, which decides from the load when big queries are refused.
 //!
 //! Refusing big queries empties the queue, so a low load does not show that a surge is over. The
-//! gate finds out by releasing, and waits longer each time that the overload returns. It cuts such a
-//! longer wait short once the engine has little left to refuse.
+//! gate finds out by releasing, and waits longer each time that the overload returns. It cuts such
+//! a longer wait short once the engine has little left to refuse.
 //!
 //! Every wait runs on the monotonic clock, so a wall clock that jumps moves no gate.
 

@@ -36,7 +36,8 @@ pub struct Holds {
 }
 
 impl Holds {
-    /// A burst is soon forgotten, while a surge that outlasts the first hold is seldom let in again.
+    /// A burst is soon forgotten, while a surge that outlasts the first hold is seldom let in
+    /// again.
     pub const DEFAULT: Self = Self {
         first: Duration::from_secs(5),
         second: Duration::from_mins(1),

@@ -152,11 +152,10 @@ impl<'a> KubernetesClaims<'a> {
         Ok(patched)
     }
 
-    /// Updates the claims of a terminating resource in the cache only. An orphan of the owner's has no other place
-    /// for them. And Kubernetes creates no
-    /// ClaimPart in a namespace that is being deleted, so the progress of a large deletion is not
-    /// written until the remaining claim fits the annotation. After a restart, that progress is
-    /// worked out again.
+    /// Updates the claims of a terminating resource in the cache only. An orphan of the owner's has
+    /// no other place for them. And Kubernetes creates no ClaimPart in a namespace that is being
+    /// deleted, so the progress of a large deletion is not written until the remaining claim fits
+    /// the annotation. After a restart, that progress is worked out again.
     fn shrink_in_memory(&self, cached: &CachedResource, mut claims: Claims) -> Arc<CachedResource> {
         claims.revision = cached.resource.claims.revision;
         claims.parts.clone_from(&cached.resource.claims.parts);

@@ -253,8 +253,8 @@ impl Store {
         }
     }
 
-    /// Forgets a resource that is gone. If the watch has left an orphan in its place meanwhile, that
-    /// stays.
+    /// Forgets a resource that is gone. If the watch has left an orphan in its place meanwhile,
+    /// that stays.
     pub fn forget(&self, cached: &CachedResource) {
         let is_the_same =
             |it: &Arc<CachedResource>| it.uid == cached.uid && it.is_orphan == cached.is_orphan;
@@ -359,7 +359,8 @@ impl Store {
     /// The kinds of which some resource still names a cluster.
     pub fn dependent_kinds(&self, cluster: &Id) -> BTreeSet<Kind> {
         let resources = self.resources(cluster);
-        // A guest that holds nothing may be anybody's. If it is a tenant's, the EngineTenant counts.
+        // A guest that holds nothing may be anybody's. If it is a tenant's, the EngineTenant
+        // counts.
         let is_idle_guest = |it: &Resource| it.is_guest() && it.claims.is_empty();
         let counts = |it: &Resource| !it.is_cluster() && !is_idle_guest(it);
         let dependents = resources.iter().filter(|it| counts(&it.resource));

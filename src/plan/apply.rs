@@ -7,11 +7,11 @@ use crate::{
 };
 
 /// The form in which a claim remembers what the engine does not show.
-fn unseen_text(want: &Want) -> Option<Box<str>> {
-    if want.unseen.is_empty() {
+fn write_only_text(want: &Want) -> Option<Box<str>> {
+    if want.write_only.is_empty() {
         return None;
     }
-    Some(want.unseen.to_string().into())
+    Some(want.write_only.to_string().into())
 }
 
 impl Planner<'_> {
@@ -53,7 +53,7 @@ impl Planner<'_> {
         self.check_needs(want)?;
         let mut change = self.change(want);
         if let Some(rival) = goal.follows {
-            if change.is_moot() {
+            if change.is_no_op() {
                 return Ok(());
             }
             let rival = self.ownership.name_for(owner, rival);
@@ -61,8 +61,8 @@ impl Planner<'_> {
             return Err(Reason::DependencyNotReady.because(message));
         }
 
-        change.unseen_differs = self.unseen_differs(owner, want, &change);
-        if change.is_moot() {
+        change.write_only_differs = self.write_only_differs(owner, want, &change);
+        if change.is_no_op() {
             if self.is_foreign_entry(owner, item) {
                 return Ok(());
             }
@@ -105,18 +105,22 @@ impl Planner<'_> {
 
     /// Whether the part of an item that the engine does not show has yet to be written. If it has
     /// just been written, the claim is brought up to date.
-    fn unseen_differs(&mut self, owner: usize, want: &Want, change: &Change) -> bool {
+    fn write_only_differs(&mut self, owner: usize, want: &Want, change: &Change) -> bool {
         let context = self.ownership.context;
         let claim = &mut self.ownership.plans[owner].claim;
         let can_tell = change.from.is_some() && !(want.per_connection && context.is_forecast);
-        let wanted = unseen_text(want);
-        if !can_tell || claim.get(&want.item).is_none_or(|it| it.unseen == wanted) {
+        let wanted = write_only_text(want);
+        if !can_tell
+            || claim
+                .get(&want.item)
+                .is_none_or(|it| it.write_only == wanted)
+        {
             return false;
         }
         if context.attempts.times_accepted(change) == 0 {
             return true;
         }
-        claim.amend(&want.item, |holding| holding.unseen = wanted);
+        claim.amend(&want.item, |holding| holding.write_only = wanted);
         false
     }
 
@@ -144,7 +148,7 @@ impl Planner<'_> {
             };
             Holding {
                 found,
-                unseen: unseen_text(want),
+                write_only: write_only_text(want),
                 ..Holding::default()
             }
         })

@@ -195,7 +195,7 @@ impl<'a> Ownership<'a> {
             };
             let want = self.plans[at].want(&item);
             let is_as_wanted =
-                want.is_some_and(|want| Change::towards(want, Some(actual)).is_moot());
+                want.is_some_and(|want| Change::towards(want, Some(actual)).is_no_op());
             if attempts.was_written(&item) || (is_as_wanted && !attempts.was_left_empty(&item)) {
                 self.plans[at]
                     .claim

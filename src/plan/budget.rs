@@ -41,8 +41,8 @@ impl Excess {
     }
 }
 
-/// How much an object takes from a budget: the value of the charged field, or 1 if the budget counts
-/// objects.
+/// How much an object takes from a budget: the value of the charged field, or 1 if the budget
+/// counts objects.
 fn amount(charge: &Charge, settings: &Settings) -> i64 {
     charge
         .field

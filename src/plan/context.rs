@@ -19,7 +19,7 @@ pub struct PlanContext {
     /// The resources that a gate, a schedule or the expiry has changed since their statuses were
     /// last true. Sluice itself may have made the engine differ from such a status, so a difference
     /// is no drift.
-    pub moving: BTreeSet<Id>,
+    pub in_transition: BTreeSet<Id>,
     pub schedule_check: ScheduleCheck,
     /// How long each group has waited for its queries to end.
     pub draining_for: BTreeMap<ManagedItem, Duration>,

@@ -5,8 +5,8 @@ use super::{Purpose, planner::Planner};
 use crate::model::{Change, ManagedItem, Problem};
 
 impl Planner<'_> {
-    /// Releases the gates that their own goals will not release: those that share a limit with another
-    /// resource, and those of a resource that is paused, terminating or refused.
+    /// Releases the gates that their own goals will not release: those that share a limit with
+    /// another resource, and those of a resource that is paused, terminating or refused.
     pub fn release_gates(&mut self) {
         for at in 0..self.ownership.plans.len() {
             let plan = &self.ownership.plans[at];
@@ -57,7 +57,7 @@ impl Planner<'_> {
         {
             change.to = Some(limit);
         }
-        Some(change).filter(|change| !change.is_moot())
+        Some(change).filter(|change| !change.is_no_op())
     }
 
     /// The change to what a gate's item holds while the gate is released and nobody else sets it.
@@ -92,7 +92,7 @@ impl Planner<'_> {
                 .claim
                 .items()
                 .filter_map(|item| self.released(at, item));
-            let is_shut = releases.any(|change| !change.is_moot());
+            let is_shut = releases.any(|change| !change.is_no_op());
             drop(releases);
             self.ownership.plans[at].verdict.engaged = Some(is_shut && (is_wanted || may_be_stuck));
         }

@@ -1,5 +1,6 @@
 //! Gives back the items that a resource holds and no longer wants. Only a deletion timestamp, an
-//! edit, an expiry or a routing of higher precedence leads here, and never the mere absence of a resource.
+//! edit, an expiry or a routing of higher precedence leads here, and never the mere absence of a
+//! resource.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -209,7 +210,7 @@ impl Planner<'_> {
             return Err(problem.clone());
         }
         let change = self.restoration(owner, item);
-        if change.is_moot() {
+        if change.is_no_op() {
             // An engine may keep a rule only in the accounts that it binds.
             if item.is_rule() {
                 self.check_unreferenced(owner, item)?;

@@ -99,11 +99,11 @@ impl<'a> Planner<'a> {
         for goal in goals {
             unfinished.insert((goal.owner, goal.want.item.user().cloned()));
         }
-        let is_unseen = |item: &ManagedItem| {
+        let is_unread = |item: &ManagedItem| {
             !self.ownership.scope.covers(item) && !self.world.items.contains_key(item)
         };
         for (at, plan) in self.ownership.plans.iter().enumerate() {
-            if plan.wants.iter().flatten().any(|it| is_unseen(&it.item)) {
+            if plan.wants.iter().flatten().any(|it| is_unread(&it.item)) {
                 unfinished.insert((at, None));
             }
         }
@@ -235,9 +235,9 @@ impl<'a> Planner<'a> {
             && !ownership.context.attempts.is_unsent(item);
         let was_applied = |at: &usize| {
             let resolved = ownership.plans[*at].resolved;
-            resolved.was_applied() && !ownership.context.moving.contains(resolved.id())
+            resolved.was_applied() && !ownership.context.in_transition.contains(resolved.id())
         };
-        if !was_filled || !was_applied(&owner) || change.unseen_differs || item.is_signal() {
+        if !was_filled || !was_applied(&owner) || change.write_only_differs || item.is_signal() {
             return false;
         }
         if !item.is_ceiling() {

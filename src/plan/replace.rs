@@ -77,7 +77,7 @@ impl Planner<'_> {
     fn put_up(&mut self, owner: usize, stand_ins: &[Want]) -> Result<(), Problem> {
         for stand_in in stand_ins {
             let needed = self.change(stand_in);
-            if needed.is_moot() {
+            if needed.is_no_op() {
                 continue;
             }
             if let Err(problem) = self.admit(owner, &needed) {

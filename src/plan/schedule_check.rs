@@ -27,8 +27,8 @@ const REMEMBERED_FOR: SignedDuration = SignedDuration::from_mins(10);
 /// With more combinations than this, the check would hold up the cluster's other work.
 const MOST_COMBINATIONS: usize = 500;
 
-/// The last check of each party's schedules. A *party* is the cluster's owner or one tenant. Each is
-/// checked by itself, so that no tenant's schedules make another's fail, or costlier to check.
+/// The last check of each party's schedules. A *party* is the cluster's owner or one tenant. Each
+/// is checked by itself, so that no tenant's schedules make another's fail, or costlier to check.
 #[derive(Clone, Debug, Default)]
 pub struct ScheduleCheck {
     by_party: BTreeMap<Party, Remembered>,

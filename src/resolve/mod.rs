@@ -262,18 +262,18 @@ impl<'a> Resolved<'a> {
     pub fn was_applied(&self) -> bool {
         let resource = self.resource;
         resource.applied_generation == Some(resource.generation)
-            && !self.is_moving()
+            && !self.is_in_transition()
             && !resource.is_terminating()
     }
 
     /// Whether the effective spec differs from what the status reports, although nobody has edited
     /// the resource.
-    pub fn is_moving(&self) -> bool {
-        self.is_gate_moving() || self.overrides_are_changing()
+    pub fn is_in_transition(&self) -> bool {
+        self.gate_is_changing() || self.overrides_are_changing()
     }
 
     /// Whether the gate is wanted in another state than the status reports.
-    pub fn is_gate_moving(&self) -> bool {
+    pub fn gate_is_changing(&self) -> bool {
         self.resource.engaged != self.revision.engaged
     }
 

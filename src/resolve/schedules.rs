@@ -261,9 +261,9 @@ impl<'a> Resolution<'a> {
         self.lay_over_targets(ScheduleSet::default(), self.all_targets());
     }
 
-    /// Each different set of these schedules that is active at some time from now to the [`HORIZON`], in
-    /// the order in which they first are. This walks through all of that time, so it is not for
-    /// every pass.
+    /// Each different set of these schedules that is active at some time from now to the
+    /// [`HORIZON`], in the order in which they first are. This walks through all of that time, so
+    /// it is not for every pass.
     pub fn combinations(&self, among: ScheduleSet) -> Vec<Combination> {
         let (now, horizon) = (self.now, later(self.now, HORIZON));
         let mut transitions = Vec::new();

@@ -175,8 +175,8 @@ pub fn change(key: &str, to: Settings, snapshot: &Snapshot) -> Change {
         from: snapshot.items.get(&item).cloned(),
         item,
         to: Some(to),
-        unseen: Settings::default(),
-        unseen_differs: false,
+        write_only: Settings::default(),
+        write_only_differs: false,
     }
 }
 

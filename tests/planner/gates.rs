@@ -72,7 +72,7 @@ fn a_gate_that_moves_twice_before_its_status_is_written_is_not_drift() {
     rig.gates.insert(id("wp/shed"), ["node".into()].into());
     assert_flipped(rig.settle(), ENGAGE);
     assert!(!rig.sent[0].repairs_drift);
-    assert_eq!(rig.context.moving, BTreeSet::new());
+    assert_eq!(rig.context.in_transition, BTreeSet::new());
 }
 
 #[test]

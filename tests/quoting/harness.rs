@@ -151,16 +151,16 @@ impl Harness {
         &mut self,
         item: &ManagedItem,
         to: Option<Settings>,
-        unseen: Settings,
+        write_only: Settings,
     ) -> Result<(), Problem> {
         let change = Change {
             item: item.clone(),
             from: self.snapshot.items.get(item).cloned(),
             to,
-            unseen,
-            unseen_differs: false,
+            write_only,
+            write_only_differs: false,
         };
-        if change.is_moot() {
+        if change.is_no_op() {
             return Ok(());
         }
         for statement in &self.snapshot.dialect.render(&change, &self.snapshot) {
@@ -182,7 +182,7 @@ impl Harness {
         let mut taken = Vec::new();
         for want in &wants {
             let result = self
-                .change(&want.item, want.target(), want.unseen.clone())
+                .change(&want.item, want.target(), want.write_only.clone())
                 .await;
             if let Err(problem) = result {
                 check_refusal(&problem)?;

@@ -1,5 +1,5 @@
-//! What a case is drawn from. Each table has values that are ordinary, values at an edge, and values
-//! that an engine refuses or ignores. To have a new field tried, add a row.
+//! What a case is drawn from. Each table has values that are ordinary, values at an edge, and
+//! values that an engine refuses or ignores. To have a new field tried, add a row.
 
 use engine_sim::Engine::{
     self, Doris2_0, Doris2_1, Doris3_0, Doris3_1, Doris4, SelectDb, StarRocks3_5, StarRocks4_1,

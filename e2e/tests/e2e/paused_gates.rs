@@ -1,4 +1,5 @@
-//! A gate releases whenever Sluice may no longer keep it up to date, and whatever else is held back.
+//! A gate releases whenever Sluice may no longer keep it up to date, and whatever else is held
+//! back.
 
 use sluice_e2e::{Id, WAREHOUSE, World, group, policy};
 

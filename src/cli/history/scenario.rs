@@ -1,8 +1,8 @@
 //! The resources that a command starts from, and the engine to which they are applied.
 //!
 //! With log files there is no cluster to ask, so the resources are those in the files, and the
-//! engine is a newly installed one. Otherwise the files are laid over what is in Kubernetes, and the
-//! engine is read.
+//! engine is a newly installed one. Otherwise the files are laid over what is in Kubernetes, and
+//! the engine is read.
 
 use std::collections::{BTreeMap, BTreeSet};
 

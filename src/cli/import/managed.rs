@@ -1,6 +1,6 @@
 //! The resources that already manage a part of the engine. Their specs say more than the engine
-//! shows, such as that a role's future members get a default group, or that a limit is a schedule's.
-//! So `import` prints them as they are, and adds only what nobody manages yet.
+//! shows, such as that a role's future members get a default group, or that a limit is a
+//! schedule's. So `import` prints them as they are, and adds only what nobody manages yet.
 
 use std::collections::BTreeMap;
 

@@ -26,7 +26,8 @@ pub struct Site {
 }
 
 impl Site {
-    /// Fails if the operator may not write to the engine, since an action would then have no effect.
+    /// Fails if the operator may not write to the engine, since an action would then have no
+    /// effect.
     pub async fn open(connection: &ConnectionArgs) -> anyhow::Result<Self> {
         let client = connection.client().await?;
         let engine_cluster = connection.engine_cluster(&client).await?;

@@ -135,7 +135,7 @@ impl ClusterPlan {
             let mut in_engine = Vec::new();
             for change in changes.into_values() {
                 let change = net_change(change, before, &forecast.world);
-                if !change.is_moot() {
+                if !change.is_no_op() {
                     in_engine.push(ObjectChange::new(&change, &overlay.object().spec));
                 }
             }

@@ -22,7 +22,8 @@ const COLUMNS: [&str; 5] = [
 /// A backend updates its totals every five seconds, so a shorter span would give a rate that jumps.
 const RATE_SPAN: Duration = Duration::from_secs(30);
 
-/// In cloud mode the table covers one compute group, which is the session's unless a hint names one.
+/// In cloud mode the table covers one compute group, which is the session's unless a hint names
+/// one.
 pub(super) fn select(compute_group: Option<&str>) -> String {
     let hint =
         compute_group.map(|name| format!("/*+ SET_VAR(cloud_cluster={}) */ ", sql::literal(name)));

@@ -343,8 +343,8 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// A policy changes a session's variables within seconds of its start, and with them the fate of
-    /// its queries.
+    /// A policy changes a session's variables within seconds of its start, and with them the fate
+    /// of its queries.
     fn later_in_the_session(&mut self) {
         let mut decisive = Vec::new();
         if self.doris.release.has(ExemptSessions) && !self.answer.rules.is_empty() {

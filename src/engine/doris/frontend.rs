@@ -239,8 +239,8 @@ impl Frontend {
         Ok(dialect)
     }
 
-    /// Keeps the policies that set variables for the reads that list no policies. This snapshot does
-    /// list them, so its own dialect must not have them too.
+    /// Keeps the policies that set variables for the reads that list no policies. This snapshot
+    /// does list them, so its own dialect must not have them too.
     fn remember_policies(&self, doris: &Doris, objects: &mut Snapshot) {
         let with = |unlisted_policies| Doris {
             unlisted_policies,

@@ -87,8 +87,8 @@ impl Doris {
                 item: item.clone(),
                 from: from.cloned(),
                 to: to.cloned(),
-                unseen: Settings::default(),
-                unseen_differs: false,
+                write_only: Settings::default(),
+                write_only_differs: false,
             };
             for statement in self.render(&change, snapshot) {
                 let check = statement

@@ -63,8 +63,8 @@ pub(super) fn clauses(settings: &Settings) -> Option<&[Clause]> {
     }
 }
 
-/// Those of a policy's clauses that Sluice can read. A policy that was made by hand may have others,
-/// and so does one whose action the release has lost.
+/// Those of a policy's clauses that Sluice can read. A policy that was made by hand may have
+/// others, and so does one whose action the release has lost.
 pub(super) fn readable_clauses(settings: &Settings) -> Cow<'_, [Clause]> {
     match settings.get(CLAUSES) {
         Some(Value::Text(text)) => respelt(text).split(';').filter_map(read_clause).collect(),
@@ -199,9 +199,9 @@ impl Doris {
         self.check_clauses(&policy.clauses)?;
         let shown = as_shown(&policy.clauses);
         let written = Value::Clauses(policy.clauses.clone());
-        let mut unseen = Settings::default();
+        let mut write_only = Settings::default();
         if shown != written {
-            unseen = unseen.with(CLAUSES, written);
+            write_only = write_only.with(CLAUSES, written);
         }
         let group = policy.group.as_ref().map(|id| referents.group(id));
         let group_name = group.map(|group| &group.name);
@@ -215,7 +215,7 @@ impl Doris {
 
         let plain = Want {
             defaults: properties().defaults(),
-            unseen,
+            write_only,
             ..Want::new(ManagedItem::Policy(policy.name.clone()), Some(declared))
         };
         let mut wants = Wants {
@@ -234,7 +234,7 @@ impl Doris {
                 ..
             } = &copy
             {
-                want.unseen = want.unseen.with(COMPUTE_GROUP, Value::text(place));
+                want.write_only = want.write_only.with(COMPUTE_GROUP, Value::text(place));
                 if !wants.items.is_empty() {
                     let name = policy.name.suffixed(place);
                     want.item = ManagedItem::Policy(
@@ -253,7 +253,7 @@ impl Doris {
         let Some(to) = &change.to else {
             return format!("DROP WORKLOAD POLICY IF EXISTS {name}");
         };
-        let place = self.explicit(change.unseen.text(COMPUTE_GROUP));
+        let place = self.explicit(change.write_only.text(COMPUTE_GROUP));
         let assignments = |mut sent: Settings| {
             if let (Some(place), Some(group)) = (place, sent.text(GROUP)) {
                 let qualified = Value::text(&format!("{place}.{group}"));
@@ -262,13 +262,15 @@ impl Doris {
             sql::assignments(properties().write(&sent))
         };
         if change.from.is_some() {
-            let rebound = to.filter(|field, _| field == GROUP && change.unseen_differs);
+            let rebound = to.filter(|field, _| field == GROUP && change.write_only_differs);
             return format!(
                 "ALTER WORKLOAD POLICY {name} PROPERTIES ({})",
                 assignments(change.differences().overlaid(&rebound))
             );
         }
-        let clauses = clauses(&change.unseen).or(clauses(to)).unwrap_or_default();
+        let clauses = clauses(&change.write_only)
+            .or(clauses(to))
+            .unwrap_or_default();
         let (conditions, actions): (Vec<_>, Vec<_>) =
             clauses.iter().partition(|clause| is_condition(clause));
         let joined = |clauses: Vec<&Clause>| {
@@ -294,7 +296,7 @@ pub(super) fn stand_ins(name: &Name, change: &Change, to: &Settings) -> Option<V
     let has_case = clauses(to)?
         .iter()
         .any(|clause| matches!(clause, Clause::User(_) | Clause::Set(..)));
-    if change.differences().get(CLAUSES).is_none() && !(change.unseen_differs && has_case) {
+    if change.differences().get(CLAUSES).is_none() && !(change.write_only_differs && has_case) {
         return None;
     }
     let mut stand_ins = Vec::new();
@@ -302,7 +304,7 @@ pub(super) fn stand_ins(name: &Name, change: &Change, to: &Settings) -> Option<V
         && let Ok(name) = name.suffixed("next")
     {
         stand_ins.push(Want {
-            unseen: change.unseen.clone(),
+            write_only: change.write_only.clone(),
             ..Want::new(ManagedItem::Policy(name), Some(to.clone()))
         });
     }

@@ -1,5 +1,6 @@
 //! What Doris refuses although the schema allows it, as far as that depends on the values that an
-//! object ends up with, or on its being created. What a release lacks is refused by each kind's file.
+//! object ends up with, or on its being created. What a release lacks is refused by each kind's
+//! file.
 
 use super::{Doris, release::Quirk::UnicodeNames, rules};
 use crate::{
@@ -55,7 +56,8 @@ fn check_ranges(to: &Settings, change: &Change) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Doris tries a new rule's regex on the rule's name. For a rule without one it tries the word NULL.
+/// Doris tries a new rule's regex on the rule's name. For a rule without one it tries the word
+/// NULL.
 pub(super) fn check_name_of_rule(name: &Name, rule: &Settings) -> Result<(), Problem> {
     let (field, message) = match rule.text("sql") {
         Some(pattern) if java::finds_quickly(pattern, name) == Ok(true) => (

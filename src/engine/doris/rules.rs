@@ -54,13 +54,13 @@ impl Doris {
         let declared = self.rule_properties.declared(&rule.fields, self.name())?;
         // SHOW does not tell that a frontend has lost the pattern, so it is sent again whenever one
         // has restarted.
-        let mut unseen = Settings::default();
+        let mut write_only = Settings::default();
         if self.forgets_patterns() && declared.text("sql").is_some() {
-            unseen = unseen.with("frontendStarts", Value::text(&self.config.starts));
+            write_only = write_only.with("frontendStarts", Value::text(&self.config.starts));
         }
         Ok(Want {
             defaults: self.rule_properties.defaults(),
-            unseen,
+            write_only,
             per_connection: self.release.has(FirstGroups),
             ..Want::new(ManagedItem::Rule(rule.name.clone()), Some(declared))
         })

@@ -53,7 +53,8 @@ impl Doris {
         let (commands, is_certain) = match self.version {
             _ if !self.release.has(RulesSeeEverything) => (COMMANDS, true),
             _ if !self.release.has(RulesMissSomeCommands) => return None,
-            // Late releases of 2.1 and 3.0 have the same dialect, and still try rules on everything.
+            // Late releases of 2.1 and 3.0 have the same dialect, and still try rules on
+            // everything.
             Some(version) if version < Version(3, 1, 0) => return None,
             version => (COMMANDS_OF_3_1, version.is_none()),
         };

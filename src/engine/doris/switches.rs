@@ -1,5 +1,5 @@
-//! The engine settings that decide whether groups, queues and rules do anything, and the one that Sluice
-//! sets: the CPU mode.
+//! The engine settings that decide whether groups, queues and rules do anything, and the one that
+//! Sluice sets: the CPU mode.
 
 use super::{
     Doris,

@@ -1,4 +1,5 @@
-//! Takes out of a recording the secrets that StarRocks shows in the same cells as what Sluice needs.
+//! Takes out of a recording the secrets that StarRocks shows in the same cells as what Sluice
+//! needs.
 
 use super::views::{DEFINITION, GROUP_PROPERTY, group_in};
 use crate::engine::Recording;

@@ -245,8 +245,8 @@ mod tests {
             to: want.target(),
             item: want.item,
             from: None,
-            unseen: want.unseen,
-            unseen_differs: false,
+            write_only: want.write_only,
+            write_only_differs: false,
         };
         Ok(engine
             .render(&change, &snapshot)

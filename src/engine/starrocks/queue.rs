@@ -66,8 +66,8 @@ impl<'a> Queue<'a> {
         self.settings.number(field).filter(|limit| *limit > 0)
     }
 
-    /// The slots for which a group's SELECTs wait, given its `maxConcurrency`. Without any, they can
-    /// only wait for the whole cluster.
+    /// The slots for which a group's SELECTs wait, given its `maxConcurrency`. Without any, they
+    /// can only wait for the whole cluster.
     pub fn slots_of_group(&self, concurrency: Option<i64>) -> Option<i64> {
         if self.excess(QueryType::Select) != Excess::Waits {
             return None;
@@ -94,8 +94,8 @@ impl<'a> Queue<'a> {
 pub(super) fn settings_for(declared: &Settings, is_v2: bool) -> Settings {
     let mut settings = declared.clone();
     let switches_queue_on = is_queue_on(declared) || (declared.is(BY_GROUP) && !is_v2);
-    // A full queue rejects the queries of idle groups too, so the queue is unlimited unless the spec
-    // limits it. Connections are limited, so it cannot grow without end.
+    // A full queue rejects the queries of idle groups too, so the queue is unlimited unless the
+    // spec limits it. Connections are limited, so it cannot grow without end.
     if switches_queue_on && declared.get(CAPACITY).is_none() {
         settings = settings.with(CAPACITY, Value::Count(0));
     }

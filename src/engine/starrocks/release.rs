@@ -1,5 +1,5 @@
-//! What differs between releases. The properties of a group are not here, because the columns of the
-//! list of groups tell them.
+//! What differs between releases. The properties of a group are not here, because the columns of
+//! the list of groups tell them.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Release(pub [u32; 3]);

@@ -283,8 +283,8 @@ fn split<'a>(body: &'a str, fields: &mut Fields<'a>) -> Option<&'a str> {
     Some(rest)
 }
 
-/// Sets fields from the front of `line`. It breaks with the statement's position when it meets that,
-/// and with `None` if another record begins first.
+/// Sets fields from the front of `line`. It breaks with the statement's position when it meets
+/// that, and with `None` if another record begins first.
 fn read_fields<'a>(line: &'a str, fields: &mut Fields<'a>) -> ControlFlow<Option<usize>> {
     pairs::for_each(line.as_bytes(), |key, value| {
         let before = &line.as_bytes()[..value.start - key.len() - 1];

@@ -1,6 +1,6 @@
-//! Splits a line into its `|Key=value` pairs. A log of a gigabyte has tens of millions, and most are
-//! too short for a call of `memchr` to pay. So this compares many bytes at once, and then reads the
-//! positions off a mask.
+//! Splits a line into its `|Key=value` pairs. A log of a gigabyte has tens of millions, and most
+//! are too short for a call of `memchr` to pay. So this compares many bytes at once, and then reads
+//! the positions off a mask.
 
 use std::ops::{ControlFlow, Range};
 

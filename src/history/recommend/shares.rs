@@ -1,7 +1,7 @@
 //! Divides the backends' CPU and memory among the groups.
 //!
-//! The urgent groups have a part reserved, and the others are held to the rest. The history does not
-//! tell how large a backend is, so the shares follow from how the groups' use compares.
+//! The urgent groups have a part reserved, and the others are held to the rest. The history does
+//! not tell how large a backend is, so the shares follow from how the groups' use compares.
 
 use super::{
     accounts::Class,

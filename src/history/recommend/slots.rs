@@ -166,8 +166,8 @@ impl Demand {
             }
             None => 0,
         };
-        // The goal must also hold at peaks that the history has not seen. The number of queries that
-        // arrive together varies by about its square root, and this allows for twice that.
+        // The goal must also hold at peaks that the history has not seen. The number of queries
+        // that arrive together varies by about its square root, and this allows for twice that.
         let needed = self.fewest(|waiting| waiting.longest <= longest);
         let spare = (2.0 * (needed as f64).sqrt()).ceil() as i64;
         (needed, (needed + spare).max(FEWEST_SLOTS))

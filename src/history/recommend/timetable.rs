@@ -1,6 +1,7 @@
 //! Splits the history into *phases*, in each of which the same schedules set the groups' slots.
 //!
-//! These are the existing schedules, or else a new one if some groups are busy while others are quiet.
+//! These are the existing schedules, or else a new one if some groups are busy while others are
+//! quiet.
 
 use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
 

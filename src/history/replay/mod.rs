@@ -1,7 +1,8 @@
 //! Plays the history through the queues, rules and policies that some resources make.
 //!
 //! Each query arrives when it did and runs for as long as it did. The resources are resolved and
-//! planned as the operator would, anew at each moment at which a schedule or an expiry changes them.
+//! planned as the operator would, anew at each moment at which a schedule or an expiry changes
+//! them.
 
 mod guards;
 mod summary;

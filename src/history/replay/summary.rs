@@ -96,8 +96,8 @@ struct Sums {
     comparison: Comparison,
     /// For each of the treatment's policies.
     policy_hits: Vec<u64>,
-    /// The positions of queries, each with the guard that catches it. There is the longest wait, and
-    /// the first query of each other kind.
+    /// The positions of queries, each with the guard that catches it. There is the longest wait,
+    /// and the first query of each other kind.
     examples: BTreeMap<(Outcome, Option<usize>), (usize, u32)>,
 }
 

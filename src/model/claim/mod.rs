@@ -47,10 +47,10 @@ pub type Holdings = BTreeMap<ManagedItem, Holding>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Holding {
     pub found: Found,
-    /// What was last written that the engine does not show; see [`super::Want::unseen`].
-    pub unseen: Option<Box<str>>,
-    /// The engine refused the statement that would have created or set the item. The holding stays, so
-    /// that a retry does not have to record the claim again. But if the item appears later, this
+    /// What was last written that the engine does not show; see [`super::Want::write_only`].
+    pub write_only: Option<Box<str>>,
+    /// The engine refused the statement that would have created or set the item. The holding stays,
+    /// so that a retry does not have to record the claim again. But if the item appears later, this
     /// hold does not prove that Sluice made it.
     pub refused: bool,
     /// The limit that an overload gate lowered, to which it goes back when the gate releases.

@@ -1,7 +1,7 @@
 //! The text in which claims are stored. It is a promise: every later release reads it.
 //!
-//! Format 1 spells out each holding, and is written whenever that fits the annotation. In format 2 the
-//! annotation only names its parts, whose joined text lists each distinct hold once.
+//! Format 1 spells out each holding, and is written whenever that fits the annotation. In format 2
+//! the annotation only names its parts, whose joined text lists each distinct hold once.
 //! `docs/architecture.md` describes both.
 
 use std::{
@@ -297,7 +297,7 @@ impl Row {
                 Found::Adopted => json!("adopted"),
                 Found::Was(fields) => json!(fields),
             },
-            unseen: holding.unseen.clone(),
+            unseen: holding.write_only.clone(),
             refused: holding.refused,
             displaced: holding.displaced.clone(),
         }
@@ -312,7 +312,7 @@ impl Row {
         };
         let holding = Holding {
             found,
-            unseen: self.unseen,
+            write_only: self.unseen,
             refused: self.refused,
             displaced: self.displaced,
         };

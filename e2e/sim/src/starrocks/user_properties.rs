@@ -27,7 +27,8 @@ pub fn connection_limit(user: &User) -> usize {
     with_defaults(user)[CONNECTIONS].parse().unwrap_or_default()
 }
 
-/// On 3.5, a `session.` property is ignored while the variable's global value differs from its default.
+/// On 3.5, a `session.` property is ignored while the variable's global value differs from its
+/// default.
 pub fn apply(cluster: &Cluster, user: &User, session: &mut Session) {
     for (key, value) in &user.properties {
         let Some(name) = key.strip_prefix("session.") else {

@@ -7,8 +7,8 @@ use sluice_e2e::{Id, WAREHOUSE, World, group, policy, routing, rule};
 use super::documents;
 use crate::{CANCEL_SLOW, NOTHING};
 
-/// Plans with `--prune=all`, so that these resources are the only ones left, has the operator take them
-/// in one pass, and compares the statements.
+/// Plans with `--prune=all`, so that these resources are the only ones left, has the operator take
+/// them in one pass, and compares the statements.
 #[track_caller]
 fn assert_plan_comes_true(world: &mut World, resources: &[(Id, &str)]) -> Value {
     let text = documents(resources);

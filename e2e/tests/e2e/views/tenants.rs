@@ -1,4 +1,5 @@
-//! The role `inspect` beside a cluster shows its tenants too, and no role of a tenant shows anything.
+//! The role `inspect` beside a cluster shows its tenants too, and no role of a tenant shows
+//! anything.
 
 use sluice_e2e::namespace::manifest;
 use sluice_e2e::{group, routing};

@@ -1,5 +1,5 @@
-//! Judges `recommend` on history that it has not seen. It is given the first half of a load, and the
-//! second half is replayed under its manifests, and under an even split of the same slots.
+//! Judges `recommend` on history that it has not seen. It is given the first half of a load, and
+//! the second half is replayed under its manifests, and under an even split of the same slots.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -157,8 +157,8 @@ impl Halves {
 }
 
 /// Gives each group that has accounts the same number of slots, rounded up, both outside and inside
-/// the schedule. Its queue gets no limits, so that no rejection hides a wait. Returns how many slots
-/// there are outside the schedule.
+/// the schedule. Its queue gets no limits, so that no rejection hides a wait. Returns how many
+/// slots there are outside the schedule.
 fn split_evenly(documents: &mut [Value]) -> u64 {
     let is_sized = |it: &Value| it["kind"] == "WorkloadGroup" && it["metadata"]["name"] != "normal";
     let schedule = documents.iter().find(|it| it["kind"] == "WorkloadSchedule");

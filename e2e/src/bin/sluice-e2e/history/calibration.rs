@@ -1,5 +1,6 @@
-//! Compares `replay` with a real Doris frontend. Each random load is sent twice, first with no limits
-//! and then under random ones, and `replay` has to foretell the second run from the log of the first.
+//! Compares `replay` with a real Doris frontend. Each random load is sent twice, first with no
+//! limits and then under random ones, and `replay` has to foretell the second run from the log of
+//! the first.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -121,8 +122,8 @@ fn send_all(loads: &[Load], address: &str, user: fn(&Load) -> &String) -> Result
 }
 
 impl Load {
-    /// Bursts of queries that ask for up to twice the slots. A full queue takes about as long as its
-    /// time-out to drain, so that there are both rejections and time-outs.
+    /// Bursts of queries that ask for up to twice the slots. A full queue takes about as long as
+    /// its time-out to drain, so that there are both rejections and time-outs.
     fn new(seed: u64, seconds: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let (slots, longest, largest_burst) =

@@ -133,7 +133,7 @@ fn a_replay_lays_the_files_over_the_live_resources_and_knows_who_has_a_role() {
         );
         assert!(!comment.stdout.contains("secret"));
         // Pruning takes the routing away, so the queries are back in a group without limits.
-        plan(&["--replay=1h", "--prune"]).says(2, &["0 been rejected"]);
+        plan(&["--replay=1h", "--prune=all"]).says(2, &["0 been rejected"]);
         plan(&["--replay=1h", "--audit-log=/no/such.log"])
             .says(2, &["there is no replay", "/no/such.log"]);
         plan(&["--audit-log=fe.audit.log"]).says(1, &["add --replay"]);

@@ -186,6 +186,11 @@ impl Engine {
         if roles[0].contains_key("WorkloadGroupPrivs") {
             return roles;
         }
+        self.users_with_inherited_grants()
+    }
+
+    #[track_caller]
+    fn users_with_inherited_grants(&self) -> Vec<Row> {
         let mut users = self.sql("SHOW ALL GRANTS");
         for user in &mut users {
             let identity = user["UserIdentity"].replace('\'', "");
@@ -208,6 +213,24 @@ impl Engine {
 
     #[track_caller]
     pub(crate) fn doris_state(&self) -> BTreeSet<String> {
+        self.doris_state_with(self.grantees())
+    }
+
+    /// Like [`state`](Self::state), but it does not tell whether a user holds a grant directly or
+    /// through a role.
+    #[track_caller]
+    pub(crate) fn state_in_effect(&self) -> BTreeSet<String> {
+        if self.is_starrocks {
+            return self.state();
+        }
+        let mut grantees = self.grantees();
+        grantees.retain(|grantee| !grantee_name(grantee).contains('@'));
+        grantees.extend(self.users_with_inherited_grants());
+        self.doris_state_with(grantees)
+    }
+
+    #[track_caller]
+    fn doris_state_with(&self, grantees: Vec<Row>) -> BTreeSet<String> {
         let ids_and_counters = [
             "Id",
             "ID",
@@ -228,7 +251,7 @@ impl Engine {
                 state.insert(format!("{kind} {row:?}"));
             }
         }
-        for role in self.grantees() {
+        for role in grantees {
             let groups = granted_groups(&role);
             state.insert(format!("grants {} {groups:?}", grantee_name(&role)));
         }

@@ -50,9 +50,12 @@ impl Trial<'_> {
         }
     }
 
-    /// No statement of the operator may have been refused, even if a later one made up for it.
+    /// No statement of the operator may have been refused, even if a later one made up for it. The
+    /// exception is one that a rule of Doris matches, which the operator then spells another way. If
+    /// that failed too, a resource would be `EngineRejected`, or its deletion would not end.
     pub fn test_no_refusal(&mut self) {
         let mut refusals = self.world.engine.proxy.refused_writes();
+        refusals.retain(|refusal| !refusal.contains("sql match regex sql block rule"));
         refusals.dedup();
         for refusal in refusals {
             self.report

@@ -29,7 +29,7 @@ impl Trial<'_> {
         }
         Import {
             ran,
-            state: self.world.engine.state(),
+            state: self.world.engine.state_in_effect(),
             cluster: self.installed[0].0.clone(),
         }
     }
@@ -63,10 +63,11 @@ impl Trial<'_> {
 
 impl Import {
     /// Applies the import to an engine that has only the accounts. Whatever that engine then lacks,
-    /// `import` must have mentioned.
+    /// `import` must have mentioned. A resource that adopts gives no user a grant that a role already
+    /// gives, so what counts is which groups a user may use.
     pub fn rebuild(&self, case: &Case, report: &mut Report) {
         let mut world = world_with_accounts(case);
-        let blank = world.engine.state();
+        let blank = world.engine.state_in_effect();
         world.start_operator();
         apply(&world, &self.cluster);
         if !self.ran.stdout.is_empty() {
@@ -74,7 +75,12 @@ impl Import {
         }
         settle(&world);
 
-        let rebuilt: Vec<_> = world.engine.state().iter().map(|it| letters(it)).collect();
+        let rebuilt: Vec<_> = world
+            .engine
+            .state_in_effect()
+            .iter()
+            .map(|it| letters(it))
+            .collect();
         // A resource's name has `-` where the object's has `_`.
         let remarks = words(&self.ran.stderr.replace('-', "_"));
         // The settings of the whole engine belong in the EngineCluster, or in no spec.

@@ -266,7 +266,8 @@ fn show_recommendation(files: &Scratch) -> Result<()> {
     let queries = loads::queries(&accounts, 0..24, 1, 1);
     loads::write_log(&log, engine_sim::Engine::Doris4, queries, u64::MAX)?;
     let mut sluice = Command::new(binary());
-    sluice.args(["recommend", "--protect", DASHBOARD, "--audit-log"]);
+    sluice.args(["recommend", "--protect", DASHBOARD]);
+    sluice.args(["--time-zone=UTC", "--audit-log"]);
     let manifests = output(sluice.arg(&log).arg("--report").arg(&report))?;
 
     let documents: Vec<&str> = manifests.split("---\n").skip(1).collect();

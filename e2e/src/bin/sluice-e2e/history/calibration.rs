@@ -23,6 +23,8 @@ use crate::setting;
 
 /// The frontend takes some seconds to log a query.
 const LOG_PATIENCE: Duration = Duration::from_secs(60);
+/// What is compared, as `replay` names it.
+const KEYS: [&str; 2] = ["rejected", "timedOut"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -98,17 +100,23 @@ pub fn run(args: &Args) -> Result<()> {
         "Each figure is what the clients saw, then the replay of the run without limits, and then \
          that of the run with them.\n\n| Queries | Limits | Rejected | Timed out |\n|---|---|---|---|"
     );
+    let (mut seen_sums, mut foretold_sums) = ([0; 2], [0; 2]);
     for (load, seen) in loads.iter().zip(seen) {
         let [free, limited] = [&load.free, &load.limited].map(|it| row(&answer["users"], it));
-        let figures = |seen: u64, key| format!("{seen}, {}, {}", free[key], limited[key]);
-        println!(
-            "| {} | {} | {} | {} |",
-            load.queries.len(),
-            load.limits,
-            figures(seen.rejected, "rejected"),
-            figures(seen.timed_out, "timedOut")
-        );
+        print!("| {} | {} |", load.queries.len(), load.limits);
+        for (column, seen) in [seen.rejected, seen.timed_out].into_iter().enumerate() {
+            let [foretold, retold] = [free, limited].map(|row| count(row, KEYS[column]));
+            print!(" {seen}, {foretold}, {retold} |");
+            seen_sums[column] += seen;
+            foretold_sums[column] += foretold;
+        }
+        println!();
     }
+    println!(
+        "\nIn all, the clients saw {} rejections and {} time-outs, and the replay foretold {} and {}. \
+         The target is within 10%.",
+        seen_sums[0], seen_sums[1], foretold_sums[0], foretold_sums[1]
+    );
     Ok(())
 }
 

@@ -5,9 +5,8 @@ use std::{collections::BTreeMap, ops::Range, sync::Mutex};
 
 use foldhash::{HashMap, HashSet};
 
-use super::record::{Format, Instant, Record, Skip};
+use super::record::{Format, Instant, MINUTE, Record, Skip};
 
-const MINUTE: i64 = 60_000;
 const SETS_WITHOUT_START: u64 = 64;
 
 /// Takes queries in batches, on several threads at once and in no order.
@@ -43,8 +42,8 @@ impl Coverage {
         }
         if self.without_start > 0 {
             caveats.push(
-                "This log has no start times. They are worked out from when each record was \
-                 written, and can be a few seconds late, so bursts are approximate.",
+                "This log has no start times, and its records are written every two seconds. So \
+                 short queries seem to run together more than they did. The audit table is exact.",
             );
         }
         if self.format.is_some_and(Format::is_starrocks) {

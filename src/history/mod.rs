@@ -18,6 +18,7 @@ mod record;
 pub mod replay;
 mod simulation;
 pub mod statement;
+mod statistics;
 pub mod table;
 mod tally;
 mod timeline;
@@ -25,7 +26,7 @@ pub mod usage;
 
 pub use self::{
     intake::{Coverage, Intake, Sink},
-    record::{Format, HOUR, Instant, Outcome, Record, Skip},
+    record::{Format, HOUR, Instant, Outcome, Record, Skip, local_millis},
     tally::Tally,
     timeline::Timeline,
 };

@@ -4,7 +4,6 @@
 //! only one statement of each likeness is kept, for examples.
 
 use std::{
-    collections::BTreeMap,
     net::Ipv4Addr,
     sync::{
         Mutex,
@@ -19,7 +18,7 @@ use super::{
     intake::Sink,
     record::{Cost, Outcome, Record, Timing, digest},
     statement,
-    usage::{quantile, sketch},
+    statistics::{most_common, quantile, sketch},
 };
 use crate::{
     engine::hint,
@@ -54,6 +53,7 @@ pub struct Profile {
     /// The group that they ran in. Where the record has none, it is the one that the user ran in
     /// most.
     pub group: String,
+    /// The frontend that runs them.
     pub frontend: String,
     pub is_write: bool,
     /// The group that their session or a hint names.
@@ -251,6 +251,7 @@ impl<'a> Collector<'a> {
             .queries
             .par_sort_unstable_by_key(|query| (query.timing.arrival(), query.tiebreak));
         history.fill_in_groups();
+        history.send_writes_to_one_frontend();
         history.estimate_running_times();
         history
     }
@@ -364,32 +365,38 @@ impl History {
         Some(statement::shape(text))
     }
 
-    /// How many queries each profile has.
-    pub fn profile_counts(&self) -> Vec<u64> {
+    /// Each profile, and how many queries it has.
+    pub fn counted_profiles(&self) -> impl Iterator<Item = (&Profile, u64)> {
         let mut counts = vec![0; self.profiles.len()];
         for query in &self.queries {
             counts[query.profile as usize] += 1;
         }
-        counts
+        self.profiles.iter().zip(counts)
     }
 
     fn fill_in_groups(&mut self) {
-        let mut counts = BTreeMap::<String, BTreeMap<String, u64>>::new();
-        for (profile, count) in self.profiles.iter().zip(self.profile_counts()) {
-            if !profile.group.is_empty() {
-                let groups = counts.entry(profile.user.clone()).or_default();
-                *groups.entry(profile.group.clone()).or_default() += count;
-            }
-        }
-        for profile in self
-            .profiles
-            .iter_mut()
-            .filter(|profile| profile.group.is_empty())
-        {
-            let groups = counts.get(&profile.user).into_iter().flatten();
-            if let Some((group, _)) = groups.max_by_key(|(_, count)| **count) {
+        let with_group = self
+            .counted_profiles()
+            .filter(|(it, _)| !it.group.is_empty());
+        let usual_groups =
+            most_common(with_group.map(|(it, count)| (it.user.clone(), it.group.clone(), count)));
+        for profile in &mut self.profiles {
+            if profile.group.is_empty()
+                && let Some(group) = usual_groups.get(&profile.user)
+            {
                 profile.group.clone_from(group);
             }
+        }
+    }
+
+    /// A frontend records the writes that it receives, but passes them on to the leader, in whose
+    /// queue they all wait. No record names the leader, so this takes the one with the most writes.
+    fn send_writes_to_one_frontend(&mut self) {
+        let profiles = self.counted_profiles();
+        let busiest =
+            most_common(profiles.map(|(it, count)| (it.is_write, it.frontend.clone(), count)));
+        for profile in self.profiles.iter_mut().filter(|it| it.is_write) {
+            profile.frontend.clone_from(&busiest[&true]);
         }
     }
 

@@ -2,16 +2,22 @@
 
 use std::{borrow::Cow, hash::BuildHasher, hash::Hash};
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
 /// Milliseconds since 1970.
 pub type Instant = i64;
 
-pub const HOUR: i64 = 3_600_000;
+pub const MINUTE: i64 = 60_000;
+pub const HOUR: i64 = 60 * MINUTE;
 
 pub fn timestamp(instant: Instant) -> Timestamp {
     Timestamp::from_millisecond(instant).expect("records have plausible times")
+}
+
+/// Milliseconds since 1970 by the clocks of a zone, so that its days and hours begin at round numbers.
+pub fn local_millis(instant: Instant, zone: &TimeZone) -> i64 {
+    instant + i64::from(zone.to_offset(timestamp(instant)).seconds()) * 1000
 }
 
 /// The layouts that audit records have.

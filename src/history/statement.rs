@@ -10,11 +10,14 @@ use sqlparser::{
 
 use super::record::digest;
 
-/// Only this many bytes of a statement are shown or compared. Doris 2.1 records no more either.
+/// Only this much of a statement is shown, or read from an audit table. That of Doris 2.1 has no more.
 pub const LONGEST_TEXT: usize = 4096;
 const MOST_REMEMBERED_SHAPES: usize = 100_000;
-/// After these words a parenthesis is set apart. After any other word it begins a list of
-/// arguments.
+/// The catalogs in which Doris and StarRocks have their own databases.
+const OWN_CATALOGS: [&str; 2] = ["internal", "default_catalog"];
+/// After FROM, these words do not begin the name of a table of data.
+const NO_DATA: [&str; 4] = ["information_schema", "dual", "select", "with"];
+/// After these words a parenthesis is set apart. After any other word it begins a list of arguments.
 const KEYWORDS: [&str; 16] = [
     "all", "and", "as", "by", "exists", "from", "in", "join", "not", "on", "or", "over", "select",
     "union", "values", "where",
@@ -32,7 +35,9 @@ pub fn work(statement: &str) -> Option<Work> {
     let verb = first_word(statement);
     let is = |word: &str| verb.eq_ignore_ascii_case(word);
     if is("select") || is("with") {
-        return names_a_table(statement).then_some(Work::Reads);
+        // A record can end before the statement names its table.
+        let may_be_cut = statement.len() >= LONGEST_TEXT && after_from(statement).is_none();
+        return (may_be_cut || names_a_table(statement)).then_some(Work::Reads);
     }
     let scans = is("update") || is("delete") || is("merge");
     let may_scan = is("insert") || (is("create") && creates_table_from_query(statement));
@@ -43,16 +48,49 @@ fn first_word(statement: &str) -> &str {
     let mut rest = statement;
     loop {
         rest = rest.trim_ascii_start();
-        let after = match rest.as_bytes() {
-            [b'(', ..] => Some(&rest[1..]),
-            [b'/', b'*', ..] => rest.split_once("*/").map(|(_, after)| after),
-            [b'-', b'-', ..] | [b'#', ..] => rest.split_once('\n').map(|(_, after)| after),
-            _ => None,
-        };
-        match after {
+        match rest.strip_prefix('(').or_else(|| after_comment(rest)) {
             Some(after) => rest = after,
             None => return word_at(rest),
         }
+    }
+}
+
+/// What follows the comment that the text begins with, if it begins with one.
+fn after_comment(text: &str) -> Option<&str> {
+    let (comment, end) = match text.as_bytes() {
+        [b'/', b'*', ..] => (&text[2..], "*/"),
+        [b'-', b'-', ..] | [b'#', ..] => (text, "\n"),
+        _ => return None,
+    };
+    Some(comment.split_once(end).map_or("", |(_, after)| after))
+}
+
+/// What follows the string or quoted name that the text begins with.
+fn after_quoted(text: &str) -> &str {
+    let bytes = text.as_bytes();
+    let (quote, mut at) = (bytes[0], 1);
+    while at < bytes.len() && bytes[at] != quote {
+        let is_escape = bytes[at] == b'\\' && quote != b'`';
+        at += if is_escape { 2 } else { 1 };
+    }
+    text.get(at + 1..).unwrap_or("")
+}
+
+/// What follows the first FROM outside strings and comments. The tokenizer would take longer for this
+/// than all else that is done with a record.
+fn after_from(mut text: &str) -> Option<&str> {
+    loop {
+        text = match *text.as_bytes().first()? {
+            b'\'' | b'"' | b'`' => after_quoted(text),
+            byte if is_in_word(byte) => {
+                let (word, after) = text.split_at(word_at(text).len());
+                if word.eq_ignore_ascii_case("from") {
+                    return Some(after);
+                }
+                after
+            }
+            _ => after_comment(text).unwrap_or(&text[1..]),
+        };
     }
 }
 
@@ -71,23 +109,20 @@ fn creates_table_from_query(statement: &str) -> bool {
 
 /// Whether some FROM is followed by a name outside `information_schema`.
 fn names_a_table(statement: &str) -> bool {
-    let bytes = statement.as_bytes();
-    for at in memchr::memchr2_iter(b'f', b'F', bytes) {
-        let begins_word = at == 0 || !is_in_word(bytes[at - 1]);
-        if !begins_word || !word_at(&statement[at..]).eq_ignore_ascii_case("from") {
-            continue;
+    let mut rest = statement;
+    while let Some(source) = after_from(rest) {
+        let mut parts = source.trim_ascii_start().splitn(2, '.');
+        let mut next_name = || first_word(parts.next().unwrap_or("").trim_start_matches('`'));
+        let mut name = next_name();
+        if OWN_CATALOGS.contains(&name) {
+            name = next_name();
         }
-        let source = statement[at + 4..]
-            .trim_ascii_start()
-            .trim_start_matches('`');
-        let name = first_word(source);
-        let is = |word: &str| name.eq_ignore_ascii_case(word);
-        if !is("information_schema") && !is("dual") && !is("select") && !is("with") {
+        if !NO_DATA.iter().any(|word| name.eq_ignore_ascii_case(word)) {
             return true;
         }
+        rest = source;
     }
-    // The record may end before the statement names its table.
-    statement.ends_with("*/") && statement.contains("/* truncated")
+    false
 }
 
 pub fn shortened(statement: &str) -> &str {
@@ -231,7 +266,20 @@ mod tests {
             ("select 1 from dual", None),
             ("select * from (select 1) x", None),
             ("SELECT * FROM `information_schema`.`tables`", None),
+            ("select 1 from internal.information_schema.tables", None),
+            ("select 1 from `internal`.shop.t", Some(Work::Reads)),
             ("insert into t values (1)", None),
+            (
+                r"insert into t values ('it\'s from Ann', 'a'' from b')",
+                None,
+            ),
+            ("select 1 as `from x` /* from y */ -- from z", None),
+            (r#"select '"', "\\", 2-1, `\` from t"#, Some(Work::Reads)),
+            (&format!("select {}", "a, ".repeat(2000)), Some(Work::Reads)),
+            (
+                &format!("insert into t values {}", "(1), ".repeat(2000)),
+                None,
+            ),
             ("create view v as select * from t", None),
             ("explain select * from t", None),
             ("SHOW TABLES FROM d", None),
@@ -287,6 +335,8 @@ mod tests {
         check(made_of(PIECES, 8), |text| {
             let statement = format!("select a from t where b = '{text}'");
             assert_eq!(shape(&statement), "select a from t where b = ?");
+            assert_eq!(work(&format!("select '{text}' from t")), Some(Work::Reads));
+            assert_eq!(work(&format!("select '{text} from t'")), None);
         });
     }
 }

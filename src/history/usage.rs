@@ -12,12 +12,13 @@ use foldhash::HashMap;
 use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
 use rayon::prelude::*;
 use serde::Serialize;
-use sketches_ddsketch::{Config, DDSketch};
+use sketches_ddsketch::DDSketch;
 
 use super::{
     intake::Sink,
-    record::{HOUR, Instant, Record, digest},
+    record::{HOUR, Instant, MINUTE, Record, digest, local_millis},
     statement::{self, Shapes},
+    statistics::{quantile, sketch},
     tally::{Tally, as_seconds},
     timeline::Timeline,
 };
@@ -28,7 +29,6 @@ pub const UNKNOWN_GROUP: &str = "(unknown)";
 const OTHER_SHAPES: &str = "(other statements)";
 const MOST_SHAPES: usize = 50_000;
 const MOST_STRETCHES: usize = 4;
-const MINUTE: i64 = 60_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Subject {
@@ -124,18 +124,6 @@ impl Run {
     }
 }
 
-/// Its quantiles are within 2% of the true ones.
-pub fn sketch() -> DDSketch {
-    DDSketch::new(Config::new(0.02, 1024, 0.5))
-}
-
-pub fn quantile(sketch: &DDSketch, rank: f64) -> u64 {
-    let value = sketch.quantile(rank).ok().flatten().unwrap_or(0.0);
-    // An estimate can lie a little outside the values.
-    let (least, most) = (sketch.min().unwrap_or(0.0), sketch.max().unwrap_or(0.0));
-    value.max(least).min(most).round() as u64
-}
-
 impl Cell {
     fn new(name: &str, user: &str, hour: Option<Timestamp>) -> Self {
         Self {
@@ -208,8 +196,7 @@ impl Meter {
     fn hour_of(&self, query: &Record) -> Option<Timestamp> {
         let zone = self.breakdown.hours.as_ref()?;
         let start = query.timing.start;
-        let offset = zone.to_offset(Timestamp::from_millisecond(start).ok()?);
-        let into_hour = (start + i64::from(offset.seconds()) * 1000).rem_euclid(HOUR);
+        let into_hour = local_millis(start, zone) % HOUR;
         Timestamp::from_millisecond(start - into_hour).ok()
     }
 

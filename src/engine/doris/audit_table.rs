@@ -41,7 +41,9 @@ pub(super) fn of(release: Release) -> Option<AuditTable> {
     Some(AuditTable {
         name: TABLE,
         time: "time",
-        filter: "is_query = 1 OR scan_rows > 0 OR state = 'ERR'",
+        // The operator's own samples, of which a week has hundreds of thousands, are left out too.
+        filter: "(is_query = 1 OR scan_rows > 0 OR state = 'ERR') \
+                 AND stmt NOT LIKE 'SELECT % FROM internal.information_schema.%'",
         columns: COLUMNS,
         session: format!(
             "SET query_timeout = 8, parallel_pipeline_task_num = 1, cpu_resource_limit = 1, {}",

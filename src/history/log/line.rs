@@ -27,6 +27,8 @@ pub const MOST_QUOTED_RECORDS: usize = 8;
 
 /// Doris puts this before each record that it writes to standard output.
 const CONSOLE_MARK: &str = "AuditLogger ";
+/// How a record begins, where `_` stands for any byte.
+const TIME_PATTERN: &[u8] = b"2___-__-__ __:__:__";
 /// The first key after the statement.
 static STARROCKS_TAIL: LazyLock<Finder> = LazyLock::new(|| Finder::new("|Digest="));
 static DORIS_TAIL: LazyLock<Finder> = LazyLock::new(|| Finder::new("|CpuTimeMS="));
@@ -61,32 +63,11 @@ pub fn parse(block: &str, zone: &TimeZone, deliver: &mut dyn FnMut(Batch)) -> Op
 
 pub fn begins_record(line: &[u8]) -> bool {
     let line = line.strip_prefix(CONSOLE_MARK.as_bytes()).unwrap_or(line);
-    let Some((time, rest)) = line.split_first_chunk::<{ "2027-01-02 13:41:19".len() }>() else {
+    let Some((time, rest)) = line.split_at_checked(TIME_PATTERN.len()) else {
         return false;
     };
-    let is_time = matches!(
-        time,
-        [
-            b'2',
-            _,
-            _,
-            _,
-            b'-',
-            _,
-            _,
-            b'-',
-            _,
-            _,
-            b' ',
-            _,
-            _,
-            b':',
-            _,
-            _,
-            b':',
-            ..
-        ]
-    );
+    let fits = |(byte, wanted): (&u8, &u8)| *wanted == b'_' || byte == wanted;
+    let is_time = time.iter().zip(TIME_PATTERN).all(fits);
     // The longest fraction and offset are `.000+00:00`.
     is_time && rest.iter().take(12).any(|byte| *byte == b'[')
 }

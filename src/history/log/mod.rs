@@ -22,7 +22,7 @@ use walkdir::WalkDir;
 use self::blocks::Blocks;
 use super::{
     intake::{Batch, Intake},
-    record::Format,
+    record::{Format, Skip},
 };
 
 /// Each thread holds blocks in memory, and more than this would only wait for the disk.
@@ -39,6 +39,8 @@ struct LogFile {
     path: PathBuf,
     /// Set if the file was opened to learn the format. Standard input cannot be opened again.
     blocks: Option<Peekable<Blocks>>,
+    /// What came before the block that told the format.
+    skipped: Vec<Skip>,
 }
 
 impl Logs {
@@ -48,20 +50,13 @@ impl Logs {
         let mut files = Vec::new();
         for path in paths {
             let found = files_in(path)?.into_iter();
-            files.extend(found.map(|path| LogFile { path, blocks: None }));
+            files.extend(found.map(LogFile::new));
         }
         let sizes = files.iter().filter_map(|file| file.path.metadata().ok());
         progress.set_length(sizes.map(|metadata| metadata.len()).sum());
 
         for position in 0..files.len() {
-            let file = &mut files[position];
-            let mut blocks = file.open(&progress)?;
-            let format = match blocks.peek() {
-                Some(Ok(block)) => parse(block, &zone, &mut |_| {}),
-                _ => None,
-            };
-            file.blocks = Some(blocks);
-            if let Some(format) = format {
+            if let Some(format) = files[position].find_format(&zone, &progress)? {
                 return Ok(Self {
                     format,
                     files,
@@ -93,7 +88,12 @@ impl Logs {
 
     fn read_file(&self, mut file: LogFile, intake: &Intake) -> Result<()> {
         let name = name(&file.path);
-        let (has_text, has_record) = (AtomicBool::new(false), AtomicBool::new(false));
+        let has_text = AtomicBool::new(!file.skipped.is_empty());
+        let has_record = AtomicBool::new(false);
+        intake.take(Batch {
+            records: Vec::new(),
+            skipped: std::mem::take(&mut file.skipped),
+        });
         let read_block = |block: io::Result<Vec<u8>>| {
             let block = match block {
                 Ok(block) => block,
@@ -127,6 +127,29 @@ impl Logs {
 }
 
 impl LogFile {
+    fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            blocks: None,
+            skipped: Vec::new(),
+        }
+    }
+
+    /// Only a query's record tells the format, and a log can begin with hours of loads.
+    fn find_format(&mut self, zone: &TimeZone, progress: &ProgressBar) -> Result<Option<Format>> {
+        let blocks = self.open(progress)?;
+        let blocks = self.blocks.insert(blocks);
+        while let Some(Ok(block)) = blocks.peek() {
+            let mut skipped = Vec::new();
+            if let Some(format) = parse(block, zone, &mut |batch| skipped.extend(batch.skipped)) {
+                return Ok(Some(format));
+            }
+            self.skipped.append(&mut skipped);
+            blocks.next();
+        }
+        Ok(None)
+    }
+
     fn open(&mut self, progress: &ProgressBar) -> Result<Peekable<Blocks>> {
         if let Some(blocks) = self.blocks.take() {
             return Ok(blocks);

@@ -9,7 +9,7 @@ use crate::{
     history::{
         queries::{History, Query},
         replay::Baseline,
-        usage::{quantile, sketch},
+        statistics::{quantile, sketch},
     },
     model::{User, is_reserved_user},
 };

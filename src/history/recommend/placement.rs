@@ -11,6 +11,7 @@ use crate::{
     history::{
         queries::History,
         replay::{Baseline, Basis, Survey},
+        statistics::most_common,
     },
     model::{Desired, Id, Resource, User},
 };
@@ -159,25 +160,10 @@ impl Placement {
 
 /// The group of most of each user's queries, among those whose group is settled.
 fn homes<'a>(history: &'a History, survey: &'a Survey) -> BTreeMap<&'a str, &'a str> {
-    let mut counts = BTreeMap::<&str, BTreeMap<&str, u64>>::new();
-    for ((profile, place), count) in history
-        .profiles
-        .iter()
-        .zip(&survey.places)
-        .zip(history.profile_counts())
-    {
-        if matches!(place.basis, Basis::Resources | Basis::History) {
-            *counts
-                .entry(&profile.user)
-                .or_default()
-                .entry(&place.group)
-                .or_default() += count;
-        }
-    }
-    let most = |(user, groups): (_, BTreeMap<_, _>)| {
-        Some((user, groups.into_iter().max_by_key(|(_, count)| *count)?.0))
-    };
-    counts.into_iter().filter_map(most).collect()
+    let places = history.counted_profiles().zip(&survey.places);
+    let settled =
+        places.filter(|(_, place)| matches!(place.basis, Basis::Resources | Basis::History));
+    most_common(settled.map(|((profile, count), place)| (&*profile.user, &*place.group, count)))
 }
 
 /// A group with a protected member is protected. Any other has the class of most of its queries.

@@ -9,7 +9,7 @@ use crate::{
         Outcome,
         queries::History,
         replay::measure,
-        usage::{quantile, sketch},
+        statistics::{quantile, sketch},
     },
     model::{Admission, Desired, Id, Resource, Unit, Value},
 };

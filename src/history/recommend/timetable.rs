@@ -8,7 +8,7 @@ use k8s_openapi::jiff::{Timestamp, tz::TimeZone};
 use super::{SLOTS, accounts::Class, placement::Placement};
 use crate::{
     api::Kind,
-    history::{HOUR, queries::History, record::timestamp},
+    history::{HOUR, local_millis, queries::History, record::timestamp},
     model::{Desired, Resource},
     resolve::{GateStates, resolve},
 };
@@ -135,10 +135,9 @@ fn sets_groups(resource: &Resource) -> bool {
 
 /// The local hour in which each query arrived.
 fn hours_of_day(history: &History, zone: &TimeZone) -> Vec<u8> {
-    let local = |arrival| arrival + i64::from(zone.to_offset(timestamp(arrival)).seconds()) * 1000;
     let arrivals = history.queries.iter().map(|query| query.timing.arrival());
     arrivals
-        .map(|arrival| (local(arrival) / HOUR % 24) as u8)
+        .map(|arrival| (local_millis(arrival, zone) / HOUR % 24) as u8)
         .collect()
 }
 

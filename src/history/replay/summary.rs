@@ -17,6 +17,7 @@ use crate::{
         queries::{History, Query},
         record::timestamp,
         simulation::Passage,
+        statistics::most_common,
         tally::as_seconds,
     },
     model::{Id, Problem, list},
@@ -84,7 +85,7 @@ pub struct Example {
     pub actual_outcome: Outcome,
     #[serde(rename = "waitSeconds", serialize_with = "as_seconds")]
     pub wait_millis: u64,
-    /// The rule or policy that catches it.
+    /// The rule or policy that stops it or, if it is served, one that only matches it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
     pub statement: Option<String>,
@@ -164,19 +165,29 @@ pub(super) fn summarise(
             replayed.add(query, wait, running);
         }
 
-        let mut guard = treatment.rules.first().copied();
+        let guards = &worlds.all[treatment.world].guards;
+        let mut hit = treatment.rules.clone();
         for (index, policy) in treatment.policies.iter().enumerate() {
-            if outcome.took_a_slot()
-                && worlds.all[treatment.world].guards[*policy]
-                    .acts_after(query)
-                    .is_some()
-            {
+            if outcome.took_a_slot() && guards[*policy].acts_after(query).is_some() {
                 sums.policy_hits[index] += 1;
-                guard = guard.or(Some(*policy));
+                hit.push(*policy);
             }
         }
-        if guard.is_some() || wait > 0 || !matches!(outcome, Outcome::Served | Outcome::Failed) {
-            sums.note_example(outcome, guard, position, wait);
+        let mut note = |guard| sums.note_example(outcome, guard, position, wait);
+        let mut hit = hit.into_iter();
+        match outcome {
+            Outcome::Blocked => note(hit.find(|rule| guards[*rule].is_on)),
+            Outcome::Cancelled => note(hit.find(|policy| {
+                guards[*policy].cancels() && guards[*policy].acts_after(query) == Some(running)
+            })),
+            Outcome::Rejected | Outcome::TimedOut => note(None),
+            Outcome::Served => {
+                hit.for_each(|guard| note(Some(guard)));
+                if wait > 0 {
+                    note(None);
+                }
+            }
+            Outcome::Failed => {}
         }
     }
 
@@ -243,19 +254,14 @@ fn groups(worlds: &Worlds, parts: &Parts) -> Vec<Comparison> {
 
 fn users(history: &History, parts: &Parts) -> Vec<Comparison> {
     let mut rows = BTreeMap::new();
-    let mut counts = BTreeMap::<&str, BTreeMap<&str, u64>>::new();
+    let mut counts = Vec::new();
     for (treatment, sums) in parts {
         let user = &history.profiles[treatment.profile].user;
         row(&mut rows, user).merge(&sums.comparison);
-        *counts
-            .entry(user)
-            .or_default()
-            .entry(&treatment.group)
-            .or_default() += sums.comparison.replayed.queries;
+        counts.push((user, &treatment.group, sums.comparison.replayed.queries));
     }
-    for (user, groups) in counts {
-        let most = groups.into_iter().max_by_key(|(_, count)| *count);
-        row(&mut rows, user).group = most.map(|(group, _)| group.into());
+    for (user, group) in most_common(counts.into_iter()) {
+        row(&mut rows, user).group = Some(group.clone());
     }
     rows.into_values().collect()
 }

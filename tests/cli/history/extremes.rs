@@ -40,7 +40,7 @@ fn extreme_log(engine: Engine) -> String {
 fn no_value_in_any_field_breaks_a_command_or_the_manifests() {
     for engine in [Engine::Doris4, Engine::Doris2_1, Engine::StarRocks3_5] {
         let text = extreme_log(engine);
-        let (log, page) = (file(&text), file(""));
+        let (log, page) = (file(&text), file("") + ".html");
         let flags = ["--audit-log", &log, "--report", &page];
         let usage = json(&[&["usage", "--by=user,hour"], &flags[..]].concat());
         let skipped = usage["skipped"].as_object().unwrap().values();

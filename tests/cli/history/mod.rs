@@ -85,7 +85,7 @@ fn tenant_of_ann() -> (String, String) {
     let cluster = "clusterRef: {name: c, namespace: default}";
     let guests = manifests(&[
         format!("WorkloadGroup etl: {cluster}, maxConcurrency: 1"),
-        format!("SqlBlockRule secrets: {cluster}, sql: secret"),
+        format!("SqlBlockRule secrets: {cluster}, sql: select.secret"),
         format!(
             "AccountRouting ann: {cluster}, user: ann, defaultGroupRef: {{name: etl}}, \
              blockRuleRefs: [{{name: secrets}}]"
@@ -97,10 +97,9 @@ fn tenant_of_ann() -> (String, String) {
     )
 }
 
-/// The log of a real frontend, if the folder of recordings is beside the repository.
-fn recorded(name: &str) -> Option<String> {
-    let path: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .with_file_name("shared/history")
-        .join(name);
-    path.exists().then(|| path.display().to_string())
+/// The log of a real frontend with stand-in backends. The two of Doris 4.x have the same load, first
+/// with no limits and then under 3 slots, 4 places and a time-out of 3.5 s.
+fn recorded(name: &str) -> String {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/history/logs");
+    format!("{folder}/{name}.log.gz")
 }

@@ -77,6 +77,17 @@ fn doris_has_a_queue_on_each_frontend_and_starrocks_one_for_all_if_it_is_on() {
 }
 
 #[test]
+fn writes_share_the_leaders_queue_whichever_frontend_received_them() {
+    let write = |frontend| PastQuery {
+        frontend,
+        ..saying("INSERT INTO a SELECT * FROM b", query("ann", 0.0, 10.0))
+    };
+    let resources = ["WorkloadGroup adhoc: maxConcurrency: 1", ANN_IN_ADHOC];
+    let answer = replay(Engine::Doris4, &[1, 2, 3].map(write), &resources);
+    assert_eq!(columns(&answer["groups"], &QUEUE), ["adhoc 3 0 2 0"]);
+}
+
+#[test]
 fn a_recorded_wait_is_not_running_time_and_a_rejected_query_lasts_like_its_twin() {
     let past = |statement, query| PastQuery {
         group: "adhoc".into(),
@@ -244,6 +255,38 @@ fn rules_and_policies_count_their_hits_even_when_off_and_are_never_guessed() {
 }
 
 #[test]
+fn an_example_names_what_stops_its_query_and_not_what_only_matches() {
+    let queries = [
+        saying("select secret from t", query("ann", 0.0, 1.0)),
+        saying("select a from t", query("ann", 0.0, 1.0)),
+        saying("select a from t", query("ann", 0.0, 90.0)),
+    ];
+    let policy = |name: &str, seconds: u32| {
+        format!(
+            "WorkloadPolicy {name}: allQueries: true, action: CancelQuery, \
+             conditions: [{{metric: QueryTime, operator: '>', value: {seconds}s}}]"
+        )
+    };
+    let resources = [
+        "SqlBlockRule all: sql: 'from t', global: true, enabled: false",
+        "SqlBlockRule secrets: sql: select.secret, global: true",
+        &policy("late", 80),
+        &policy("soon", 60),
+    ];
+    let answer = replay(Engine::Doris4, &queries, &resources);
+    let mut examples = columns(&answer["examples"], &["outcome", "resource"]);
+    examples.sort();
+    assert_eq!(
+        examples,
+        [
+            "blocked SqlBlockRule secrets",
+            "cancelled WorkloadPolicy soon",
+            "served SqlBlockRule all"
+        ]
+    );
+}
+
+#[test]
 fn what_an_undeclared_rule_blocked_stays_blocked_and_a_changed_rule_decides_anew() {
     let blocked = |rule: &str| PastQuery {
         error: format!("sql match regex sql block rule: {rule}"),
@@ -323,14 +366,11 @@ fn a_tenants_groups_and_rules_have_its_prefix() {
 
 #[test]
 fn it_foretells_what_a_real_frontend_did_with_the_same_load() {
-    let Some(unlimited) = recorded("doris-4-unlimited.log.gz") else {
-        return;
-    };
     let resources = file(manifests(&[
         "WorkloadGroup tight: maxConcurrency: 3, maxQueueSize: 4, queueTimeout: 3500ms",
         "AccountRouting all: allUsers: true, defaultGroupRef: {name: tight}",
     ]));
-    for log in [unlimited, recorded("doris-4-limited.log.gz").unwrap()] {
+    for log in ["doris-4-unlimited", "doris-4-limited"].map(recorded) {
         let answer = json(&["replay", "--audit-log", &log, "-f", &resources]);
         // One query got its slot 9 ms before its time-out, so a count can be off by one.
         for (key, seen) in [("rejected", 41), ("timedOut", 6)] {

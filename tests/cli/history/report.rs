@@ -106,6 +106,16 @@ fn literals_and_comments_show_only_when_asked_for() {
     }
 }
 
+#[test]
+fn a_report_overwrites_an_earlier_one_but_never_a_log() {
+    let log = hostile_log();
+    let before = std::fs::read(&log).unwrap();
+    let usage = |page: &str| sluice(&["usage", "--audit-log", &log, "--report", page], "");
+    usage(&log).says(1, &["would overwrite", ".html"]);
+    assert_eq!(std::fs::read(&log).unwrap(), before);
+    usage(report(&["usage"]).to_str().unwrap()).says(0, &[]);
+}
+
 /// Each command that makes a report, and how many plots that has.
 fn commands() -> Vec<(Vec<String>, u64)> {
     let resources = file(manifests(&[

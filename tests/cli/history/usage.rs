@@ -90,6 +90,17 @@ fn every_format_gives_the_same_sums() {
 }
 
 #[test]
+fn a_log_may_begin_with_any_number_of_loads() {
+    let load = "2027-01-04 00:00:00,000 [stream_load] |Label=a|Db=shop|Table=orders|User=etl\n";
+    let answer = usage(
+        &file(load.repeat(20_000) + &log(Engine::Doris4, &morning())),
+        &[],
+    );
+    assert_eq!(answer["queries"], 5);
+    assert_eq!(answer["skipped"], json!({"takesNoSlot": 20_002}));
+}
+
+#[test]
 fn a_query_that_was_turned_away_counts_in_its_users_only_group() {
     let refused = |error: &str, query| PastQuery {
         error: error.into(),
@@ -249,24 +260,23 @@ fn bad_input_gets_an_error_that_names_the_cause() {
 
 #[test]
 fn the_logs_of_real_frontends_are_read_whole() {
-    let Some(limited) = recorded("doris-4-limited.log.gz") else {
-        return;
-    };
-    let keys = ["name", "queries", "rejected", "timedOut"];
-    assert_eq!(
-        columns(&usage(&limited, &["--by=group"])["rows"], &keys),
-        ["tight 129 41 6"]
-    );
-    for name in [
-        "doris-4-unlimited",
-        "doris-3.0",
-        "starrocks-3.5",
-        "starrocks-4.1",
+    let keys = ["queries", "waited", "rejected", "timedOut", "blocked"];
+    for (name, expected) in [
+        ("doris-4-unlimited", [129, 0, 0, 0, 0]),
+        ("doris-4-limited", [129, 43, 41, 6, 0]),
+        ("doris-3.0", [6, 0, 0, 0, 3]),
+        ("starrocks-3.5", [7, 2, 0, 1, 0]),
+        ("starrocks-4.1", [7, 3, 0, 0, 2]),
     ] {
-        let answer = usage(&recorded(&format!("{name}.log.gz")).unwrap(), &[]);
-        assert!(answer["queries"].as_u64() > Some(0), "{name}");
+        let answer = usage(&recorded(name), &[]);
+        assert_eq!(keys.map(|key| &answer["total"][key]), expected, "{name}");
         for damage in ["cut", "malformed", "notARecord"] {
             assert_eq!(answer["skipped"][damage], Value::Null, "{name}");
         }
     }
+    let by_group = usage(&recorded("doris-4-limited"), &["--by=group"]);
+    assert_eq!(
+        columns(&by_group["rows"], &["name", "queries"]),
+        ["tight 129"]
+    );
 }

@@ -7,20 +7,23 @@ use serde_json::Value;
 use sluice_e2e::process::Scratch;
 use sluice_e2e::{World, dialect, group, loads, routing};
 
-/// Ann's queries, which run for 10 s each and start so many milliseconds apart until a minute ago.
-fn add_queries(world: &World, count: u64, apart: i64) {
-    let now = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap()
-        .as_millis() as i64;
-    let queries = (0..count).map(|id| PastQuery {
+/// One of Ann's queries, which run for 10 s each and start so many milliseconds apart until a minute
+/// ago.
+fn past_query(id: u64, apart: i64, statement: String) -> PastQuery {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
+    PastQuery {
         id,
-        start: now - 60_000 - id as i64 * apart,
+        start: now.as_millis() as i64 - 60_000 - id as i64 * apart,
         user: "ann".into(),
         run_millis: 10_000,
-        statement: format!("SELECT * FROM shop.orders WHERE card = 'secret{id}'"),
+        statement,
         ..PastQuery::default()
-    });
+    }
+}
+
+fn add_queries(world: &World, count: u64, apart: i64) {
+    let statement = |id| format!("SELECT * FROM shop.orders WHERE card = 'secret{id}'");
+    let queries = (0..count).map(|id| past_query(id, apart, statement(id)));
     world.engine.simulator().add_past_queries(queries);
 }
 
@@ -83,6 +86,21 @@ fn the_table_is_read_in_bounded_pages_that_take_no_slot() {
     world
         .sluice(&["usage", "--max-rows=100"], "")
         .says(0, &["is left out; raise --max-rows"]);
+}
+
+#[test]
+fn the_operators_samples_use_up_no_rows_and_a_cut_statement_still_counts() {
+    let Some(world) = World::idle_simulated(Options::default()) else {
+        return;
+    };
+    world.connect("");
+    let sample = "SELECT QUERY_STATUS FROM internal.information_schema.active_queries";
+    let wide = format!("SELECT {}b FROM shop.orders", "a, ".repeat(2000));
+    let samples = (0..200).map(|id| past_query(id, 1000, sample.into()));
+    let queries = samples.chain([past_query(200, 10_000, wide)]);
+    world.engine.simulator().add_past_queries(queries);
+    let usage = json(&world, &["usage", "--since=1h", "--max-rows=100"], "");
+    assert_eq!(usage["queries"], 1);
 }
 
 const ONE_SLOT: &str = "

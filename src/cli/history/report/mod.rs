@@ -5,9 +5,12 @@
 
 pub mod plot;
 
-use std::{fs::File, io::Write, path::PathBuf};
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::plot::Series;
@@ -49,7 +52,12 @@ impl ReportArgs {
         };
         // A mistyped path is better found before a long read than after it.
         let probe = File::options().append(true).create(true).open(path);
-        probe.with_context(|| format!("cannot write {}", path.display()))?;
+        let file = probe.with_context(|| format!("cannot write {}", path.display()))?;
+        ensure!(
+            is_named_like_a_page(path) || file.metadata()?.len() == 0,
+            "--report would overwrite {}; give a name that ends in .html",
+            path.display()
+        );
         let meter = |subject| {
             let breakdown = Breakdown {
                 subject: Some(subject),
@@ -63,6 +71,11 @@ impl ReportArgs {
             statements: meter(Subject::Statement),
         }))
     }
+}
+
+fn is_named_like_a_page(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("html") || extension.eq_ignore_ascii_case("htm")
 }
 
 impl Sink for Report {
@@ -110,8 +123,7 @@ impl Report {
                 }
             }
         };
-        let written =
-            File::create(&self.path).and_then(|mut file| file.write_all(page.0.as_bytes()));
+        let written = fs::write(&self.path, page.0);
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

@@ -7,7 +7,7 @@ use plotters::prelude::*;
 
 use crate::{
     cli::history::format,
-    history::{HOUR, Instant, Timeline},
+    history::{HOUR, Instant, Timeline, local_millis},
 };
 
 /// These stay distinct for readers who are colour-blind.
@@ -149,8 +149,6 @@ fn ticks(start: Instant, end: Instant, zone: &TimeZone) -> Vec<Instant> {
         .map(|seconds| seconds * 1000)
         .find(|step| *step >= least);
     let step = round.unwrap_or(least);
-    let time = k8s_openapi::jiff::Timestamp::from_millisecond(start).unwrap_or_default();
-    let offset = i64::from(zone.to_offset(time).seconds()) * 1000;
-    let first = start + (-start - offset).rem_euclid(step);
+    let first = start + (-local_millis(start, zone)).rem_euclid(step);
     (first..end).step_by(step as usize).collect()
 }

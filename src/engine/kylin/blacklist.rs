@@ -12,7 +12,7 @@ use crate::{
     },
     model::{
         Call, Change, Fields, ManagedItem, Problem, Rule, Settings, Snapshot, Unit, Value, Want,
-        Wants, Word,
+        Wants, Word, list,
     },
 };
 
@@ -92,21 +92,29 @@ impl Kylin {
         if declared.get("enabled") == Some(&Value::Flag(false)) {
             return Ok(Wants::default());
         }
-        let entry = |project: &Word| {
-            Want::new(
-                ManagedItem::GroupPattern {
-                    group: project.clone(),
-                    pattern: regex.as_str().into(),
-                },
-                Some(limited_to(0)),
-            )
-        };
-        let items = self.projects.iter().flatten().map(entry).collect();
-        Ok(Wants {
-            items,
+        let mut wants = Wants {
             caveat: self.switched_off(BLACKLIST, "true"),
             ..Wants::default()
-        })
+        };
+        let mut preceded_in = Vec::new();
+        for project in self.projects.iter().flatten() {
+            let entry = ManagedItem::GroupPattern {
+                group: project.clone(),
+                pattern: regex.as_str().into(),
+            };
+            if self.preceded_entries.contains(&entry) {
+                preceded_in.push(project);
+            }
+            wants.items.push(Want::new(entry, Some(limited_to(0))));
+        }
+        if !preceded_in.is_empty() {
+            wants.notes.push(format!(
+                "the first matching item of a blacklist decides, and an earlier one in project {} has a \
+                 concurrent_limit, so a query that matches that too can run; delete that item and add it again",
+                list(preceded_in)
+            ));
+        }
+        Ok(wants)
     }
 
     pub(super) fn render_entry(
@@ -164,6 +172,7 @@ impl Kylin {
         }
         let entries =
             data::<Option<Blacklist>>(&path(project), reply)?.and_then(|list| list.blacklist_items);
+        let mut is_preceded = false;
         for Entry {
             id,
             regex,
@@ -180,10 +189,14 @@ impl Kylin {
                         pattern: regex.into(),
                     };
                     into.put(&item, Some(limited_to(concurrent_limit)));
+                    if is_preceded {
+                        self.preceded_entries.insert(item.clone());
+                    }
                     self.entry_ids.insert(item, id);
                 }
                 None => self.exact_entries += 1,
             }
+            is_preceded |= concurrent_limit > 0;
         }
         Ok(())
     }

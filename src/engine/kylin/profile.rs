@@ -21,6 +21,8 @@ pub struct Kylin {
     pub(super) entry_ids: BTreeMap<ManagedItem, String>,
     /// The blacklist entries that no item can stand for.
     pub(super) exact_entries: usize,
+    /// The blacklist entries that come after one which lets some of its matches run.
+    pub(super) preceded_entries: BTreeSet<ManagedItem>,
 }
 
 #[derive(Clone, Debug, Default)]

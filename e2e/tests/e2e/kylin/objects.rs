@@ -106,6 +106,29 @@ fn a_group_is_a_projects_limit_which_goes_back_to_what_was_found() {
 }
 
 #[test]
+fn a_rule_tells_of_an_earlier_item_that_lets_its_queries_run() {
+    let Some(world) = KylinWorld::start() else {
+        return;
+    };
+    let lenient = json!({"regex": ".*orders.*", "concurrent_limit": 5});
+    world.edit_item("add_item", "sales", lenient.clone());
+    world.apply(rule("unions"), "sql: UNION, global: true");
+    world.notes(rule("unions"), "an earlier one in project sales has");
+    let query = "orders UNION returns";
+    assert!(!world.blocks("sales", query) && world.blocks("learn_kylin", query));
+
+    let first = world.items("sales").remove(0);
+    let id = first["id"].as_str().unwrap();
+    let path = format!("/query_sql_blacklist/delete_item/sales/{id}?project=sales");
+    world.kylin.call("DELETE", &path, Value::Null).unwrap();
+    world.edit_item("add_item", "sales", lenient);
+    world.wait_for(rule("unions"), "Ready without a note", |rule| {
+        rule.is_ready() && rule.message().is_empty()
+    });
+    assert!(world.blocks("sales", query));
+}
+
+#[test]
 fn a_rule_is_an_item_in_every_project_and_other_peoples_items_stay() {
     let Some(world) = KylinWorld::start() else {
         return;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use cpu_time::ThreadTime;
 use fancy_regex::{Expr, LookAround, Regex, RegexBuilder};
+use regex_syntax::ast;
 
 use crate::model::NoAnswer;
 
@@ -150,7 +151,17 @@ pub fn compile(java: &str) -> Result<Regex, NoAnswer> {
 
 /// Whether the pattern can be parsed. It is not compiled.
 pub fn is_well_formed(java: &str) -> bool {
-    Search::new(java, Budget::QUICK).is_ok()
+    parse(java).is_some_and(|tree| !has_reversed_range(&tree))
+}
+
+/// The parser does not look inside a class, and so takes `[z-a]`. Other faults of a class do not
+/// count, since Java may take what Rust does not.
+fn has_reversed_range(tree: &Expr) -> bool {
+    let Expr::Delegate { inner, .. } = tree else {
+        return tree.children_iter().any(has_reversed_range);
+    };
+    let parsed = ast::parse::Parser::new().parse(inner);
+    parsed.is_err_and(|error| *error.kind() == ast::ErrorKind::ClassRangeInvalid)
 }
 
 /// Returns false if the pattern requires a literal word for which `occurs` returns false, or if it

@@ -104,6 +104,9 @@ fn what_the_blacklist_would_misread_is_refused() {
         world.apply(rule("r"), spec);
         world.reports(rule("r"), "Unsupported", &[word]);
     }
+    // In lower case this range runs backwards.
+    world.apply(rule("r"), "sql: 'x([A-_]+|y)', global: true");
+    world.reports(rule("r"), "InvalidSpec", &["not a regular expression"]);
     assert_eq!(world.engine.proxy.writes(), NOTHING);
 }
 

@@ -6,7 +6,7 @@ use sluice_e2e::engine::real_frontend;
 use sluice_e2e::namespace::manifest;
 use sluice_e2e::{World, dialect, group, policy, routing, rule};
 
-use crate::NOTHING;
+use crate::{CANCEL_SLOW, NOTHING};
 
 const QUERY: &str = "SELECT sleep(0) FROM numbers('number'='1')";
 
@@ -46,8 +46,11 @@ fn sets(user: &str, variables: &str) -> String {
 pub fn a_global_group_overrides_routings_and_keeps_its_group() {
     let world = routed();
     assert_runs(&world, false);
+    let on_adhoc = format!("groupRef: {{name: adhoc}}, {CANCEL_SLOW}");
+    world.install(policy("slow"), &on_adhoc);
     world.engine.sql("SET GLOBAL workload_group = 'shared'");
     let variable = "the global variable workload_group";
+    world.notes(policy("slow"), variable);
     world.reports(routing("ann"), "Overridden", &[variable, "group shared"]);
     assert_runs(&world, true);
     world.delete(group("shared"));

@@ -28,7 +28,7 @@ impl Doris {
             (Some(user), _) if !policy.clauses.contains(&Clause::Cancel) => {
                 self.defeats_of_variables(policy, user, snapshot)
             }
-            (_, Some(_)) => Defeats::from(self.groups_off()),
+            (_, Some(group)) => self.defeats_in_group(group),
             _ => Defeats::default(),
         };
         if let Some(user) = policy.user()
@@ -42,6 +42,19 @@ impl Doris {
         if policy.clauses.iter().any(is_exact) {
             let note = "a backend measures a query twice a second, so a condition with = hardly ever holds; use >=";
             defeats.partial.push(note.into());
+        }
+        defeats
+    }
+
+    fn defeats_in_group(&self, group: &Name) -> Defeats {
+        let mut defeats = Defeats::from(self.groups_off());
+        if let Some(forced) = self.config.variables.forced_group()
+            && **group != *forced
+        {
+            defeats.partial.push(format!(
+                "the global variable {GROUP} sends every query to group {forced}, so the policy acts only on \
+                 sessions that choose group {group} themselves"
+            ));
         }
         defeats
     }

@@ -166,9 +166,10 @@ impl Trial<'_> {
             return None;
         }
         let seen = Probe::send(&self.world.engine, user, HELD).seen.clone();
-        let Some(group) = seen.group else {
+        let Some(group) = seen.group.clone() else {
             // The other rejections are the effects of rules and of groups without slots.
-            return seen.error.contains("denied").then(|| Effect {
+            let is_denied = seen.error.contains("denied") && !seen.is_blocked();
+            return is_denied.then(|| Effect {
                 of: routing,
                 what: format!("a query of {user} fails: {}", seen.error),
                 holds: false,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::case::{Case, Resource};
+use super::choices::MEMBERS;
 use super::trial::{Count, Report, Trial, apply, settle, world_with_accounts};
 use crate::WAREHOUSE;
 use crate::command::Ran;
@@ -88,7 +89,11 @@ impl Import {
         for fact in self.state.difference(&blank).filter(|it| !is_setting(it)) {
             report.add(Count::ImportedFacts, 1);
             let words = words(fact);
-            let is_mentioned = |name: &&str| words.contains(*name) && remarks.contains(*name);
+            let is_mentioned = |name: &&str| {
+                let routings = routings_of(case, name);
+                let mut names = routings.iter().chain([name]);
+                words.contains(*name) && names.any(|name| remarks.contains(*name))
+            };
             if !rebuilt.contains(&letters(fact)) && !subjects(case).iter().any(is_mentioned) {
                 report.disagree(format!(
                     "import omits {fact} and says:\n{}",
@@ -109,6 +114,21 @@ fn letters(fact: &str) -> Vec<char> {
 fn words(text: &str) -> BTreeSet<String> {
     let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
     text.split(is_separator).map(String::from).collect()
+}
+
+/// A remark about a routing is about each user whom it covers.
+fn routings_of(case: &Case, user: &str) -> Vec<&'static str> {
+    let mut routings = Vec::new();
+    for resource in &case.resources {
+        let fields = resource.fields();
+        if fields["user"] == user
+            || (fields["role"].is_string() && MEMBERS.contains(&user))
+            || (fields["allUsers"] == true && case.users().contains(&user))
+        {
+            routings.push(resource.name);
+        }
+    }
+    routings
 }
 
 /// The names by which a remark can say what it is about.

@@ -52,6 +52,17 @@ impl<'a> Managed<'a> {
         self.resources.keys()
     }
 
+    /// Each resource, with each other one that its spec refers to.
+    pub fn references(&self) -> Vec<(&Id, &Id)> {
+        let mut references = Vec::new();
+        for (id, (resource, _)) in &self.resources {
+            if let Ok(desired) = &resource.desired {
+                references.extend(desired.references().into_iter().map(|it| (id, it)));
+            }
+        }
+        references
+    }
+
     pub fn remove(&mut self, id: &Id) {
         self.resources.remove(id);
     }

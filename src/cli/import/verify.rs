@@ -145,6 +145,12 @@ impl Import<'_> {
             self.warnings.push(format!("{id} is left out: {reason}"));
             self.managed.remove(id);
         }
+        for (id, reference) in self.managed.references() {
+            if rejected.contains_key(reference) {
+                let warning = format!("{id} still needs {reference}, which is left out");
+                self.warnings.push(warning);
+            }
+        }
         self.specs.retain(|id, desired| {
             let is_still_useful = remove_references(id, desired, rejected, &mut self.warnings);
             is_still_useful && !rejected.contains_key(id)

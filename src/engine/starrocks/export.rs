@@ -152,7 +152,10 @@ impl StarRocks {
                     ));
                 }
                 ManagedItem::Classifier { criteria, group } => {
-                    let fault = route(criteria, group, &mut routings).err();
+                    let fault = self
+                        .check_is_not_routed(criteria, snapshot)
+                        .and_then(|()| route(criteria, group, &mut routings))
+                        .err();
                     export
                         .remarks
                         .extend(fault.map(|fault| format!("{item} is left out: {fault}")));
@@ -214,6 +217,24 @@ impl StarRocks {
         );
         export.remarks.extend(self.unmanaged_remarks(snapshot));
         export
+    }
+
+    /// Of two routings with the same conditions, only one keeps its classifier. `rest` lacks those of
+    /// the resources that exist already.
+    fn check_is_not_routed(&self, criteria: &Criteria, rest: &Snapshot) -> Result<(), String> {
+        for twin in self.classifiers_of(criteria.user.as_ref()) {
+            if *twin.criteria == *criteria
+                && let Ok(group) = twin.group.parse()
+            {
+                let criteria = twin.criteria.clone();
+                let item = ManagedItem::Classifier { criteria, group };
+                if !rest.items.contains_key(&item) {
+                    let group = &twin.group;
+                    return Err(format!("a routing sends the same queries to group {group}"));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn unmanaged_remarks(&self, snapshot: &Snapshot) -> Vec<String> {

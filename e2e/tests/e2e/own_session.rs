@@ -1,9 +1,11 @@
 //! No global variable, and no property of Sluice's account, changes what it reads of Doris.
 
 use engine_sim::Options;
+use sluice_e2e::sql::Session;
 use sluice_e2e::world::ACCOUNT;
-use sluice_e2e::{WAREHOUSE, World, policy};
+use sluice_e2e::{WAREHOUSE, World, policy, rule};
 
+use crate::metrics::three_frontends;
 use crate::{CANCEL_SLOW, NOTHING};
 
 #[test]
@@ -31,6 +33,25 @@ pub fn global_variables_change_nothing_that_is_read() {
     world
         .sluice(&["import"], "")
         .says(0, &["name: a", "name: b", "2 resources"]);
+}
+
+#[test]
+fn the_hits_of_a_rule_cover_every_frontend_whatever_the_global_variable() {
+    let Some(mut world) = three_frontends() else {
+        return;
+    };
+    world.install(rule("forbidden"), "sql: forbidden_word, global: true");
+    world
+        .engine
+        .sql("SET GLOBAL fetch_all_fe_for_system_table = false");
+    world.start_operator();
+    for frontend in 0..3 {
+        let address = world.engine.simulator().address(frontend).to_string();
+        let root = Session::connect(&address, "root", "").unwrap();
+        root.query("SELECT 'forbidden_word'").unwrap_err();
+    }
+    let hits = "sluice_block_rule_hits_total";
+    world.operator().exports(&[(hits, &[3])]);
 }
 
 #[test]

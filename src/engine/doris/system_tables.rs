@@ -25,7 +25,10 @@ use crate::{
 
 const COUNTED_COLUMNS: &str =
     "WORKLOAD_GROUP_ID, FRONTEND_INSTANCE, QUERY_STATUS, QUERY_START_TIME, QUEUE_START_TIME";
-const RULE_HITS: &str = "SELECT NAME, BLOCKS, PARTITION_NUM, TABLET_NUM, CARDINALITY FROM internal.information_schema.sql_block_rule_status";
+/// The hint keeps the global variable from leaving out the other frontends. It came with the table.
+const RULE_HITS: &str = "SELECT /*+ SET_VAR(fetch_all_fe_for_system_table = true) */ \
+    NAME, BLOCKS, PARTITION_NUM, TABLET_NUM, CARDINALITY \
+    FROM internal.information_schema.sql_block_rule_status";
 
 /// The frontends are asked for their names no more often than this.
 const ASK_NAMES_EVERY: Duration = Duration::from_secs(10);

@@ -1,6 +1,6 @@
 //! SQL block rules, including the bugs that make older releases list a rule without enforcing it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fancy_regex::Regex;
 use md5::{Digest, Md5};
@@ -26,7 +26,8 @@ pub struct Rule {
     limits: [i64; 3],
     global: bool,
     enabled: bool,
-    blocks: u64,
+    /// The statements that it has blocked on each frontend.
+    blocks: BTreeMap<usize, u64>,
     /// The frontend that has lost the rule's pattern. Before 4.x, an ALTER that leaves out `sql`
     /// makes the master, and only the master, look for the word NULL instead.
     forgotten_on: Option<usize>,
@@ -142,7 +143,7 @@ pub fn create(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         limits,
         global: given.global.unwrap_or(false),
         enabled: given.enabled.unwrap_or(true),
-        blocks: 0,
+        blocks: BTreeMap::new(),
         forgotten_on: None,
         uncompiled_on: BTreeSet::new(),
     };
@@ -184,7 +185,7 @@ pub fn alter(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
         limits,
         global,
         enabled,
-        blocks: 0,
+        blocks: BTreeMap::new(),
         forgotten_on,
         uncompiled_on: [].into(),
     };
@@ -252,7 +253,7 @@ pub fn status(cx: &Context) -> Rows {
             "SQL_HASH" => rule.hash.clone(),
             "GLOBAL" => u8::from(rule.global).to_string(),
             "ENABLE" => u8::from(rule.enabled).to_string(),
-            "BLOCKS" => rule.blocks.to_string(),
+            "BLOCKS" => blocks_seen(cx, rule).to_string(),
             _ => LIMITS
                 .iter()
                 .position(|key| column.eq_ignore_ascii_case(key))
@@ -262,11 +263,18 @@ pub fn status(cx: &Context) -> Rows {
     )
 }
 
+fn blocks_seen(cx: &Context, rule: &Rule) -> u64 {
+    if cx.variable("fetch_all_fe_for_system_table") == "true" {
+        return rule.blocks.values().sum();
+    }
+    rule.blocks.get(&cx.session.frontend).copied().unwrap_or(0)
+}
+
 impl Rule {
     /// Updates the rule for a frontend that has restarted and loaded it from its image.
     pub fn reload(&mut self, engine: Engine, frontend: usize) {
         self.forgotten_on.take_if(|it| *it == frontend);
-        self.blocks = 0;
+        self.blocks.remove(&frontend);
         if engine.is_2_0() || engine == Engine::Doris3_0 {
             self.uncompiled_on.insert(frontend);
         } else {
@@ -325,7 +333,7 @@ pub fn check_text(cx: &mut Context, text: &str) -> Result<()> {
         return Ok(());
     };
     if let Some(rule) = cx.doris.rules.get_mut(&name) {
-        rule.blocks += 1;
+        *rule.blocks.entry(cx.session.frontend).or_default() += 1;
     }
     count_hit(cx);
     refuse!("sql match {kind} sql block rule: {name}")

@@ -41,6 +41,7 @@ const VARIABLES: Settings = Settings {
         setting("enable_unicode_name_support", "false", ALL, &[]),
         setting("exec_mem_limit", "100147483648", ONLY_4, &[Long]),
         setting("exec_mem_limit", "2147483648", ALL, &[Long]),
+        setting("fetch_all_fe_for_system_table", "true", ONLY_4, &[]),
         setting("forward_to_master", "true", ALL, &[]),
         setting("insert_timeout", "14400", ALL, &[]),
         setting("internal_session", "false", BEFORE_4, &[]),

@@ -3,8 +3,9 @@
 use super::{
     nodes::Nodes,
     queue::Queue,
+    session::SET_UP_AGAIN,
     settings::{self, BLACKLIST, DIGESTS, FrontendFlags, SHOW_FLAGS},
-    variables,
+    variables::{self, GROUP_ID},
 };
 use crate::{
     engine::{
@@ -82,7 +83,7 @@ impl Config {
             pool.query(SHOW_FRONTENDS),
             pool.query(SHOW_FLAGS),
             pool.query(SHOW_CONNECTION_LIMIT),
-            pool.query(SHOW_VARIABLES),
+            read_variables(pool),
             Nodes::read(pool),
         )?;
         let here = FrontendFlags::read(&flags)?;
@@ -117,6 +118,20 @@ impl Config {
     pub fn queue(&self) -> Queue<'_> {
         Queue::new(&self.settings, &self.globals, self.queue_v2)
     }
+}
+
+/// From 4.1, `REFRESH CONNECTIONS FORCE` undoes what a session has set. The list then lacks the hidden
+/// variables, which decide whether queries wait and which group they reach.
+async fn read_variables(pool: &Pool) -> Result<Table, Problem> {
+    let table = pool.query(SHOW_VARIABLES).await?;
+    if variables::read_globals(&table)?
+        .get(GROUP_ID.field)
+        .is_some()
+    {
+        return Ok(table);
+    }
+    pool.refresh_each(SET_UP_AGAIN);
+    pool.query(SHOW_VARIABLES).await
 }
 
 /// The flags of each live frontend, or `None` if it does not answer. `here` are those of the

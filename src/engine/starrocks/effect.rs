@@ -16,7 +16,7 @@ use super::{
         BLACKLIST, BY_GROUP, CAPACITY, CPU, DIGESTS, MEMORY, PENDING_TIMEOUT, SELECTS, SLOTS,
         is_queue_on,
     },
-    statement::{COMMANDS, blacklist_scope, unlisted_command},
+    statement::{COMMANDS, blacklist_scope, partly_listed_command, unlisted_command},
     variables::{HAS_DIGESTS, PARTITIONS, SPILLS, Session, TIMEOUT},
 };
 use crate::{
@@ -252,13 +252,18 @@ pub(super) fn judge_rule(engine: &StarRocks, ban: &Ban, wants: &mut Wants) {
 
 /// A pattern can be meant for statements that the blacklist never sees.
 fn judge_pattern(engine: &StarRocks, pattern: &str, wants: &mut Wants) {
+    let scope = blacklist_scope(engine.release);
+    let partly = openings::missed(pattern, |it| partly_listed_command(it, engine.release));
+    if !partly.commands.is_empty() {
+        let note = format!("{scope}, so this rule has no effect on other CREATE statements");
+        wants.notes.push(note);
+    }
     let missed = openings::missed(pattern, |words| unlisted_command(words, engine.release));
     if missed.commands.is_empty() {
         return;
     }
     let commands = missed.commands.iter().map(|it| it.to_uppercase());
     let commands = list(BTreeSet::from_iter(commands));
-    let scope = blacklist_scope(engine.release);
     if missed.is_all {
         let message = format!(
             "spec.sql matches only statements that begin with {commands}, and {scope}; revoke the \

@@ -7,7 +7,7 @@ use super::{
     StarRocks, accounts,
     classifiers::score,
     effect,
-    group_properties::LIMITS,
+    group_properties::{CONCURRENCY, LIMITS},
     groups::{self, DEFAULT},
     queue::Excess,
     rules::Ban,
@@ -93,7 +93,7 @@ impl StarRocks {
             question,
             user,
             session: self.session().of(user, snapshot).running(statement),
-            words: Words::of(statement.unwrap_or("select from")),
+            words: Words::of(statement.unwrap_or("select * from t")),
             answer,
         };
         case.blacklists();
@@ -324,23 +324,34 @@ impl Case<'_> {
     /// A sample shows the queue as a SELECT with the global variables meets it, so this says how
     /// the statement differs from that.
     fn queue(&mut self) {
-        if self.words.query_type().is_none() || !self.words.may_scan() {
+        let (queue, sampled) = (self.session.queue(), self.engine.config.queue());
+        let excess = queue.excess(self.query_type());
+        // The backends count every query that reaches them, even one that scans no table.
+        let is_counted = excess == Excess::Rejected && self.group_has_slots();
+        if self.words.query_type().is_none() || !(self.words.may_scan() || is_counted) {
             let why = "it scans no table, so it never waits".into();
             self.answer.settled.get_or_insert((Fate::Runs, why));
             return;
         }
-        if self.words.has("information_schema") {
-            let doubt = "it never waits if it reads only information_schema";
+        if !self.words.may_scan() && self.query_type() == QueryType::Select {
+            let doubt = "it takes no slot if the frontend can compute it alone";
             self.answer.doubts.push(doubt.into());
         }
-        let (queue, sampled) = (self.session.queue(), self.engine.config.queue());
-        let excess = queue.excess(self.query_type());
+        self.answer.skips_queue = !(queue.takes(self.query_type()) && self.words.may_scan());
+        if !self.answer.skips_queue && self.words.may_scan_nothing() {
+            let doubt = "it never waits if it reads no table, or only information_schema";
+            self.answer.doubts.push(doubt.into());
+        }
         let sampled_excess = sampled.excess(QueryType::Select);
-        self.answer.skips_queue = !queue.takes(self.query_type());
         let meets_sampled_slots = self.answer.skips_queue && sampled_excess == Excess::Waits;
         if excess != sampled_excess && !meets_sampled_slots {
             self.answer.copies.clear();
         }
+    }
+
+    fn group_has_slots(&self) -> bool {
+        let group = self.engine.group_named(&self.answer.group, self.snapshot);
+        group.is_some_and(|group| group.number(CONCURRENCY) > Some(0))
     }
 
     fn escapes(&mut self) {

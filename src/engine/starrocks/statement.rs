@@ -4,11 +4,22 @@ use super::release::Release;
 use crate::{api::QueryType, engine::openings::command_among};
 
 /// The beginnings of statements that no release tries its blacklist on.
-pub(super) const COMMANDS: &str = "admin,alter,analyze,backup,cancel,create catalog,\
-    create database,create external,create function,create index,create materialized,create pipe,\
-    create resource,create role,create routine,create user,create view,delete,desc,describe,drop,\
-    execute,explain,export,grant,kill,load label,prepare,recover,refresh,restore,revoke,set,show,\
-    truncate,update,use";
+pub(super) const COMMANDS: &str = "admin,alter,analyze,backup,begin,cancel,commit,create catalog,\
+    create database,create dictionary,create external,create function,create global,create index,\
+    create materialized,create or replace,create pipe,create repository,create resource,create role,\
+    create routine,create storage,create user,create view,delete,desc,describe,drop,execute,explain,\
+    export,grant,install,kill,load label,pause routine,prepare,recover,refresh,restore,\
+    resume routine,revoke,rollback,set,show,stop routine,submit task,truncate,update,use";
+
+/// What can follow FROM and yet be no table that the backends scan.
+const NO_TABLES: [&str; 6] = [
+    "dual",
+    "information_schema",
+    "select",
+    "table",
+    "unnest",
+    "values",
+];
 
 pub(super) struct Words(Vec<String>);
 
@@ -31,7 +42,7 @@ impl Words {
         self.0.first().map_or("", String::as_str)
     }
 
-    pub fn has(&self, word: &str) -> bool {
+    fn has(&self, word: &str) -> bool {
         self.0.iter().any(|it| it == word)
     }
 
@@ -40,9 +51,17 @@ impl Words {
         self.verb() == "create" && names_table && self.has("select")
     }
 
+    /// Unlike a plain EXPLAIN, EXPLAIN ANALYZE runs the statement that follows it.
+    fn executed_verb(&self) -> &str {
+        match &self.0[..] {
+            [first, second, verb, ..] if first == "explain" && second == "analyze" => verb,
+            _ => self.verb(),
+        }
+    }
+
     /// `None` for a statement that runs in no group.
     pub fn query_type(&self) -> Option<QueryType> {
-        match self.verb() {
+        match self.executed_verb() {
             "select" | "with" | "execute" => Some(QueryType::Select),
             "insert" | "update" | "delete" => Some(QueryType::Insert),
             _ if self.creates_table_from_query() => Some(QueryType::Insert),
@@ -53,6 +72,13 @@ impl Words {
     /// Only a query that scans a table enters the queue.
     pub fn may_scan(&self) -> bool {
         self.has("from") || matches!(self.verb(), "update" | "execute")
+    }
+
+    /// Whether the statement has a FROM, but perhaps no table after any.
+    pub fn may_scan_nothing(&self) -> bool {
+        let sources = self.0.windows(2).filter(|pair| pair[0] == "from");
+        let mut sources = sources.map(|pair| pair[1].as_str());
+        self.has("from") && sources.all(|source| NO_TABLES.contains(&source))
     }
 
     pub fn meets_blacklist(&self, release: Release) -> bool {
@@ -67,6 +93,12 @@ pub(super) fn unlisted_command(words: &str, release: Release) -> Option<&'static
         return Some("create");
     }
     command_among(COMMANDS, words)
+}
+
+/// `create`, if these words may begin both a CREATE TABLE AS, which the blacklist sees, and another
+/// statement, which it does not.
+pub(super) fn partly_listed_command(words: &str, release: Release) -> Option<&'static str> {
+    command_among("create", words).filter(|_| unlisted_command(words, release).is_none())
 }
 
 /// Says which statements [`Words::meets_blacklist`] holds for.

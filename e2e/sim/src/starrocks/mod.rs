@@ -42,6 +42,7 @@ pub struct StarRocks {
     groups: groups::Groups,
     blacklist: blacklist::Blacklist,
     accounts: accounts::Accounts,
+    refreshes: variables::Refreshes,
 }
 
 /// All that a statement's handler works with.
@@ -49,6 +50,7 @@ struct Context<'a> {
     groups: &'a mut groups::Groups,
     blacklist: &'a mut blacklist::Blacklist,
     accounts: &'a mut accounts::Accounts,
+    refreshes: &'a mut variables::Refreshes,
     cluster: &'a mut Cluster,
     session: &'a mut Session,
 }
@@ -76,6 +78,7 @@ impl StarRocks {
             groups: Default::default(),
             blacklist: Default::default(),
             accounts: accounts::Accounts::new(),
+            refreshes: Default::default(),
         }
     }
 }
@@ -125,12 +128,15 @@ impl Dialect for StarRocks {
             groups,
             blacklist,
             accounts,
+            refreshes,
         } = self;
+        refreshes.apply_to(session);
         statements::run(
             &mut Context {
                 groups,
                 blacklist,
                 accounts,
+                refreshes,
                 cluster,
                 session,
             },

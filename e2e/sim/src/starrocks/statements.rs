@@ -36,6 +36,7 @@ const STATEMENTS: &[(&str, Route, Handler)] = &[
         variables::set(cx, sql, true)
     }),
     ("SET", Local, |cx, sql| variables::set(cx, sql, false)),
+    ("REFRESH CONNECTIONS FORCE", Leader, variables::refresh),
     ("CREATE RESOURCE GROUP", Leader, groups::create),
     ("ALTER RESOURCE GROUP", Leader, groups::alter),
     ("DROP RESOURCE GROUP", Leader, groups::drop),

@@ -1,7 +1,9 @@
 //! Session and global variables.
 
+use std::collections::BTreeMap;
+
 use super::{Context, analysis_error};
-use crate::cluster::Cluster;
+use crate::cluster::{self, Cluster};
 use crate::options::Engine;
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::settings::Flag::{Global, Hidden, Long, ReadOnly, Session};
@@ -166,6 +168,34 @@ pub fn set(cx: &mut Context, sql: &mut Parser, global: bool) -> Result<Reply> {
         }
         cx.session.variables.insert(name, value);
     }
+    Ok(Reply::Done)
+}
+
+/// The global values that each session takes before its next statement, by the session's id.
+#[derive(Default)]
+pub struct Refreshes(BTreeMap<u32, Values>);
+
+impl Refreshes {
+    /// A session keeps only the one variable that has no global form.
+    pub fn apply_to(&mut self, session: &mut cluster::Session) {
+        if let Some(globals) = self.0.remove(&session.id) {
+            session.variables.retain(|name, _| name == "resource_group");
+            session.variables.extend(globals);
+        }
+    }
+}
+
+/// `REFRESH CONNECTIONS FORCE`
+pub fn refresh(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
+    if !cx.is_4_1() {
+        return Err(Error::declined("REFRESH CONNECTIONS before 4.1"));
+    }
+    sql.end()?;
+    cx.require("OPERATE")?;
+    let sessions = cx.cluster.sessions.keys();
+    cx.refreshes.0 = sessions
+        .map(|id| (*id, cx.cluster.globals.clone()))
+        .collect();
     Ok(Reply::Done)
 }
 

@@ -272,3 +272,51 @@ fn explain_and_top_tell_what_binds_a_user_and_how_full_the_group_is() {
         "{top}"
     );
 }
+
+#[test]
+fn explain_knows_which_statements_a_full_group_stops() {
+    let Some(world) = super::on_3_5() else {
+        return;
+    };
+    let engine = &world.engine;
+    engine.add_user("ann");
+    world.connect(QUEUE_ON);
+    world.install(group("adhoc"), "maxConcurrency: 1");
+    world.install(routing("ann"), "user: ann, defaultGroupRef: {name: adhoc}");
+    world.all_ready();
+    let _queries = engine.hold_slots::<2>("ann", "adhoc");
+
+    for (sql, fate) in [
+        ("SELECT 1", Some("runs")),
+        ("SELECT 1 FROM dual", None),
+        ("SELECT * FROM TABLE(generate_series(1, 9))", None),
+        ("SELECT * FROM (SELECT k FROM held.t) t", Some("waits")),
+        ("EXPLAIN SELECT k FROM held.t", Some("runs")),
+        ("EXPLAIN ANALYZE SELECT k FROM held.t", Some("waits")),
+        // Loads are not queued, so the backends hold them to the group's limit.
+        ("INSERT INTO held.t VALUES (1)", Some("rejected")),
+    ] {
+        let answer = json(&world, &["explain", "--user=ann", "--sql", sql]);
+        assert_eq!(answer["now"][0]["fate"].as_str(), fate, "{sql}: {answer}");
+    }
+}
+
+#[test]
+fn an_import_says_what_it_leaves_out_beside_resources_that_are_applied() {
+    let Some(world) = World::starrocks() else {
+        return;
+    };
+    world.engine.add_user("ann");
+    world.install(group("etl"), "");
+    let everyone = "allUsers: true, defaultGroupRef: {name: etl}";
+    world.install(routing("everyone"), everyone);
+    world.engine.sql(&by_hand("manual", "user='ann'"));
+    world.apply(group("etl"), "cpuWeight: 17");
+    world.reports(group("etl"), "Unsupported", &["up to 16"]);
+
+    let warnings = [
+        "of group manual is left out: a routing sends the same queries to group etl",
+        "AccountRouting everyone still needs WorkloadGroup etl, which is left out",
+    ];
+    world.sluice(&["import"], "").says(0, &warnings);
+}

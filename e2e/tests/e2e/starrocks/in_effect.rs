@@ -146,6 +146,8 @@ fn a_pattern_for_statements_that_the_blacklist_never_sees_says_so() {
 
     apply(r"(?i)^(DROP\s+database|delete)");
     world.reports(rule("r"), "Unsupported", &["begin with DELETE, DROP"]);
+    apply(r"^submit task");
+    world.reports(rule("r"), "Unsupported", &["begin with SUBMIT TASK"]);
     apply(r"^truncate|cross join");
     notes(&world, rule("r"), "begin with TRUNCATE");
     apply("update_time");

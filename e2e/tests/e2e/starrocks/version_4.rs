@@ -1,6 +1,7 @@
 //! What StarRocks 4.1 adds: CPU percentages, memory pools, warehouses, digests, and the second
 //! version of the queue.
 
+use sluice_e2e::sql::Session;
 use sluice_e2e::{WAREHOUSE, World, group, policy, routing, rule};
 
 use super::{QUEUE_ON, by_hand, is_4_1, on_4_1, simulator};
@@ -235,4 +236,45 @@ fn an_import_keeps_the_new_fields() {
         world.all_ready();
     });
     assert_eq!(writes, NOTHING);
+}
+
+#[test]
+fn hidden_variables_are_still_seen_after_every_session_has_been_reset() {
+    let Some(world) = on_4_1() else { return };
+    let engine = &world.engine;
+    world.connect("enableQueryQueueSelect: true");
+    world.install(group("shared"), "");
+    let [id] = engine.resource_group("shared", ["id"]).unwrap();
+
+    engine.sql(&format!("SET GLOBAL resource_group_id = {id}"));
+    engine.sql("REFRESH CONNECTIONS FORCE");
+    world.delete(group("shared"));
+    world.reports(group("shared"), "InUse", &["resource_group_id"]);
+
+    engine.sql("REFRESH CONNECTIONS FORCE");
+    engine.sql("SET GLOBAL enable_query_queue = false");
+    world.reports(WAREHOUSE, "SwitchedOff", &["enable_query_queue"]);
+    engine.sql("SET GLOBAL resource_group_id = DEFAULT");
+    world.gone(group("shared"));
+}
+
+#[test]
+fn a_pattern_for_create_says_that_it_blocks_only_create_table_as() {
+    let Some(world) = on_4_1() else { return };
+    let engine = &world.engine;
+    engine.add_user("ann");
+    let table = engine.table_for("ann");
+    world.connect("enableSqlBlacklist: true");
+    world.install(rule("r"), "sql: '^create table', global: true");
+    let rule = world.ready(rule("r"));
+    assert!(rule.message().contains("no effect on other CREATE"));
+
+    engine.sql(
+        "CREATE TABLE held.plain (k INT) DISTRIBUTED BY HASH(k) BUCKETS 1 \
+         PROPERTIES ('replication_num'='1')",
+    );
+    let copy = format!("CREATE TABLE held.copy AS SELECT k FROM {table}");
+    let root = Session::connect(&engine.address, "root", "").unwrap();
+    let error = root.query(&copy).unwrap_err();
+    assert!(format!("{error:#}").contains("blacklist"), "{error:#}");
 }

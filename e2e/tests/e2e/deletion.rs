@@ -101,6 +101,36 @@ pub fn a_routine_load_blocks_a_drop() {
     blocks_a_drop(&world, "feed", create, "STOP ROUTINE LOAD FOR shop.feed");
 }
 
+#[test]
+pub fn a_job_whose_hint_names_a_group_blocks_a_drop() {
+    let world = World::start();
+    // Sluice must be able to list the jobs in spite of this rule.
+    world.install(
+        rule("updates"),
+        r"global: true, sql: '(?i)\binsert\W(?!into)'",
+    );
+    let create = "CREATE JOB nightly ON SCHEDULE EVERY 1 DAY STARTS '2099-01-01 00:00:00' DO \
+        INSERT INTO orders SELECT /*+ SET_VAR(workload_group='etl') */ k, v FROM orders";
+    let remove = "DROP JOB WHERE jobName = 'nightly'";
+    blocks_a_drop(&world, "job nightly", create, remove);
+}
+
+#[test]
+fn a_streaming_job_blocks_a_drop() {
+    // A real frontend would go looking for the bucket.
+    let Some(world) = World::simulated(Options::default()) else {
+        return;
+    };
+    let create = "CREATE JOB feed PROPERTIES ('session.workload_group'='etl') ON STREAMING DO \
+        INSERT INTO orders SELECT * FROM S3('uri'='s3://shop/*.csv')";
+    blocks_a_drop(
+        &world,
+        "job feed",
+        create,
+        "DROP JOB WHERE jobName = 'feed'",
+    );
+}
+
 const VIEW: &str = "CREATE MATERIALIZED VIEW totals BUILD DEFERRED REFRESH AUTO ON MANUAL \
     DISTRIBUTED BY RANDOM BUCKETS 1 PROPERTIES ('replication_num'='1', \
     'workload_group'='etl') AS SELECT k, v FROM orders";

@@ -66,6 +66,7 @@ macro_rules! since_2_1 {
             deletion {
                 a_group_in_use_names_every_blocker_and_goes_with_the_last
                 a_group_drains_before_it_is_dropped
+                a_job_whose_hint_names_a_group_blocks_a_drop
             }
             in_effect {
                 a_tag_that_no_backend_carries_is_told_of

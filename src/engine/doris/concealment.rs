@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{config, session::CLOUD_KEYS, usage::group_in, variables};
-use crate::engine::recording::Recording;
+use super::{config, insert_jobs, session::CLOUD_KEYS, usage::group_in, variables};
+use crate::engine::{hint, recording::Recording};
 
 /// A user's properties with this prefix hold the logins of Hadoop clusters.
 const LOAD_CLUSTER: &str = "load_cluster.";
@@ -39,6 +39,14 @@ pub(super) fn conceal(recording: &mut Recording) {
     recording.rewrite_cells("Create Materialized View", |_, definition| {
         let (_, properties) = definition.split_once("PROPERTIES").unwrap_or_default();
         Some(only_the_group(properties))
+    });
+    recording.rewrite_cells(insert_jobs::PROPERTIES, |sql, properties| {
+        (sql == insert_jobs::select_with_properties()).then(|| only_the_group(properties))
+    });
+    recording.rewrite_cells(insert_jobs::STATEMENT, |_, statement| {
+        let group = hint::set_var(statement, variables::GROUP);
+        let hint = group.map(|group| format!("/*+ SET_VAR(workload_group={group}) */"));
+        Some(hint.unwrap_or_default())
     });
 }
 
@@ -94,5 +102,17 @@ mod tests {
             assert_eq!(rest, "PROPERTIES workload_group=etl");
             assert_eq!(group_in(&rest), Some("etl"));
         }
+
+        let jobs = insert_jobs::select_with_properties();
+        let properties = r#"{"password":"hunter2","session.workload_group":"etl"}"#;
+        assert_eq!(
+            concealed(&jobs, "Properties", properties),
+            "PROPERTIES workload_group=etl"
+        );
+        let statement = "INSERT INTO t SELECT /*+ SET_VAR(workload_group='etl') */ 'hunter2'";
+        assert_eq!(
+            concealed(&jobs, "ExecuteSql", statement),
+            "/*+ SET_VAR(workload_group=etl) */"
+        );
     }
 }

@@ -23,6 +23,7 @@ mod exposures;
 mod frontend;
 mod group_properties;
 mod groups;
+mod insert_jobs;
 mod lockout;
 mod offline;
 mod overload;

@@ -2,8 +2,8 @@
 //! rule that matches only a name or a value in it.
 
 use super::{
-    Doris, accounts, config, groups, policies, preconditions, release::Quirk::*, rules, sampler,
-    session, usage, variables,
+    Doris, accounts, config, groups, insert_jobs, policies, preconditions, release::Quirk::*,
+    rules, sampler, session, usage, variables,
 };
 use crate::{
     api::{Metric, Operator},
@@ -28,7 +28,7 @@ impl Doris {
         if !self.release.has(FirstGroups) {
             reads
                 .extend([policies::SELECT, usage::ACTIVE, usage::VIEW_DATABASES].map(String::from));
-            reads.push(usage::views_in(SAMPLE));
+            reads.extend([usage::views_in(SAMPLE), insert_jobs::select()]);
             reads.extend(super::system_tables::selects(self.release));
         }
         if self.cloud.is_some() {

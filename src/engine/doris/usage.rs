@@ -1,9 +1,9 @@
-//! What still uses a group although Doris would let it be dropped: queries, routine loads and
-//! materialized views.
+//! What still uses a group although Doris would let it be dropped: queries, routine loads,
+//! materialized views and other jobs.
 
 use std::collections::BTreeSet;
 
-use super::{Doris, groups, release::Quirk::FirstGroups};
+use super::{Doris, groups, insert_jobs, release::Quirk::FirstGroups};
 use crate::{
     api::Reason,
     engine::{
@@ -69,6 +69,7 @@ impl Doris {
             Ok([
                 routine_loads(connection, &groups).await?,
                 views(connection).await?,
+                insert_jobs::read(connection, self.release).await?,
             ]
             .concat())
         };

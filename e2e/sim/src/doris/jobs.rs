@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Context;
 use super::privileges::Privilege;
 use super::statements::schema_change;
+use super::{Context, insert_jobs};
 use crate::catalog::{self, TableName};
 use crate::reply::{Error, Reply, Result, Rows};
 use crate::sql::Parser;
@@ -266,7 +266,7 @@ pub fn drop_database(cx: &mut Context, sql: &mut Parser) -> Result<Reply> {
     Ok(Reply::Done)
 }
 
-/// The table functions that list views.
+/// The table functions that list views and other jobs.
 pub fn function(cx: &Context, name: &str, arguments: &[(String, String)]) -> Result<Rows> {
     cx.reach_master()?;
     let views = cx.doris.jobs.iter().filter(|job| job.kind == Kind::View);
@@ -289,6 +289,7 @@ pub fn function(cx: &Context, name: &str, arguments: &[(String, String)]) -> Res
                 view.cell(column)
             }))
         }
+        ("jobs", [(key, kind)]) if key == "type" && kind == "insert" => Ok(insert_jobs::table(cx)),
         _ => Err(Error::declined(format_args!("this call of {name}"))),
     }
 }

@@ -14,6 +14,7 @@ mod grant_listings;
 mod grants;
 mod group_properties;
 mod groups;
+mod insert_jobs;
 mod jobs;
 mod journal;
 mod nodes;
@@ -47,6 +48,7 @@ pub struct Doris {
     rules: BTreeMap<String, rules::Rule>,
     accounts: accounts::Accounts,
     jobs: Vec<jobs::Job>,
+    insert_jobs: BTreeMap<String, insert_jobs::InsertJob>,
     audit: audit::AuditLog,
     journal: journal::Journal,
 }
@@ -68,6 +70,7 @@ impl Doris {
             rules: BTreeMap::new(),
             accounts: accounts::Accounts::new(),
             jobs: Vec::new(),
+            insert_jobs: BTreeMap::new(),
             audit: audit::AuditLog::default(),
             journal: journal::Journal::default(),
         }

@@ -3,8 +3,8 @@
 use super::privileges::Privilege;
 use super::release::{ALL, BEFORE_4, ONLY_4, SINCE_2_1, SINCE_3_0, SINCE_3_1};
 use super::{
-    Context, account_statements, audit, config, grant_listings, grants, groups, jobs, journal,
-    nodes, policies, query, queue, rules,
+    Context, account_statements, audit, config, grant_listings, grants, groups, insert_jobs, jobs,
+    journal, nodes, policies, query, queue, rules,
 };
 use super::{system_tables, user_properties, variables};
 use crate::catalog;
@@ -136,6 +136,8 @@ const STATEMENTS: &[(&str, &[Engine], Route, Handler)] = &[
         Local,
         system_tables::show,
     ),
+    ("CREATE JOB", SINCE_2_1, Master, insert_jobs::create),
+    ("DROP JOB", SINCE_2_1, Master, insert_jobs::drop),
     ("CREATE ROUTINE LOAD", ALL, Master, jobs::create_load),
     ("STOP ROUTINE LOAD FOR", ALL, Master, jobs::stop_load),
     ("SHOW ROUTINE LOAD", ALL, Master, jobs::show_loads),

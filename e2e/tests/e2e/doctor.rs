@@ -288,6 +288,8 @@ mod starrocks {
         assert_finds(
             &world,
             &[
+                // A user's classifier scores the same as a role's, so Bob would escape this one.
+                "PartlyInEffect: AccountRouting analysts",
                 "UndeclaredGrant: classifier (user=bob) of group tmp",
                 "UndeclaredGroup: group tmp",
                 "UnlimitedAccount: user bob",

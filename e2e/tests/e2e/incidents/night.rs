@@ -56,11 +56,4 @@ pub fn windows_open_and_close_while_a_new_user_gets_the_default_group() {
     world.event(group("slow"), "Applied", &["maxConcurrency: 1 -> 7"]);
     assert_eq!([slots(&world, "adhoc"), slots(&world, "slow")], ["1", "7"]);
     world.assert_no_event("DriftRepaired");
-    world
-        .operator()
-        .log()
-        .lines()
-        .filter(|l| l.contains("ALTER"))
-        .for_each(|l| println!("TEMP {boundary} {l}")); // TEMP
-    println!("TEMP {}", sluice(&world, "doctor").stdout); // TEMP
 }

@@ -52,7 +52,8 @@ struct Inputs {
     /// of its creation.
     resources: Vec<(Id, i64, Timestamp)>,
     groups: Arc<BTreeMap<ManagedItem, Settings>>,
-    active: ScheduleSet,
+    /// Whether each of the schedules is active.
+    active: Vec<bool>,
 }
 
 fn party(resolved: &Resolved) -> Party {
@@ -74,7 +75,7 @@ impl ScheduleCheck {
         let mut earlier = std::mem::take(&mut self.by_party);
         let mut refusals = BTreeMap::new();
         for (party, (schedules, subjects)) in parties(resolution) {
-            let inputs = Inputs::of(resolution, schedules, &subjects, groups.clone());
+            let inputs = Inputs::of(resolution, &schedules, &subjects, groups.clone());
             let mut check = earlier.remove(&party).unwrap_or_default();
             let now = resolution.now;
             if inputs != check.inputs || !check.times.contains(&now) {
@@ -83,7 +84,7 @@ impl ScheduleCheck {
                 check = Remembered {
                     inputs,
                     times: now..later(now, REMEMBERED_FOR),
-                    refusals: Trials::new(resolution, subjects, engine).refusals(schedules),
+                    refusals: Trials::new(resolution, subjects, engine).refusals(&schedules),
                 };
                 self.runs += 1;
             }
@@ -97,7 +98,7 @@ impl ScheduleCheck {
 impl Inputs {
     fn of(
         resolution: &Resolution,
-        schedules: ScheduleSet,
+        schedules: &ScheduleSet,
         subjects: &[usize],
         groups: Arc<BTreeMap<ManagedItem, Settings>>,
     ) -> Self {
@@ -111,10 +112,11 @@ impl Inputs {
             let resource = resolution.resources[position].resource;
             (resource.id.clone(), resource.generation, resource.created)
         };
+        let is_active = |index: usize| resolution.schedules[index].phase.is_active;
         Self {
             resources: positions.into_iter().map(version).collect(),
             groups,
-            active: resolution.active_schedules().among(schedules),
+            active: schedules.iter().map(is_active).collect(),
         }
     }
 }
@@ -126,7 +128,7 @@ fn parties(resolution: &Resolution) -> BTreeMap<Party, (ScheduleSet, Vec<usize>)
     for (index, scheduled) in resolution.schedules.iter().enumerate() {
         let party = party(&resolution.resources[scheduled.position]);
         let (schedules, subjects) = parties.entry(party).or_default();
-        *schedules = schedules.with(index);
+        schedules.insert(index);
         subjects.extend(&scheduled.targets);
     }
     for (position, resolved) in resolution.resources.iter().enumerate() {
@@ -160,8 +162,8 @@ fn check_rules(resolution: &Resolution, snapshot: &Snapshot) -> BTreeMap<Id, Pro
     for (index, scheduled) in resolution.schedules.iter().enumerate() {
         let mut rules = scheduled.targets.clone();
         rules.retain(|at| resolution.resources[*at].id().kind == Kind::SqlBlockRule);
-        let alone = ScheduleSet::default().with(index);
-        for rule in resolution.supposing(alone, &rules).resources {
+        let alone = ScheduleSet::only(index);
+        for rule in resolution.supposing(&alone, &rules).resources {
             if let Ok(desired @ Desired::Rule(spec)) = rule.desired()
                 && spec.is_tested(dialect)
                 && let Err(problem) = dialect.wants(desired, &Referents::default(), snapshot)
@@ -200,13 +202,13 @@ impl<'a> Trials<'a> {
             broken: BTreeSet::new(),
             results: BTreeMap::new(),
         };
-        let faults = trials.faults(ScheduleSet::default());
+        let faults = trials.faults(&ScheduleSet::default());
         trials.broken = faults.into_iter().map(|(position, _)| position).collect();
         trials
     }
 
     /// Refuses one schedule after another, until every combination of the others can be followed.
-    fn refusals(mut self, among: ScheduleSet) -> BTreeMap<Id, Problem> {
+    fn refusals(mut self, among: &ScheduleSet) -> BTreeMap<Id, Problem> {
         let schedules = &self.resolution.schedules;
         let mut combinations = self.resolution.combinations(among);
         let mut refusals = BTreeMap::new();
@@ -215,7 +217,7 @@ impl<'a> Trials<'a> {
             let mut seen = BTreeSet::new();
             combinations.retain_mut(|combination| {
                 combination.active = combination.active.without(index);
-                seen.insert(combination.active)
+                seen.insert(combination.active.clone())
             });
         }
         refusals
@@ -233,15 +235,15 @@ impl<'a> Trials<'a> {
         }
         if combinations.len() > MOST_COMBINATIONS {
             let problem = Reason::TooCostly.because(format!(
-                "with this schedule, the cluster's schedules overlap in more than \
+                "with this one, the schedules overlap in more than \
                  {MOST_COMBINATIONS} different ways, which is too many to check; give them the \
                  same windows, or remove some"
             ));
             return Some((self.youngest_first(in_use)[0], problem));
         }
         for combination in combinations {
-            if let Some(fault) = self.first_fault(combination.active) {
-                let culprit = self.culprit(combination.active);
+            if let Some(fault) = self.first_fault(&combination.active) {
+                let culprit = self.culprit(&combination.active);
                 return Some((culprit, self.explain(culprit, combination, fault)));
             }
         }
@@ -271,16 +273,16 @@ impl<'a> Trials<'a> {
 
     /// The schedule to blame for a combination that fails: the youngest without which it works, or
     /// else the youngest that fails by itself.
-    fn culprit(&mut self, active: ScheduleSet) -> usize {
+    fn culprit(&mut self, active: &ScheduleSet) -> usize {
         let suspects = self.youngest_first(active.iter());
         for index in &suspects {
-            if self.first_fault(active.without(*index)).is_none() {
+            if self.first_fault(&active.without(*index)).is_none() {
                 return *index;
             }
         }
         for index in &suspects {
-            let alone = ScheduleSet::default().with(*index);
-            if self.first_fault(alone).is_some() {
+            let alone = ScheduleSet::only(*index);
+            if self.first_fault(&alone).is_some() {
                 return *index;
             }
         }
@@ -291,11 +293,11 @@ impl<'a> Trials<'a> {
     fn explain(&mut self, culprit: usize, combination: &Combination, fault: Fault) -> Problem {
         let schedules = &self.resolution.schedules;
         let mut when = "while this schedule is active".to_owned();
-        let (position, problem) = match self.first_fault(ScheduleSet::default().with(culprit)) {
+        let (position, problem) = match self.first_fault(&ScheduleSet::only(culprit)) {
             Some(own_fault) => own_fault,
             None => {
-                let others = combination.active.without(culprit).iter();
-                let others = others.map(|index| &schedules[index].resource.id);
+                let others = combination.active.without(culprit);
+                let others = others.iter().map(|index| &schedules[index].resource.id);
                 when += &format!(" together with {}", list(others));
                 fault
             }
@@ -311,17 +313,17 @@ impl<'a> Trials<'a> {
     }
 
     /// The first fault that the resources would not have without these schedules.
-    fn first_fault(&mut self, active: ScheduleSet) -> Option<Fault> {
-        if let Some(known) = self.results.get(&active) {
+    fn first_fault(&mut self, active: &ScheduleSet) -> Option<Fault> {
+        if let Some(known) = self.results.get(active) {
             return known.clone();
         }
         let mut faults = self.faults(active).into_iter();
         let fault = faults.find(|(position, _)| !self.broken.contains(position));
-        self.results.insert(active, fault.clone());
+        self.results.insert(active.clone(), fault.clone());
         fault
     }
 
-    fn faults(&self, active: ScheduleSet) -> Vec<Fault> {
+    fn faults(&self, active: &ScheduleSet) -> Vec<Fault> {
         let mut supposed = self.resolution.supposing(active, &self.subjects);
         for resolved in &mut supposed.resources {
             // The engine of a trial has nothing but groups, and a gate's claim can be very large.

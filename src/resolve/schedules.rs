@@ -18,8 +18,9 @@ use crate::{
     model::{Desired, HORIZON, Id, Phase, Problem, Resource, Schedule, later},
 };
 
-/// How many schedules one cluster may have. Each is one bit of a [`ScheduleSet`].
-const MOST_SCHEDULES: usize = u64::BITS as usize;
+/// How many schedules the cluster's owner may have, and each tenant. A common limit would let one
+/// tenant use up the places of the others.
+const MOST_SCHEDULES: usize = 64;
 
 /// A schedule that applies whenever it is active.
 #[derive(Clone)]
@@ -36,35 +37,35 @@ pub struct Scheduled<'a> {
 }
 
 /// Some of [`Resolution::schedules`], by their indices in that list.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ScheduleSet(u64);
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ScheduleSet(BTreeSet<usize>);
 
 /// Some schedules that are active together, and the first time that they are.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Combination {
     pub active: ScheduleSet,
     pub from: Timestamp,
 }
 
 impl ScheduleSet {
-    pub fn contains(self, index: usize) -> bool {
-        self.0 & (1 << index) != 0
+    pub fn only(index: usize) -> Self {
+        Self([index].into())
     }
 
-    pub fn with(self, index: usize) -> Self {
-        Self(self.0 | (1 << index))
+    pub fn insert(&mut self, index: usize) {
+        self.0.insert(index);
     }
 
-    pub fn without(self, index: usize) -> Self {
-        Self(self.0 & !(1 << index))
+    pub fn without(&self, index: usize) -> Self {
+        Self(self.iter().filter(|it| *it != index).collect())
     }
 
-    pub fn among(self, others: Self) -> Self {
-        Self(self.0 & others.0)
+    pub fn among(&self, others: &Self) -> Self {
+        Self(&self.0 & &others.0)
     }
 
-    pub fn iter(self) -> impl Iterator<Item = usize> {
-        (0..MOST_SCHEDULES).filter(move |index| self.contains(*index))
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().copied()
     }
 }
 
@@ -98,12 +99,15 @@ impl<'a> Resolution<'a> {
         if schedules.is_empty() {
             return;
         }
-        // The owner's come first, so that tenants cannot use up their places.
-        schedules.sort_by_key(|it| (it.resource.is_guest(), it.resource.created, &it.resource.id));
+        schedules.sort_by_key(|it| (it.resource.created, &it.resource.id));
         let positions = self.positions_of_targets(&schedules);
+        let mut counts = BTreeMap::new();
         for mut scheduled in schedules {
-            match self.admit(scheduled.schedule, &positions) {
+            let tenancy = self.resources[scheduled.position].tenancy;
+            let older = counts.entry(tenancy.map(|it| it.position)).or_default();
+            match self.admit(scheduled.schedule, *older, &positions) {
                 Ok(targets) => {
+                    *older += 1;
                     scheduled.targets = targets;
                     self.schedules.push(scheduled);
                 }
@@ -118,7 +122,7 @@ impl<'a> Resolution<'a> {
                 it.resource.priority,
             ))
         });
-        self.lay_over_targets(self.active_schedules(), self.all_targets());
+        self.lay_over_targets(&self.active_schedules(), self.all_targets());
     }
 
     /// The live schedules that have not expired. Their targets are not looked up yet.
@@ -165,16 +169,18 @@ impl<'a> Resolution<'a> {
         positions
     }
 
-    /// The positions of a schedule's targets, or why it cannot apply.
+    /// The positions of a schedule's targets, or why it cannot apply. `older` counts the schedules
+    /// of the same owner or tenant that have been admitted.
     fn admit(
         &self,
         schedule: &Schedule,
+        older: usize,
         positions: &BTreeMap<&Id, usize>,
     ) -> Result<Vec<usize>, Problem> {
-        if self.schedules.len() == MOST_SCHEDULES {
+        if older == MOST_SCHEDULES {
             return Err(Reason::BudgetExceeded.because(format!(
-                "a cluster may have {MOST_SCHEDULES} schedules that have not expired, and has as \
-                 many older ones; remove one"
+                "a cluster's owner or a tenant may have {MOST_SCHEDULES} schedules that have not \
+                 expired, and there are as many older ones; remove one"
             )));
         }
         let mut targets = Vec::new();
@@ -205,14 +211,14 @@ impl<'a> Resolution<'a> {
     }
 
     /// Works out anew the effective specs of the resources at these positions.
-    fn lay_over_targets(&mut self, active: ScheduleSet, positions: BTreeSet<usize>) {
+    fn lay_over_targets(&mut self, active: &ScheduleSet, positions: BTreeSet<usize>) {
         for position in positions {
             self.resources[position] = self.under(active, position);
         }
     }
 
     /// A resource as it would be if exactly these schedules were active.
-    fn under(&self, active: ScheduleSet, position: usize) -> Resolved<'a> {
+    fn under(&self, active: &ScheduleSet, position: usize) -> Resolved<'a> {
         let mut resolved = self.resources[position].clone();
         let mut overrides = resolved.own_overrides();
         for scheduled in active.iter().map(|index| &self.schedules[index]) {
@@ -229,7 +235,7 @@ impl<'a> Resolution<'a> {
         let mut active = ScheduleSet::default();
         for (index, scheduled) in self.schedules.iter().enumerate() {
             if scheduled.phase.is_active {
-                active = active.with(index);
+                active.insert(index);
             }
         }
         active
@@ -252,19 +258,19 @@ impl<'a> Resolution<'a> {
                 None => self.schedules.push(scheduled),
             }
         }
-        self.lay_over_targets(self.active_schedules(), targets);
+        self.lay_over_targets(&self.active_schedules(), targets);
         self.referrers = find_referrers(&self.resources);
     }
 
     /// Gives every resource what it has outside all windows.
     pub fn suspend_schedules(&mut self) {
-        self.lay_over_targets(ScheduleSet::default(), self.all_targets());
+        self.lay_over_targets(&ScheduleSet::default(), self.all_targets());
     }
 
     /// Each different set of these schedules that is active at some time from now to the
     /// [`HORIZON`], in the order in which they first are. This walks through all of that time, so
     /// it is not for every pass.
-    pub fn combinations(&self, among: ScheduleSet) -> Vec<Combination> {
+    pub fn combinations(&self, among: &ScheduleSet) -> Vec<Combination> {
         let (now, horizon) = (self.now, later(self.now, HORIZON));
         let mut transitions = Vec::new();
         for index in among.iter() {
@@ -279,18 +285,19 @@ impl<'a> Resolution<'a> {
             active: self.active_schedules().among(among),
             from: now,
         }];
-        let mut seen = BTreeSet::from([combinations[0].active]);
+        let mut seen = BTreeSet::from([combinations[0].active.clone()]);
         let mut active = ScheduleSet::default();
         for at_once in transitions.chunk_by(|a, b| a.0 == b.0) {
             for &(_, index, begins) in at_once {
-                active = if begins {
-                    active.with(index)
+                if begins {
+                    active.0.insert(index);
                 } else {
-                    active.without(index)
-                };
+                    active.0.remove(&index);
+                }
             }
-            if seen.insert(active) {
-                let from = at_once[0].0;
+            if !seen.contains(&active) {
+                seen.insert(active.clone());
+                let (active, from) = (active.clone(), at_once[0].0);
                 combinations.push(Combination { active, from });
             }
         }
@@ -299,7 +306,7 @@ impl<'a> Resolution<'a> {
 
     /// The resources at these positions, in that order, as they would be if exactly these schedules
     /// were active and nothing were paused.
-    pub fn supposing(&self, active: ScheduleSet, positions: &[usize]) -> Self {
+    pub fn supposing(&self, active: &ScheduleSet, positions: &[usize]) -> Self {
         let mut resources = Vec::new();
         for position in positions {
             let mut resolved = self.under(active, *position);

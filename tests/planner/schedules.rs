@@ -296,5 +296,5 @@ fn schedules_beyond_the_limit_are_refused() {
     let resources = rig.listed();
     let resolution = resolve(&resources, &GateStates::new(), rig.now);
     let all = resolution.active_schedules();
-    assert_eq!(resolution.combinations(all).len(), 1);
+    assert_eq!(resolution.combinations(&all).len(), 1);
 }

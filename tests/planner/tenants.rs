@@ -1,6 +1,6 @@
 //! What a tenant may have, and what becomes of that when its EngineTenant changes.
 
-use sluice_operator::api::Reason::{Conflict, InUse, NotPermitted, QuotaExceeded};
+use sluice_operator::api::Reason::{BudgetExceeded, Conflict, InUse, NotPermitted, QuotaExceeded};
 
 use crate::rig::{Rig, assert_sent};
 
@@ -264,6 +264,29 @@ fn a_schedule_that_would_pass_the_quota_is_refused_before_its_time() {
     rig.advance(47 * 3600);
     rig.settle();
     assert_eq!(rig.value("group/a_one", "maxConcurrency").unwrap(), "9");
+}
+
+#[test]
+fn neither_the_owner_nor_a_tenant_uses_up_the_schedules_of_another() {
+    let sets =
+        |name| format!("groups: [{{groupRef: {{name: {name}}}, set: {{maxConcurrency: 9}}}}]");
+    let mut rig = with_tenant("schedules: 100");
+    rig.install(&[
+        ("et/c", "namespaces: [c]"),
+        ("wg/etl@a", ""),
+        ("wg/etl@c", ""),
+    ]);
+    for number in 10..74 {
+        rig.apply(&format!("ws/s{number}"), &sets("adhoc"));
+        rig.apply(&format!("ws/s{number}@a"), &sets("etl"));
+    }
+    rig.apply("ws/too-many@a", &sets("etl"));
+    rig.apply("ws/night@c", &sets("etl"));
+    rig.settle();
+    rig.assert_problem("ws/too-many@a", BudgetExceeded, &["64 schedules"]);
+    for group in ["group/adhoc", "group/a_etl", "group/c_etl"] {
+        assert_eq!(rig.value(group, "maxConcurrency").unwrap(), "9");
+    }
 }
 
 #[test]

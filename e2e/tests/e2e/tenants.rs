@@ -285,9 +285,10 @@ fn the_commands_understand_tenants() {
     team.sluice(&["plan", "-f", "-"], &folder(11))
         .says(1, &["QuotaExceeded"]);
     let narrowed = manifest(GROWTH, "namespaces: []").to_string();
+    let cause = format!("etl in {} (unchanged, but NotPermitted)", team.name);
     world
         .sluice(&["plan", "-f", "-"], &narrowed)
-        .says(1, &["DROP WORKLOAD GROUP `growth_etl`", "NotPermitted"]);
+        .says(1, &["DROP WORKLOAD GROUP `growth_etl`", &cause]);
     let unchanged = manifest(GROWTH, &lending(&team, "growth", "")).to_string();
     world
         .sluice(&["plan", "--prune=all", "-f", "-"], &unchanged)

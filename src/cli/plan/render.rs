@@ -148,10 +148,27 @@ fn title(cluster: &ClusterPlan) -> String {
 }
 
 fn diff(cluster: &ClusterPlan) -> Vec<DiffLine> {
-    cluster.resources.iter().flat_map(resource_diff).collect()
+    let resources = cluster.resources.iter();
+    resources
+        .flat_map(|it| resource_diff(it, cluster))
+        .collect()
 }
 
-fn resource_diff(resource: &ResourceChange) -> Vec<DiffLine> {
+/// Tenants often give their resources the same names, so those show their namespace.
+fn heading(resource: &ResourceChange, cluster: &ClusterPlan) -> String {
+    let mut heading = format!("{} {}", resource.kind, resource.name);
+    if resource.namespace != cluster.namespace {
+        heading += &format!(" in {}", resource.namespace);
+    }
+    match (resource.action, resource.reason) {
+        (Operation::Reconcile, Some(reason)) => format!("{heading} (unchanged, but {reason})"),
+        (Operation::Reconcile, None) => heading + " (unchanged, but the engine differs)",
+        _ if resource.engine.is_empty() => heading + " (no statement)",
+        _ => heading,
+    }
+}
+
+fn resource_diff(resource: &ResourceChange, cluster: &ClusterPlan) -> Vec<DiffLine> {
     let mut lines = Vec::new();
     let mut push = |indent, action, text| {
         lines.push(DiffLine {
@@ -161,16 +178,7 @@ fn resource_diff(resource: &ResourceChange) -> Vec<DiffLine> {
         })
     };
 
-    let note = match resource.action {
-        Operation::Reconcile => " (unchanged, but the engine differs)",
-        _ if resource.engine.is_empty() => " (no statement)",
-        _ => "",
-    };
-    push(
-        0,
-        Some(resource.action),
-        format!("{} {}{note}", resource.kind, resource.name),
-    );
+    push(0, Some(resource.action), heading(resource, cluster));
     for change in &resource.spec {
         // A field that changes in the engine too is shown once, under the engine's object.
         if !changes_in_engine(resource, &change.field) {

@@ -12,7 +12,7 @@ use crate::{
     cli::{finding::Finding, history::replay},
     converge::Forecast,
     model::{Change, Id, ManagedItem, Settings, Snapshot},
-    plan::Step,
+    plan::{Outcome, Step},
 };
 
 /// A new policy always shows these settings, although its spec has them under other names.
@@ -45,8 +45,12 @@ pub struct ClusterPlan {
 #[derive(Serialize)]
 pub struct ResourceChange {
     pub kind: Kind,
+    /// It differs from the cluster's only for a tenant's resource.
+    pub namespace: String,
     pub name: String,
     pub action: Operation,
+    /// Why it would not be Ready.
+    pub reason: Option<&'static str>,
     /// How the spec differs from the live one.
     pub spec: Vec<FieldChange>,
     pub engine: Vec<ObjectChange>,
@@ -131,7 +135,8 @@ impl ClusterPlan {
         }
 
         let mut resources = Vec::new();
-        for (overlay, changes) in overlays.iter().zip(changes_by_resource) {
+        let results = changes_by_resource.into_iter().zip(&forecast.outcomes);
+        for (overlay, (changes, outcome)) in overlays.iter().zip(results) {
             let mut in_engine = Vec::new();
             for change in changes.into_values() {
                 let change = net_change(change, before, &forecast.world);
@@ -139,7 +144,7 @@ impl ClusterPlan {
                     in_engine.push(ObjectChange::new(&change, &overlay.object().spec));
                 }
             }
-            resources.extend(ResourceChange::new(overlay, in_engine));
+            resources.extend(ResourceChange::new(overlay, outcome, in_engine));
         }
         Self {
             namespace: id.namespace.to_string(),
@@ -169,7 +174,7 @@ fn net_change(change: &Change, before: &Snapshot, after: &Snapshot) -> Change {
 
 impl ResourceChange {
     /// Returns `None` if neither the resource nor anything of its own in the engine changes.
-    fn new(overlay: &Overlay, in_engine: Vec<ObjectChange>) -> Option<Self> {
+    fn new(overlay: &Overlay, outcome: &Outcome, in_engine: Vec<ObjectChange>) -> Option<Self> {
         let spec = match overlay.live {
             Some(live) => spec_changes(&live.spec, &overlay.object().spec),
             None => Vec::new(),
@@ -185,8 +190,10 @@ impl ResourceChange {
         };
         Some(Self {
             kind: overlay.id.kind,
+            namespace: overlay.id.namespace.to_string(),
             name: overlay.id.name.to_string(),
             action,
+            reason: outcome.problem.as_ref().map(|it| it.reason.as_str()),
             spec,
             engine: in_engine,
         })

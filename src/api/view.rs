@@ -30,7 +30,8 @@ pub struct EngineViewSpec {
     /// The EngineCluster, which must be in the same namespace.
     pub cluster_ref: Reference,
     /// Load is a sample of the queues and the running queries. State is the groups, rules, policies
-    /// and accounts. Tenants is the resources that other namespaces have on the cluster.
+    /// and accounts. Tenants is the resources that other namespaces have on the cluster, and
+    /// TenantPolicies is only their WorkloadPolicies.
     pub subject: ViewSubject,
     /// With the subject State, the user whose queries are to be explained.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,6 +46,7 @@ pub enum ViewSubject {
     Load,
     State,
     Tenants,
+    TenantPolicies,
 }
 
 /// Each version of the status is one message to the command.

@@ -26,6 +26,13 @@ impl EngineSource {
         }
     }
 
+    pub fn into_operator(self) -> Option<ViewClient> {
+        match self {
+            Self::Login(..) => None,
+            Self::Operator(operator, _) => Some(operator),
+        }
+    }
+
     pub async fn sampler(&self, detail: Detail) -> anyhow::Result<Box<dyn Sampler>> {
         match self {
             Self::Login(target, engine) => Ok(engine.sampler(target, detail)),

@@ -69,7 +69,7 @@ impl Filter {
         };
         if self.user.is_some() && queries.iter().any(|query| query.user.is_none()) {
             let gap = "the engine does not tell whose some queries are, so they are left out";
-            sample.gaps.push(gap.into());
+            sample.gaps.add(gap);
         }
         queries.retain(|query| self.admits(query));
     }
@@ -100,7 +100,7 @@ pub async fn sample_with_queries(
     if sample.gaps.is_empty() {
         bail!("{engine} does not list its queries");
     }
-    bail!("the queries are unknown: {}", sample.gaps.join("; "))
+    bail!("the queries are unknown: {}", sample.gaps)
 }
 
 /// The user who takes the most time comes first.

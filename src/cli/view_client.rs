@@ -67,6 +67,11 @@ impl ViewClient {
         self.ask(ViewSubject::Tenants, None).await?.decode()
     }
 
+    /// The WorkloadPolicies among the [`guests`](Self::guests).
+    pub async fn guest_policies(&self) -> anyhow::Result<Vec<RawResource>> {
+        self.ask(ViewSubject::TenantPolicies, None).await?.decode()
+    }
+
     /// An engine that plays back the replies which the operator has got.
     pub async fn engine(
         &self,
@@ -205,7 +210,7 @@ impl Sampler for OperatorSampler {
         }
         self.client.sample().await.unwrap_or_else(|error| Sample {
             partial: true,
-            gaps: vec![describe(&*error)],
+            gaps: vec![describe(&*error)].into(),
             ..Sample::default()
         })
     }

@@ -32,6 +32,7 @@ mod desired;
 mod dialect;
 #[cfg(test)]
 mod fuzz;
+mod gaps;
 mod gate;
 mod identity;
 mod item;
@@ -71,6 +72,7 @@ pub use claim::{Claim, Claims, Found, Holding, Holdings, Parts};
 pub use criteria::{CostRange, Criteria, Subnet};
 pub use desired::{Clause, Desired, Group, Policy, Routing};
 pub use dialect::{Change, Dialect, NoAnswer, Referents, Want, Wants};
+pub use gaps::Gaps;
 pub use gate::{Gate, Moment};
 pub use identity::Identity;
 pub use item::{DEFAULT_GROUP, GROUP, INERT, ManagedItem, PARTITION_LIMIT};

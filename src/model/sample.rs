@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ManagedItem, Problem};
+use super::{Gaps, ManagedItem, Problem};
 
 /// One measurement of an engine's load. If no frontend is up, only `frontends` and `gaps` are
 /// filled in.
@@ -32,7 +32,7 @@ pub struct Sample {
     /// [`Detail::Queries`].
     pub queries: Option<Vec<RunningQuery>>,
     /// Why figures are missing. These are free text, so they must never become metric labels.
-    pub gaps: Vec<String>,
+    pub gaps: Gaps,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -174,7 +174,7 @@ impl Sample {
     /// returns the default.
     pub fn or_gap<T: Default>(&mut self, what: &str, read: Result<T, Problem>) -> T {
         read.unwrap_or_else(|problem| {
-            self.gaps.push(format!("cannot read {what}: {problem}"));
+            self.gaps.add_unread(what, problem);
             T::default()
         })
     }

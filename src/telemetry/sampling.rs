@@ -202,7 +202,7 @@ async fn sample_forever(
 /// Gaps are compared by number, because the text of one gap varies from sample to sample.
 fn log_gaps(previous: &Sample, next: &Sample) {
     if next.gaps.len() > previous.gaps.len() {
-        tracing::warn!("samples are incomplete: {}", next.gaps.join("; "));
+        tracing::warn!("samples are incomplete: {}", next.gaps);
     } else if next.gaps.is_empty() && !previous.gaps.is_empty() {
         tracing::info!("samples are complete again");
     }

@@ -54,7 +54,7 @@ pub fn predict(explanation: &Explanation, sample: &Sample) -> Vec<Prediction> {
         let why = if sample.gaps.is_empty() {
             "the engine shows no such queue".into()
         } else {
-            sample.gaps.join("; ")
+            sample.gaps.to_string()
         };
         predictions.push(Prediction::unknown(why));
     }

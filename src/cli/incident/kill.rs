@@ -95,7 +95,7 @@ async fn choose(
         chosen.retain(|query| args.ids.contains(&query.id));
     }
     chosen.sort_by_key(|query| query.state != QueryState::Waiting);
-    print_warnings(sample.gaps)?;
+    print_warnings(sample.gaps.lines())?;
     Ok(chosen)
 }
 

@@ -12,9 +12,9 @@ use tokio::time::timeout;
 
 use crate::{
     api::{ENGAGED, Kind, RawResource},
-    cli::live,
+    cli::{live, view_client::ViewClient},
     kubernetes_error::describe,
-    model::{Id, Sample, list},
+    model::{Gaps, Id, list},
 };
 
 const DEADLINE: Duration = Duration::from_secs(2);
@@ -31,33 +31,58 @@ pub struct Gate {
 pub struct GateReader {
     client: Client,
     cluster: Id,
+    /// Whoever has to ask the operator for the samples has no rights in the tenants' namespaces
+    /// either, as a rule.
+    operator: Option<ViewClient>,
 }
 
 impl GateReader {
-    pub fn new(client: Client, cluster: Id) -> Self {
-        Self { client, cluster }
+    pub fn new(client: Client, cluster: Id, operator: Option<ViewClient>) -> Self {
+        Self {
+            client,
+            cluster,
+            operator,
+        }
     }
 
-    /// The policies that cannot be read have no gates, and `sample` gets a gap that says why.
-    pub async fn read(&self, sample: &mut Sample) -> Gates {
+    /// The policies that cannot be read have no gates, and `gaps` is told why.
+    pub async fn read(&self, gaps: &mut Gaps) -> Gates {
         let own = &*self.cluster.namespace;
-        let mut namespaces = BTreeSet::from([own.to_owned()]);
+        let mut namespaces = BTreeSet::new();
         match self.list(own, Kind::EngineTenant).await {
-            Ok(tenants) => namespaces.extend(live::lent_namespaces(&tenants)),
-            Err(cause) => sample
-                .gaps
-                .push(format!("cannot read the tenants: {cause}")),
+            Ok(tenants) => namespaces = live::lent_namespaces(&tenants),
+            Err(cause) => gaps.add_unread("the tenants", cause),
         }
 
+        let mut policies = Vec::new();
+        if let Some(operator) = &self.operator
+            && !namespaces.is_empty()
+        {
+            namespaces.clear();
+            match operator.guest_policies().await {
+                Ok(guests) => policies = guests,
+                Err(error) => gaps.add_unread("the tenants' policies", describe(&*error)),
+            }
+        }
+        namespaces.insert(own.to_owned());
+        policies.extend(self.policies_in(&namespaces, gaps).await);
+        policies.iter().filter_map(|it| self.gate_of(it)).collect()
+    }
+
+    async fn policies_in(
+        &self,
+        namespaces: &BTreeSet<String>,
+        gaps: &mut Gaps,
+    ) -> Vec<RawResource> {
         let lists = namespaces
             .iter()
             .map(|it| self.list(it, Kind::WorkloadPolicy));
-        let mut gates = Gates::new();
+        let mut policies = Vec::new();
         let mut unread = Vec::new();
         let mut first_cause = None;
-        for (namespace, policies) in namespaces.iter().zip(join_all(lists).await) {
-            match policies {
-                Ok(policies) => gates.extend(policies.iter().filter_map(|it| self.gate_of(it))),
+        for (namespace, listed) in namespaces.iter().zip(join_all(lists).await) {
+            match listed {
+                Ok(listed) => policies.extend(listed),
                 Err(cause) => {
                     unread.push(namespace);
                     first_cause.get_or_insert(cause);
@@ -65,11 +90,9 @@ impl GateReader {
             }
         }
         if let Some(cause) = first_cause {
-            let unread = list(unread);
-            let gap = format!("cannot read the overload policies in {unread}: {cause}");
-            sample.gaps.push(gap);
+            gaps.add_unread(&format!("the overload policies in {}", list(unread)), cause);
         }
-        gates
+        policies
     }
 
     /// The cluster's resources of one kind in one namespace.

@@ -68,18 +68,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let source = args.connection.source(&client, &cluster).await?;
     let mut sampler = source.sampler(Detail::Queries).await?;
     // The sampler has connections of its own.
-    drop(source);
+    let operator = source.into_operator();
     let mut sample = sampler.sample().await;
-    ensure!(
-        sample.is_up(),
-        "no frontend answers: {}",
-        sample.gaps.join("; ")
-    );
+    ensure!(sample.is_up(), "no frontend answers: {}", sample.gaps);
     args.filter.check(&sample)?;
     args.filter.apply(&mut sample);
     let namespace = cluster.namespace().unwrap_or_default();
-    let gate_reader = GateReader::new(client, Id::cluster(&namespace, &cluster.name_any()));
-    let gates = gate_reader.read(&mut sample).await;
+    let id = Id::cluster(&namespace, &cluster.name_any());
+    let gate_reader = GateReader::new(client, id, operator);
+    let gates = gate_reader.read(&mut sample.gaps).await;
 
     if args.output == Format::Json {
         let mut json = serde_json::to_value(&sample)?;
@@ -121,7 +118,7 @@ async fn watch(
         tokio::time::sleep(args.interval).await;
         let mut sample = sampler.sample().await;
         args.filter.apply(&mut sample);
-        let gates = gate_reader.read(&mut sample).await;
+        let gates = gate_reader.read(&mut sample.gaps).await;
         Some(((sample, gates), sampler))
     };
     let mut samples = stream::unfold(sampler, next_sample).boxed();

@@ -162,7 +162,7 @@ impl View {
                 text.push_line(format!("Gate {policy} is released: {message}"));
             }
         }
-        for gap in &self.sample.gaps {
+        for gap in &self.sample.gaps.lines() {
             text.push_line(escape(gap).dim());
         }
         text

@@ -68,9 +68,7 @@ impl DorisSampler {
     /// Asks each frontend for its groups, and notes in `sample` which frontends did not answer.
     async fn show_groups(&mut self, sample: &mut Sample) -> Vec<(Arc<str>, Vec<Shown>)> {
         if let Err(problem) = self.frontend_pool.follow().await {
-            sample
-                .gaps
-                .push(format!("cannot list the frontends: {problem}"));
+            sample.gaps.add_unread("the list of frontends", problem);
         }
         self.last_shown = self.ask_for_groups().await;
         let mut shown = Vec::new();
@@ -78,7 +76,7 @@ impl DorisSampler {
             sample.frontends.insert(frontend.clone(), reply.is_ok());
             match reply {
                 Ok(rows) => shown.push((frontend, rows)),
-                Err(problem) => sample.gaps.push(problem.message),
+                Err(problem) => sample.gaps.add(problem),
             }
         }
         sample.partial = shown.is_empty() || !sample.all_frontends_answer();
@@ -124,9 +122,7 @@ impl DorisSampler {
             Some(Err(problem)) => {
                 // No query can run while there is no backend, so in that case SHOW has missed none.
                 sample.partial |= problem.reason != Reason::BackendUnavailable;
-                sample
-                    .gaps
-                    .push(format!("cannot list the queries: {problem}"));
+                sample.gaps.add_unread("the queries", problem);
             }
             None => sample.partial = true,
         }

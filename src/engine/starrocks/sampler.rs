@@ -145,9 +145,7 @@ impl StarRocksSampler {
     /// Asks every frontend for the global variables, which also shows which of them are up.
     async fn read_variables(&mut self, sample: &mut Sample) -> Option<Variables> {
         if let Err(problem) = self.frontend_pool.follow().await {
-            sample
-                .gaps
-                .push(format!("cannot list the frontends: {problem}"));
+            sample.gaps.add_unread("the list of frontends", problem);
         }
         let mut known = None;
         for (frontend, reply) in self
@@ -158,7 +156,7 @@ impl StarRocksSampler {
             sample.frontends.insert(frontend, reply.is_ok());
             match reply {
                 Ok(variables) => known = Some(variables),
-                Err(problem) => sample.gaps.push(problem.message),
+                Err(problem) => sample.gaps.add(problem),
             }
         }
         // While a frontend is down, StarRocks silently leaves its queries out of the list, so the

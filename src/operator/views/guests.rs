@@ -10,10 +10,14 @@ use crate::{
     operator::kubernetes::list_in_pages,
 };
 
-pub async fn list(client: &Client, cluster: &Id) -> anyhow::Result<Vec<RawResource>> {
+pub async fn list(
+    client: &Client,
+    cluster: &Id,
+    kinds: &[Kind],
+) -> anyhow::Result<Vec<RawResource>> {
     let elsewhere = format!("metadata.namespace!={}", cluster.namespace);
     let mut guests = Vec::new();
-    for kind in Kind::ALL {
+    for kind in kinds {
         let api = Api::all_with(client.clone(), &kind.resource());
         let listing = list_in_pages(&api, ListParams::default().fields(&elsewhere), |raw| {
             if Id::cluster_of(&raw) == *cluster {

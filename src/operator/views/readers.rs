@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{guests, targets::ViewTargets};
 use crate::{
-    api::{ViewPart, ViewSubject},
+    api::{Kind, ViewPart, ViewSubject},
     engine::{self, Sampler, Target},
     kubernetes_error::describe,
     model::{Detail, Id, Sample, User},
@@ -128,6 +128,7 @@ impl Reader {
             ViewSubject::Load => REST_AFTER_LOAD,
             // Reading then takes at most a quarter of the time, however much there is to read.
             ViewSubject::State | ViewSubject::Tenants => SHORTEST_REST_AFTER_STATE.max(reading * 3),
+            ViewSubject::TenantPolicies => REST_AFTER_LOAD.max(reading * 3),
         }
     }
 
@@ -136,10 +137,14 @@ impl Reader {
         Ok(match self.subject {
             ViewSubject::Load => ViewPart::split(&self.sample(target).await?)?,
             ViewSubject::State => ViewPart::split(&engine::record(&target, user).await?)?,
-            ViewSubject::Tenants => {
-                ViewPart::split(&guests::list(&self.client, &self.cluster).await?)?
-            }
+            ViewSubject::Tenants => self.guests(&Kind::ALL).await?,
+            ViewSubject::TenantPolicies => self.guests(&[Kind::WorkloadPolicy]).await?,
         })
+    }
+
+    async fn guests(&mut self, kinds: &[Kind]) -> anyhow::Result<Vec<ViewPart>> {
+        let guests = guests::list(&self.client, &self.cluster, kinds).await?;
+        Ok(ViewPart::split(&guests)?)
     }
 
     async fn sample(&mut self, target: Target) -> anyhow::Result<Sample> {

@@ -40,7 +40,7 @@ fn the_owners_throttle_and_block_win_over_a_tenants_routing() {
 }
 
 #[test]
-fn top_shows_a_tenants_gate_or_says_that_it_may_not() {
+fn top_shows_a_tenants_gate_or_says_why_it_cannot() {
     let (world, [team]) = World::with_teams(["growth"]);
     let lending = format!("namespaces: [{}], users: ['growth_*']", team.name);
     world.install(tenant("growth"), &lending);
@@ -52,6 +52,8 @@ fn top_shows_a_tenants_gate_or_says_that_it_may_not() {
     assert_eq!(json(&world, "top")["gates"][&name]["engaged"], false);
     sluice(&world, "top").says(0, &[&name, "growth_etl"]);
     let unread = format!("cannot read the overload policies in {}", team.name);
-    let outsider = Caller::with_role(&world, "inspect").sluice(&["top"], "");
-    outsider.says(0, &[&unread]);
+    let with_the_secret = Caller::with_role(&world, "admin").sluice(&["top"], "");
+    with_the_secret.says(0, &[&unread]);
+    let on_call = Caller::with_role(&world, "inspect").sluice(&["top"], "");
+    on_call.says(0, &[&format!("Gate {name} is released")]);
 }

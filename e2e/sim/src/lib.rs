@@ -36,5 +36,6 @@ mod wire;
 
 pub use options::{Engine, Options, Tls};
 pub use past::PastQuery;
+pub use running::RunningQuery;
 pub use simulator::Simulator;
 pub use state::{Connections, Fault, Statement};

@@ -25,6 +25,18 @@ pub struct Query {
     pub outcome: Result<Reply>,
 }
 
+/// What [`Simulator::running_queries`](crate::Simulator::running_queries) tells of a query.
+pub struct RunningQuery {
+    pub session: u32,
+    pub user: String,
+    /// This is empty if the query has no group.
+    pub group: String,
+    pub text: String,
+    pub arrived: Timestamp,
+    pub waited: Duration,
+    pub ran: Duration,
+}
+
 /// A query's place in a queue, with the limits that the queue had when the query arrived.
 #[derive(Clone, Copy)]
 pub struct Ticket {
@@ -85,6 +97,23 @@ impl Query {
             self.arrived.time.as_nanosecond(),
             self.session
         )
+    }
+
+    pub fn as_running(&self) -> Option<RunningQuery> {
+        let started = self.started?;
+        if self.is_done() {
+            return None;
+        }
+        let (_, group) = self.group.clone().unwrap_or_default();
+        Some(RunningQuery {
+            session: self.session,
+            user: self.user.clone(),
+            group,
+            text: self.text.clone(),
+            arrived: self.arrived.time,
+            waited: started.instant - self.arrived.instant,
+            ran: started.elapsed(),
+        })
     }
 
     pub fn is_waiting(&self) -> bool {

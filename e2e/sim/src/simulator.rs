@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -15,6 +16,7 @@ use crate::listener::{self, BACKLOG, Server, bind};
 use crate::options::{Engine, Options, Tls};
 use crate::page;
 use crate::past::PastQuery;
+use crate::running::{Query, RunningQuery};
 use crate::state::{self, Connections, Fault, Shared, State, Statement};
 
 /// A running cluster, which ends when this is dropped.
@@ -235,6 +237,22 @@ impl Simulator {
     /// plugin had been installed.
     pub fn add_past_queries(&self, queries: impl IntoIterator<Item = PastQuery>) {
         self.shared.lock().cluster.past_queries.extend(queries);
+    }
+
+    /// The queries that have been admitted and have not ended, for a caller that models their work.
+    pub fn running_queries(&self) -> Vec<RunningQuery> {
+        let state = self.shared.lock();
+        let queries = state.cluster.queries.iter();
+        queries.filter_map(Query::as_running).collect()
+    }
+
+    /// Lets a session's running query succeed now, however long it was to sleep.
+    pub fn finish_query(&self, session: u32) {
+        for query in &mut self.shared.lock().cluster.queries {
+            if query.session == session {
+                query.duration = Duration::ZERO;
+            }
+        }
     }
 
     /// Applies a fault to every statement that contains this text, which is case-sensitive. If

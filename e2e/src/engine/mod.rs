@@ -83,6 +83,10 @@ impl Engine {
         Ok(engine)
     }
 
+    pub fn is_simulated(&self) -> bool {
+        self.simulator.is_some()
+    }
+
     #[track_caller]
     pub fn simulator(&self) -> &Simulator {
         self.simulator.as_ref().expect("this engine is real")

@@ -42,12 +42,15 @@ fn each_scenario_of_pressure_is_measured() {
 }
 
 #[test]
-fn a_surge_engages_the_gate() {
+fn a_surge_is_run_under_each_set_up() {
     binary();
-    let table =
-        output(Command::new(env!("CARGO_BIN_EXE_sluice-e2e")).args(["surge", "--seconds=8"]))
-            .unwrap();
-    for line in ["| Small queries, p95", "| Times engaged |  |  | 1 |"] {
+    let mut surge = Command::new(env!("CARGO_BIN_EXE_sluice-e2e"));
+    let table = output(surge.args(["surge", "--seconds=9", "--rate=4"])).unwrap();
+    for line in [
+        "| No limits | Static groups | Groups and gate | Recommended |",
+        "| Times that a gate engaged | 0 | 0 | 1 |",
+        "| No dashboard query is rejected | met: 0 | met: 0 | met: 0 |",
+    ] {
         assert!(table.contains(line), "{table}");
     }
 }

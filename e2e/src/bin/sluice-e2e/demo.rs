@@ -7,7 +7,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use engine_sim::Options;
 use sluice_e2e::engine::Engine;
 use sluice_e2e::loads::{self, DASHBOARD};
 use sluice_e2e::namespace::Namespace;
@@ -20,39 +19,29 @@ use sluice_e2e::world::{CREDENTIALS, connection};
 use sluice_e2e::{RUNTIME, WAREHOUSE};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::chosen_doris::DorisArgs;
+
 const RUNBOOK: &str = "config/examples/runbook.yaml";
 const ANALYST: &str = "adhoc_analyst";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Use this Doris 4.x frontend instead of the simulator. The demo adds two users, a role and
-    /// the runbook's objects, and removes them when it ends
-    #[arg(long, value_name = "HOST:PORT")]
-    doris: Option<String>,
-    /// An account there with ADMIN_PRIV. Its password is read from DORIS_PASSWORD
-    #[arg(long, default_value = "root", requires = "doris")]
-    user: String,
+    #[command(flatten)]
+    doris: DorisArgs,
     /// Clean up and end after the queries, instead of waiting for Ctrl-C
     #[arg(long)]
     exit: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (engine, password) = match &args.doris {
-        Some(address) => {
-            println!("The engine is the Doris frontend at {address}.");
-            let password = std::env::var("DORIS_PASSWORD").unwrap_or_default();
-            (Engine::attach(address, &args.user, &password)?, password)
-        }
-        None => {
-            println!(
-                "The engine is a SIMULATOR of Doris 4.x. For a real one: cargo demo --doris \
-                 HOST:PORT"
-            );
-            (Engine::simulate(Options::default())?, String::new())
-        }
-    };
+    match &args.doris.doris {
+        Some(address) => println!("The engine is the Doris frontend at {address}."),
+        None => println!(
+            "The engine is a SIMULATOR of Doris 4.x. For a real one: cargo demo --doris HOST:PORT"
+        ),
+    }
+    let (engine, password) = args.doris.open()?;
     println!(
         "\n1. Building the operator; starting a real etcd, \
          kube-apiserver and kube-controller-manager"
@@ -64,7 +53,7 @@ pub fn run(args: &Args) -> Result<()> {
     operator.wait_until_ready();
     namespace.set_secret(
         CREDENTIALS,
-        &[("username", &args.user), ("password", &password)],
+        &[("username", &args.doris.user), ("password", &password)],
     );
     namespace.apply(WAREHOUSE, &connection(&engine));
 
@@ -102,7 +91,10 @@ pub fn run(args: &Args) -> Result<()> {
         namespace.kubectl_command().get_program().display()
     );
     let (host, port) = engine.address.rsplit_once(':').unwrap_or_default();
-    println!("   mysql --host={host} --port={port} --user={}", args.user);
+    println!(
+        "   mysql --host={host} --port={port} --user={}",
+        args.doris.user
+    );
     if !args.exit {
         println!("Ctrl-C cleans up and ends the demo.");
         RUNTIME.block_on(async {

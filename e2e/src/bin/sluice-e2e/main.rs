@@ -1,6 +1,7 @@
 //! The demo, the benchmarks and the long runs with faults, each behind a Cargo alias.
 
 mod agree;
+mod chosen_doris;
 mod commands;
 mod demo;
 mod failover;
@@ -46,7 +47,8 @@ enum Command {
     /// Measure the commands that read past queries
     #[command(subcommand)]
     History(history::Benchmark),
-    /// Compare the overload gate with no limits and a static queue, in a surge of big queries
+    /// Run a dashboard beside a surge of big queries with no limits, static groups, a gate, and
+    /// what `sluice recommend` proposes. It overloads the engine, so give it only a scratch Doris
     Surge(surge::Args),
     /// Compare what Sluice says with what an engine does, on generated cases. Set SLUICE_E2E_ENGINE
     /// for a real frontend

@@ -1,190 +1,138 @@
-//! Shows what the overload gate does for small queries in a surge of big ones, against no limits
-//! and a static queue.
+//! Runs a dashboard beside a surge of big ad hoc queries, under each of four set-ups in turn, and
+//! says which of them meet the targets.
 //!
-//! The operator, the API server and the frontend's queue and rules are at work as ever. Only the
-//! backend is a model.
+//! The engine is a scratch Doris, or else the simulator with a model of a backend. The operator and
+//! the API server are real either way.
 
-mod backend;
+mod clients;
+mod model;
 mod plot;
+mod record;
+mod report;
+mod setups;
+mod site;
+mod table;
 mod workload;
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::thread;
 
 use anyhow::{Result, ensure};
-use engine_sim::Options;
-use sluice_e2e::engine::Engine;
-use sluice_e2e::namespace::Namespace;
-use sluice_e2e::operator::{Operator, binary};
+use sluice_e2e::operator::binary;
 use sluice_e2e::sandbox::Sandbox;
-use sluice_e2e::world::{ACCOUNT, CREDENTIALS, connection};
-use sluice_e2e::{WAREHOUSE, engine::PASSWORD, group, policy, routing};
 
-use self::backend::{Record, USER};
-use self::workload::{Phases, Size};
+use self::model::Model;
+use self::record::Record;
+use self::setups::Setup;
+use self::site::Site;
+use self::workload::{Phases, Query};
+use crate::chosen_doris::DorisArgs;
 
-const QUEUE: &str = "maxConcurrency: 4, maxQueueSize: 100, queueTimeout: 60s";
-/// For the hovering load, whose queries wait throughout.
-const PATIENT_QUEUE: &str = "maxConcurrency: 4, maxQueueSize: 100";
-const GATE: &str =
-    "groupRef: {name: adhoc}, action: RejectBigQueries, overload: {bigQueryRows: 5000, hold: 10s}";
+/// At a higher rate, the clients' threads and connections would be measured more than the engine.
+const HIGHEST_RATE: f64 = 16.0;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    doris: DorisArgs,
+    /// The size of the table, in millions of rows. A big query reads them all
+    #[arg(long, default_value = "60", requires = "doris")]
+    million_rows: NonZeroU32,
+    /// Seconds of surge. The dashboard runs alone for a third of that before it
+    #[arg(long, default_value = "120")]
+    seconds: NonZeroU32,
+    /// Big queries a second in the surge [default: twice what the engine is measured to serve]
+    #[arg(long, value_parser = parse_rate)]
+    rate: Option<f64>,
     /// Fixes the arrival of every query
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Seconds of surge. A quarter of that comes before it, and as much again after it
-    #[arg(long, default_value_t = 120)]
-    seconds: u32,
-    /// Draw the small queries' latency into this SVG file
+    /// Draw the dashboard's latency into this SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
+    /// Flags that tell `sluice recommend` to read log files and not the audit table, such as
+    /// `--audit-log /doris/fe/log --time-zone Asia/Shanghai`
+    #[arg(last = true, requires = "doris")]
+    history: Vec<String>,
+}
+
+fn parse_rate(text: &str) -> Result<f64, String> {
+    match text.parse() {
+        Ok(rate) if rate > 0.0 && rate <= HIGHEST_RATE => Ok(rate),
+        _ => Err(format!("use a number above 0 and up to {HIGHEST_RATE}")),
+    }
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let (engine, password) = args.doris.open()?;
     binary();
     let sandbox = Sandbox::start()?;
-    let phases = Phases::new(args.seconds.into());
-    let surge = workload::surge(args.seed, phases);
-    let hover = workload::hover(args.seed, phases);
-    let arms = [
-        ("none", "", false, &surge),
-        ("queue", QUEUE, false, &surge),
-        ("gate", QUEUE, true, &surge),
-        ("hover", PATIENT_QUEUE, true, &hover),
-    ];
-    let records = thread::scope(|scope| {
-        let sandbox = &sandbox;
-        let threads = arms.map(|(name, limits, gated, queries)| {
-            scope.spawn(move || {
-                let (engine, _operator) = set_up(sandbox, name, limits, gated)?;
-                backend::serve(&engine, queries, phases.end)
-            })
-        });
-        threads
-            .into_iter()
-            .map(|thread| thread.join().expect("an arm panicked"))
-            .collect::<Result<Vec<_>>>()
-    })?;
-    let [none, queue, gate, hover] = &records[..] else {
-        unreachable!("there are four arms")
-    };
-    let compared = [
-        ("No limits", none),
-        ("Static queue", queue),
-        ("Queue and gate", gate),
-    ];
-    report(&compared, phases);
-    println!(
-        "\nSmall-query p95 with the gate is {:.1} times better than with the static queue.",
-        queue.percentile(95) / gate.percentile(95)
-    );
-    println!(
-        "On a load that hovers at the mark, the gate moved {} time(s).",
-        hover.flips.len()
-    );
-    if let Some(path) = &args.plot {
-        std::fs::write(path, plot::draw(&compared, phases))?;
+    let site = Site::connect(&sandbox, &engine, &args.doris.user, &password)?;
+    if !site.is_modelled() {
+        return compare(args, site);
     }
-    ensure!(!gate.flips.is_empty(), "the gate never engaged");
+    thread::scope(|scope| {
+        let _model = Model::start(scope, &engine);
+        compare(args, site)
+    })
+}
+
+fn compare(args: &Args, mut site: Site) -> Result<()> {
+    if args.history.is_empty() {
+        site.check_audit_table()?;
+    }
+    eprintln!("Making the table and the users");
+    site.furnish(args.million_rows.get())?;
+    clients::warm_up(&site)?;
+    let rate = match args.rate {
+        Some(rate) => rate,
+        None => 2.0 * clients::measure_capacity(&site)?,
+    };
+    ensure!(
+        rate <= HIGHEST_RATE,
+        "the engine serves {:.0} big queries a second, so they are not big for it; raise \
+         --million-rows until it serves at most {}",
+        rate / 2.0,
+        HIGHEST_RATE / 2.0
+    );
+    let phases = Phases::new(args.seconds.get().into());
+    let queries = workload::generate(args.seed, phases, rate);
+
+    let mut records = Vec::new();
+    let outcome = run_each(args, &site, &queries, phases, &mut records);
+    // The runs that were finished are worth showing, even if a later one has failed.
+    if !records.is_empty() {
+        println!("{}, at {rate:.1} big queries a second\n", site.describe());
+        report::print(&records, phases);
+        if let Some(path) = &args.plot {
+            std::fs::write(path, plot::draw(&records, phases, &site.describe()))?;
+        }
+    }
+    outcome?;
+    site.clean_up()
+}
+
+fn run_each(
+    args: &Args,
+    site: &Site,
+    queries: &[Query],
+    phases: Phases,
+    records: &mut Vec<Record>,
+) -> Result<()> {
+    for setup in Setup::ALL {
+        eprintln!("Running with {}", setup.name().to_lowercase());
+        match setup {
+            Setup::NoLimits => {}
+            Setup::StaticGroups => setups::add_groups(site),
+            Setup::GroupsAndGate => setups::add_gate(site),
+            Setup::Recommended => {
+                site.delete_resources()?;
+                setups::add_recommended(site, &records[0], &args.history)?;
+            }
+        }
+        site.wait_until_ready()?;
+        records.push(clients::run(site, setup, queries, phases)?);
+    }
     Ok(())
-}
-
-fn set_up(sandbox: &Sandbox, name: &str, limits: &str, gated: bool) -> Result<(Engine, Operator)> {
-    let engine = Engine::simulate(Options::default())?;
-    engine.add_administrator(ACCOUNT);
-    engine.add_user(USER);
-    engine.sql(&format!("GRANT SELECT_PRIV ON *.*.* TO {USER}"));
-    engine.add_table(Size::Small.table(), 100);
-    engine.add_table(Size::Big.table(), 1_000_000);
-
-    let namespace = Namespace::create(&sandbox.control_plane, name);
-    let operator = Operator::spawn(
-        &sandbox.operator_kubeconfig,
-        &["--watch-namespaces", name, "--leader-elect=false"],
-        "info",
-    )?;
-    namespace.set_secret(
-        CREDENTIALS,
-        &[("username", ACCOUNT), ("password", PASSWORD)],
-    );
-    namespace.install(WAREHOUSE, &connection(&engine));
-    namespace.install(group("adhoc"), limits);
-    namespace.install(
-        routing(USER),
-        &format!("user: {USER}, defaultGroupRef: {{name: adhoc}}, maxUserConnections: 10000"),
-    );
-    if gated {
-        namespace.install(policy("shed"), GATE);
-    }
-    Ok((engine, operator))
-}
-
-fn report(arms: &[(&str, &Record)], phases: Phases) {
-    let row = |label: &str, cell: &dyn Fn(&Record) -> String| {
-        println!(
-            "| {label} | {} |",
-            arms.iter()
-                .map(|(_, record)| cell(record))
-                .collect::<Vec<_>>()
-                .join(" | ")
-        );
-    };
-    let served = |record: &Record, size, (from, to)| {
-        let queries = record
-            .queries
-            .iter()
-            .filter(|query| query.size == size && (from..to).contains(&query.arrived));
-        (
-            queries.clone().filter(|query| !query.rejected).count(),
-            queries.count(),
-        )
-    };
-    println!(
-        "| | {} |\n|---|---|---|---|",
-        arms.iter()
-            .map(|(name, _)| *name)
-            .collect::<Vec<_>>()
-            .join(" | ")
-    );
-    for rank in [50, 95, 99] {
-        row(&format!("Small queries, p{rank} (s)"), &|record| {
-            format!("{:.2}", record.percentile(rank))
-        });
-    }
-    row("Small queries rejected", &|record| {
-        let (served, all) = served(record, Size::Small, (0.0, phases.end));
-        format!("{} of {all}", all - served)
-    });
-    let spans = [
-        ("before", 0.0, phases.surge),
-        ("in", phases.surge, phases.calm),
-        ("after", phases.calm, phases.end),
-    ];
-    for (when, from, to) in spans {
-        row(&format!("Big queries served {when} the surge"), &|record| {
-            let (served, all) = served(record, Size::Big, (from, to));
-            format!("{served} of {all}")
-        });
-    }
-    row("Longest time from the mark to engaged (s)", &|record| {
-        let Some(longest) = record.delays.iter().copied().reduce(f64::max) else {
-            return String::new();
-        };
-        format!("{longest:.1}")
-    });
-    row("Times engaged", &|record| {
-        if record.flips.is_empty() {
-            return String::new();
-        }
-        record.flips.len().div_ceil(2).to_string()
-    });
-    row("Last release, after the surge's end (s)", &|record| {
-        let is_released = record.flips.len() % 2 == 0;
-        match record.flips.last() {
-            Some(at) if is_released => format!("{:.0}", at - phases.calm),
-            _ => String::new(),
-        }
-    });
 }

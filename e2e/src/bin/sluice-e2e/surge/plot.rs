@@ -1,19 +1,20 @@
-//! The small queries' latency over time, as SVG.
+//! The dashboard's latency over time, as SVG.
 
 use std::collections::BTreeMap;
 
-use super::backend::Record;
-use super::workload::Phases;
+use super::record::Record;
+use super::workload::{Kind, Phases};
 
-const COLOURS: [&str; 3] = ["#d55e00", "#7a7a7a", "#0072b2"];
+const COLOURS: [&str; 4] = ["#d55e00", "#7a7a7a", "#0072b2", "#009e73"];
 const LEFT: f64 = 60.0;
 const RIGHT: f64 = 780.0;
 const TOP: f64 = 56.0;
 const BOTTOM: f64 = 330.0;
 /// The decades of seconds that the axis spans.
-const DECADES: (f64, f64) = (-1.5, 2.0);
+const DECADES: (f64, f64) = (-2.0, 2.0);
 
-pub fn draw(arms: &[(&str, &Record)], phases: Phases) -> String {
+/// `origin` says where the figures come from.
+pub fn draw(records: &[Record], phases: Phases, origin: &str) -> String {
     let x = |seconds: f64| LEFT + (RIGHT - LEFT) * seconds.min(phases.end) / phases.end;
     let y = |seconds: f64| {
         BOTTOM
@@ -44,8 +45,9 @@ pub fn draw(arms: &[(&str, &Record)], phases: Phases) -> String {
             20.0,
             "start",
             "black",
-            "Slowest small query served, by the second in which it arrived",
+            "The slowest dashboard query of each second",
         ),
+        text(RIGHT, 20.0, "end", "black", origin),
         text(
             x((phases.surge + phases.calm) / 2.0),
             BOTTOM - 6.0,
@@ -54,7 +56,7 @@ pub fn draw(arms: &[(&str, &Record)], phases: Phases) -> String {
             "surge of big queries",
         ),
     ];
-    for seconds in [0.1, 1.0, 10.0, 100.0] {
+    for seconds in [0.01, 0.1, 1.0, 10.0, 100.0] {
         parts.push(format!(
             r##"<path d="M{LEFT} {:.0}H{RIGHT}" stroke="#ddd"/>"##,
             y(seconds)
@@ -67,20 +69,26 @@ pub fn draw(arms: &[(&str, &Record)], phases: Phases) -> String {
             &format!("{seconds} s"),
         ));
     }
-    parts.extend((0..=phases.end as u32).step_by(30).map(|at| {
-        text(
-            x(at.into()),
-            BOTTOM + 46.0,
-            "middle",
-            "black",
-            &format!("{at} s"),
-        )
-    }));
-    for (place, ((name, record), colour)) in arms.iter().zip(COLOURS).enumerate() {
+    parts.extend(
+        (0..=phases.end as u32)
+            .step_by(10 * (1 + phases.end as usize / 150))
+            .map(|at| {
+                text(
+                    x(at.into()),
+                    BOTTOM + 46.0,
+                    "middle",
+                    "black",
+                    &format!("{at} s"),
+                )
+            }),
+    );
+    for (place, (record, colour)) in records.iter().zip(COLOURS).enumerate() {
         let mut slowest = BTreeMap::<u32, f64>::new();
-        for query in record.small().filter(|query| !query.rejected) {
-            let worst = slowest.entry(query.arrived as u32).or_default();
-            *worst = worst.max(query.seconds);
+        for outcome in record.arrivals(Kind::Dashboard, 0.0..phases.end) {
+            if let Ok(seconds) = outcome.seconds {
+                let worst = slowest.entry(outcome.query.at as u32).or_default();
+                *worst = worst.max(seconds);
+            }
         }
         let points: Vec<String> = slowest
             .iter()
@@ -91,20 +99,15 @@ pub fn draw(arms: &[(&str, &Record)], phases: Phases) -> String {
             points.join(" ")
         ));
         parts.push(text(
-            LEFT + 130.0 * place as f64,
+            LEFT + 150.0 * place as f64,
             42.0,
             "start",
             colour,
-            &format!("━ {name}"),
+            &format!("━ {}", record.setup.name()),
         ));
-        for span in record.flips.chunks(2) {
-            parts.push(band(
-                span[0],
-                span.get(1).copied().unwrap_or(phases.end),
-                BOTTOM + 12.0,
-                10.0,
-                colour,
-            ));
+        for span in &record.engaged {
+            let top = BOTTOM + 6.0 * place as f64;
+            parts.push(band(span.start, span.end, top, 5.0, colour));
         }
     }
     parts.extend([

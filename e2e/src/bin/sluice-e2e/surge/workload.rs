@@ -1,45 +1,37 @@
-//! When queries arrive, and what each costs.
+//! Who sends which query, and when.
 
 use fastrand::Rng;
 
+pub const DASHBOARD_USER: &str = "surge_dashboard";
+pub const ANALYST: &str = "surge_analyst";
+/// A run goes on for this long after the surge, which shows whether a gate releases within 15 s.
+const SECONDS_AFTER: f64 = 20.0;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Size {
+pub enum Kind {
+    Dashboard,
+    /// The analyst's query that is as small as the dashboard's. It shares a group with the big ones.
     Small,
     Big,
 }
 
-impl Size {
-    pub fn table(self) -> &'static str {
+impl Kind {
+    pub fn user(self) -> &'static str {
         match self {
-            Self::Small => "sales.totals",
-            Self::Big => "sales.facts",
-        }
-    }
-
-    /// How many cores it can use at once.
-    pub fn threads(self) -> f64 {
-        match self {
-            Self::Small => 1.0,
-            Self::Big => 4.0,
+            Self::Dashboard => DASHBOARD_USER,
+            Self::Small | Self::Big => ANALYST,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Query {
-    pub size: Size,
+    pub kind: Kind,
+    /// In seconds from the start of the run.
     pub at: f64,
-    pub cost: Cost,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Cost {
-    CoreSeconds(f64),
-    /// It ends at this time, whether it runs or waits.
-    Until(f64),
-}
-
-/// The seconds at which each begins, and the whole ends.
+/// The seconds at which the surge begins and ends, and at which the run ends.
 #[derive(Clone, Copy)]
 pub struct Phases {
     pub surge: f64,
@@ -49,53 +41,36 @@ pub struct Phases {
 
 impl Phases {
     pub fn new(seconds: f64) -> Self {
+        let surge = seconds / 3.0;
+        let calm = surge + seconds;
         Self {
-            surge: seconds / 4.0,
-            calm: seconds * 1.25,
-            end: seconds * 2.25,
+            surge,
+            calm,
+            end: calm + SECONDS_AFTER,
         }
     }
 }
 
-/// Poisson arrivals: small queries throughout, and big ones that ask for twice the cores in the
-/// surge.
-pub fn surge(seed: u64, phases: Phases) -> Vec<Query> {
+/// Poisson arrivals, which do not slow down when the engine does. The dashboard is alone before the
+/// surge. After it, big queries go on at a twentieth of their rate.
+pub fn generate(seed: u64, phases: Phases, big_per_second: f64) -> Vec<Query> {
     let mut random = Rng::with_seed(seed);
     let mut queries = Vec::new();
-    let streams = [
-        (Size::Small, 0.05, 10.0, 0.0, phases.end),
-        (Size::Big, 2.0, 0.2, 0.0, phases.surge),
-        (Size::Big, 2.0, 4.0, phases.surge, phases.calm),
-        (Size::Big, 2.0, 0.2, phases.calm, phases.end),
-    ];
-    for (size, work, per_second, from, to) in streams {
-        let times = std::iter::successors(Some(from), |at| {
-            Some(at - (1.0 - random.f64()).ln() / per_second)
-        });
-        queries.extend(times.skip(1).take_while(|at| *at < to).map(|at| Query {
-            size,
-            at,
-            cost: Cost::CoreSeconds(work),
-        }));
+    for (kind, per_second, period) in [
+        (Kind::Dashboard, 10.0, 0.0..phases.end),
+        (Kind::Small, 2.0, phases.surge..phases.end),
+        (Kind::Big, big_per_second, phases.surge..phases.calm),
+        (Kind::Big, big_per_second / 20.0, phases.calm..phases.end),
+    ] {
+        let mut at = period.start;
+        loop {
+            at -= (1.0 - random.f64()).ln() / per_second;
+            if at >= period.end {
+                break;
+            }
+            queries.push(Query { kind, at });
+        }
     }
     queries.sort_by(|a, b| a.at.total_cmp(&b.at));
     queries
-}
-
-/// Four queries run, and each second anew three to five wait, so the ratio is 0.75 to 1.25 around
-/// the mark of 1.
-pub fn hover(seed: u64, phases: Phases) -> Vec<Query> {
-    let mut random = Rng::with_seed(seed);
-    let query = |at, until| Query {
-        size: Size::Small,
-        at,
-        cost: Cost::Until(until),
-    };
-    let extra = (1..phases.end as u32).flat_map(|second| {
-        vec![query(second.into(), f64::from(second) + 1.0); random.usize(0..=2)]
-    });
-    vec![query(0.0, phases.end); 7]
-        .into_iter()
-        .chain(extra)
-        .collect()
 }

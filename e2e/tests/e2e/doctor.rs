@@ -123,7 +123,7 @@ fn a_global_variable_is_found_with_what_it_defeats() {
     assert_finds(&world, &[]);
 }
 
-fn add_table(world: &World) {
+pub fn add_table(world: &World) {
     world.engine.sql("CREATE DATABASE shop");
     world.engine.sql("USE shop");
     world.engine.sql(

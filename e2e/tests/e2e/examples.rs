@@ -83,6 +83,13 @@ fn code() -> Vec<Code> {
     found
 }
 
+/// The text of a page's blocks in one language, in their order.
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
+    let mut found = code();
+    found.retain(|code| code.page == repository(page) && code.language == language);
+    found.into_iter().map(|code| code.text).collect()
+}
+
 /// Calls `load` on each piece of code in a language, and returns the sum of what it counted.
 fn load_each(language: &str, mut load: impl FnMut(&Code) -> Result<usize>) -> usize {
     let place = |code: &Code| format!("in {}:\n{}\n", code.page.display(), code.text);

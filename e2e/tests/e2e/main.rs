@@ -20,6 +20,7 @@ mod forged_claims;
 mod frontends;
 mod gated;
 mod helm;
+mod how_tos;
 mod idle_sampling;
 mod in_effect;
 mod incidents;

@@ -305,6 +305,7 @@ mod starrocks {
             &[
                 "GlobalOverride: variable resource_group_id",
                 "Overridden: AccountRouting analysts",
+                "PartlyInEffect: WorkloadGroup adhoc",
             ],
         );
         world.engine.sql("SET GLOBAL resource_group_id = DEFAULT");

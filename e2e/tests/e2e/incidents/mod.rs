@@ -8,6 +8,8 @@ mod tenants;
 use serde_json::Value;
 use sluice_e2e::{World, group, routing};
 
+use crate::starrocks::is_4_1;
+
 /// Runs a command whose arguments have no spaces.
 #[track_caller]
 fn sluice(world: &World, line: &str) -> sluice_e2e::command::Ran {
@@ -26,7 +28,15 @@ fn with_users() -> World {
     let world = World::start();
     let mut limits = "maxConcurrency: 1, maxQueueSize: 5, queueTimeout: 5m";
     if world.engine.is_starrocks {
-        world.connect("enableQueryQueueSelect: true, enableGroupLevelQueryQueue: true, enableSqlBlacklist: true");
+        // On 4.1, queries wait only in the queue that all groups share.
+        let queue = if is_4_1(&world) {
+            "queryQueueConcurrencyLimit: 1"
+        } else {
+            "enableGroupLevelQueryQueue: true"
+        };
+        world.connect(&format!(
+            "enableQueryQueueSelect: true, enableSqlBlacklist: true, {queue}"
+        ));
         limits = "maxConcurrency: 1";
     }
     world.engine.add_user("ann");
@@ -45,6 +55,7 @@ macro_rules! on_each_engine {
         on_each_engine!(@on doris_4, |test: fn()| test(), $($module::$test)+);
         on_each_engine!(@on doris_2_1, |test| dialect::on(Engine::Doris2_1, test), $($module::$test)+);
         on_each_engine!(@on starrocks, |test| dialect::within(Engine::StarRocks3_5, test), $($module::$test)+);
+        on_each_engine!(@on starrocks_4_1, |test| dialect::within(Engine::StarRocks4_1, test), $($module::$test)+);
     };
     (@on $engine:ident, $run:expr, $($module:ident::$test:ident)+) => {
         mod $engine {

@@ -37,6 +37,12 @@ fn the_owners_throttle_and_block_win_over_a_tenants_routing() {
     let throttle = "throttle --user growth_ann --group slow --for 1h --timeout 20s";
     sluice(&world, throttle).says(0, &["In effect"]);
     assert_eq!(property("default_workload_group"), "slow");
+    // Nor can it keep the owner's resource from going.
+    sluice(&world, "lift --all --timeout 20s").says(0, &["Lifted"]);
+    assert_ne!(property("default_workload_group"), "slow");
+    team.annotate(routing("ann"), pause, "2000-01-01T00:00:00Z");
+    team.all_ready();
+    world.engine.assert_state(&before);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn simulator() -> Options {
     Options::new(Engine::StarRocks3_5)
 }
 
-fn is_4_1(world: &World) -> bool {
+pub fn is_4_1(world: &World) -> bool {
     world.engine.global("version_comment").starts_with("4.1")
 }
 

@@ -218,7 +218,9 @@ spec:
                     limit
                   rule: "type(self) == string ? self.matches(r'^[0-9]+(\\.[0-9]+)?([kMGTPE]|[KMGTPE]i|[eE][0-9]{1,2})?$') && quantity(self).asApproximateFloat() > 0.0 && quantity(self).asApproximateFloat() < 9223372036854775807.0 : self != 0"
               expiresAt:
-                description: At this RFC 3339 time, the routing gives back what it found.
+                description: >-
+                  At this RFC 3339 time, Sluice undoes the routing, and its users get their
+                  earlier settings back.
                 format: date-time
                 maxLength: 64
                 pattern: ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]\d\d:\d\d)$

@@ -34,11 +34,12 @@ spec:
                 description: >-
                   Load is a sample of the queues and the running queries. State is the groups,
                   rules, policies and accounts. Tenants is the resources that other namespaces have
-                  on the cluster.
+                  on the cluster, and TenantPolicies is only their WorkloadPolicies.
                 enum:
                 - Load
                 - State
                 - Tenants
+                - TenantPolicies
                 type: string
               user:
                 description: With the subject State, the user whose queries are to be explained.

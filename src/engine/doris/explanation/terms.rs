@@ -10,7 +10,7 @@ use crate::{
         release::Quirk::*,
         variables::{INSERT_TIMEOUT, QUERY_TIMEOUT},
     },
-    model::{Clause, Dialect, GROUP, Name, Settings, Value, list},
+    model::{Clause, GROUP, Name, Settings, Value, list},
 };
 
 impl<'a> Case<'a> {

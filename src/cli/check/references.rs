@@ -41,6 +41,7 @@ pub fn check(
     findings: &mut Vec<Finding>,
 ) -> Vec<Resource> {
     let mut placeholders = Vec::new();
+    let has_teams = declared.iter().any(|it| is_a_teams(it));
     let missing = missing_targets(declared, resources);
     for (number, (target, referrers)) in missing.into_iter().enumerate() {
         if let Some(foreign) = index.valid.get(&target) {
@@ -51,7 +52,11 @@ pub fn check(
             for referrer in &referrers {
                 findings.push(locate(Finding::error(&message), referrer, &target));
             }
-        } else if !index.invalid.contains(&target) && !is_the_owners(&target, referrers[0]) {
+        } else if !index.invalid.contains(&target)
+            && !referrers
+                .iter()
+                .all(|it| is_the_owners(&target, it, has_teams))
+        {
             let references = count(referrers.len(), "reference");
             let mut message =
                 format!("{target} is not in the files, so it must exist already ({references})");
@@ -68,9 +73,16 @@ pub fn check(
     placeholders
 }
 
-/// A team's folder is not expected to have the cluster or the groups that its owner shares.
-fn is_the_owners(target: &Id, referrer: &Declared) -> bool {
-    target.namespace != referrer.id.namespace && target.namespace == referrer.cluster_id().namespace
+fn is_a_teams(resource: &Declared) -> bool {
+    resource.id.namespace != resource.cluster_id().namespace
+}
+
+/// A team's folder is not expected to have the cluster or the groups that its owner shares, although
+/// its resources and its copy of the EngineTenant refer to them.
+fn is_the_owners(target: &Id, referrer: &Declared, has_teams: bool) -> bool {
+    let is_in_teams_folder =
+        is_a_teams(referrer) || (has_teams && referrer.id.kind == Kind::EngineTenant);
+    is_in_teams_folder && target.namespace == referrer.cluster_id().namespace
 }
 
 /// The limits of a group outside the files are unknown, so no `engageAt` counts as too high for it.

@@ -312,6 +312,9 @@ impl<'a> Ownership<'a> {
         if let Some(rival) = self.incumbent(at, item) {
             return self.standing_against(at, rival, want, actual);
         }
+        if let Some(holder) = self.owner_who_gives_back(at, want, actual) {
+            return Standing::Yields(holder);
+        }
         if let Some(actual) = actual
             && item.object().is_some()
             && self.holders(item).is_empty()
@@ -365,6 +368,23 @@ impl<'a> Ownership<'a> {
             let still_wants_it = theirs.wants.is_none() || theirs.want(item).is_some();
             theirs.is_live() && !self.outranks(at, *holder) && still_wants_it
         })
+    }
+
+    /// A paused guest cannot change a value. If it took one over from a resource of the owner's,
+    /// such as a throttle that has ended, that value would stay and keep the resource from going. So
+    /// this returns that resource, which gives the value back itself.
+    fn owner_who_gives_back(
+        &self,
+        at: usize,
+        want: &Want,
+        actual: Option<&Settings>,
+    ) -> Option<usize> {
+        let is_guest = |at: usize| self.plans[at].resource().is_guest();
+        if !is_guest(at) || !self.plans[at].is_paused() || Change::towards(want, actual).is_no_op()
+        {
+            return None;
+        }
+        self.other_holders(&want.item, at).find(|it| !is_guest(*it))
     }
 
     /// The resource that has a better right to send the same queries somewhere else, and the item

@@ -1,8 +1,10 @@
 //! The owner's incident commands, where a tenant routes the user.
 
-use sluice_e2e::{World, group, policy, routing, tenant};
+use anyhow::ensure;
+use sluice_e2e::{World, eventually, group, policy, routing, tenant};
 
 use super::{json, sluice};
+use crate::permissions::may;
 use crate::views::Caller;
 
 const QUEUE: &str = "maxConcurrency: 1, maxQueueSize: 5, queueTimeout: 5m";
@@ -58,8 +60,16 @@ fn top_shows_a_tenants_gate_or_says_why_it_cannot() {
     assert_eq!(json(&world, "top")["gates"][&name]["engaged"], false);
     sluice(&world, "top").says(0, &[&name, "growth_etl"]);
     let unread = format!("cannot read the overload policies in {}", team.name);
-    let with_the_secret = Caller::with_role(&world, "admin").sluice(&["top"], "");
-    with_the_secret.says(0, &[&unread]);
+    let admin = Caller::with_role(&world, "admin");
+    let secrets = ["--verb=get", "--resource=secrets"];
+    world.kubectl(&[&["create", "role", "secrets"], &secrets[..]].concat());
+    let binding = ["--role=secrets", "--user", &admin.name];
+    world.kubectl(&[&["create", "rolebinding", "secrets"], &binding[..]].concat());
+    eventually(|| {
+        ensure!(may(&world, &admin.name, "get secrets"), "not bound yet");
+        Ok(())
+    });
+    admin.sluice(&["top"], "").says(0, &[&unread]);
     let on_call = Caller::with_role(&world, "inspect").sluice(&["top"], "");
     on_call.says(0, &[&format!("Gate {name} is released")]);
 }

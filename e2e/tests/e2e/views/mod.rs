@@ -20,7 +20,7 @@ use crate::permissions::may;
 /// A person who has one of the chart's roles in a namespace, and no other right.
 pub struct Caller<'a> {
     namespace: &'a Namespace<'a>,
-    name: String,
+    pub name: String,
     kubeconfig: String,
     _files: Scratch,
 }

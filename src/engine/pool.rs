@@ -102,6 +102,7 @@ struct Backoff {
 
 struct Pooled {
     connection: Connection,
+    opened_at: Instant,
     idle_since: Instant,
     /// The `refresh_count` up to which it has been refreshed.
     refreshed: u64,
@@ -231,7 +232,7 @@ impl Pool {
         if let Some(problem) = &state.mismatch {
             return Err(problem.clone());
         }
-        if let Some(pooled) = state.idle.pop() {
+        if let Some(pooled) = state.take_first_opened() {
             return Ok(Some(pooled));
         }
         if let Some((failed_at, problem)) = &state.failure
@@ -359,6 +360,13 @@ impl State {
         }
     }
 
+    /// A connection keeps a buffer as large as the longest row that it has read, which for a large
+    /// role is a megabyte. Taking them in this order leaves such rows to the same few connections.
+    fn take_first_opened(&mut self) -> Option<Pooled> {
+        let first = (0..self.idle.len()).min_by_key(|at| self.idle[*at].opened_at)?;
+        Some(self.idle.remove(first))
+    }
+
     fn back_off(&mut self) {
         let length = match &self.backoff {
             None => FIRST_BACKOFF,
@@ -386,6 +394,7 @@ impl Pooled {
     fn new(connection: Connection) -> Self {
         Self {
             connection,
+            opened_at: Instant::now(),
             idle_since: Instant::now(),
             refreshed: 0,
         }

@@ -238,4 +238,11 @@ fn a_variable_that_asks_for_more_slots_than_a_group_has_is_reported() {
     world.reports(group("adhoc"), "Overridden", &["query_slot_count is 3"]);
     world.notes(group("shared"), "only 2 queries run at once");
     assert_runs(&world, false);
+
+    // A group with no slots at all lets such a query wait.
+    let closed = "maxConcurrency: 0, maxQueueSize: 5, queueTimeout: 1s";
+    world.install(group("adhoc"), closed);
+    let answer = world.sluice(&["explain", "--user", "ann", "-o=json"], "");
+    let answer: serde_json::Value = serde_json::from_str(&answer.stdout).unwrap();
+    assert_eq!(answer["now"][0]["fate"], "waits", "{answer}");
 }

@@ -321,7 +321,8 @@ impl<'a> Case<'a> {
             .copies
             .iter()
             .map(|copy| &self.snapshot.items[copy]);
-        let Some(slots) = copies.find_map(groups::slots) else {
+        // In a group without slots the engine does not compare, and the query meets the queue.
+        let Some(slots @ 1..) = copies.find_map(groups::slots) else {
             return;
         };
         let need = format!("{source} makes it take {count} slots");

@@ -101,7 +101,12 @@ impl PastQuery {
         } = self;
         let (millis, state, is_query) = (self.millis(), self.state(), self.is_query());
         let query_id = format!("{:016x}-{id:016x}", id.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        if engine == Engine::StarRocks3_5 {
+        if engine.is_starrocks() {
+            let key_of_4 = if engine == Engine::StarRocks4_1 {
+                "|CNGroup="
+            } else {
+                ""
+            };
             return format!(
                 "{}Z [query] |Timestamp={start}|Client=10.1.0.7:41000|User={user}\
                  |AuthorizedUser='{user}'@'%'|ResourceGroup={group}|Catalog=default_catalog|Db=shop\
@@ -109,8 +114,8 @@ impl PastQuery {
                  |ScanRows={scan_rows}|ReturnRows=1|CpuCostNs={}|MemCostBytes={memory_bytes}\
                  |StmtId={id}|QueryId={query_id}|IsQuery={is_query}|feIp=10.0.0.{frontend}\
                  |Stmt={statement}|Digest=|PlanCpuCost={scan_rows}.0|PlanMemCost=0.0\
-                 |PendingTimeMs={wait_millis}|Warehouse=default_warehouse|IsForwardToLeader=false\
-                 |QueryFEAllocatedMemory=0\n",
+                 |PendingTimeMs={wait_millis}|Warehouse=default_warehouse{key_of_4}\
+                 |IsForwardToLeader=false|QueryFEAllocatedMemory=0\n",
                 time(start + millis),
                 cpu_millis * 1_000_000
             );
@@ -189,7 +194,7 @@ const META_TIMES: &str = "{\"get_partition_version_time_ms\":0,\
 /// the engine's time zone.
 pub fn table(queries: &[PastQuery], engine: Engine, offset: SignedDuration) -> Rows {
     let columns = match engine {
-        Engine::StarRocks3_5 => STARROCKS_COLUMNS.into(),
+        Engine::StarRocks3_5 | Engine::StarRocks4_1 => STARROCKS_COLUMNS.into(),
         Engine::Doris4 => [DORIS_COLUMNS, DORIS_4_COLUMNS].concat(),
         _ => DORIS_COLUMNS.into(),
     };

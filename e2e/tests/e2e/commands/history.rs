@@ -215,8 +215,10 @@ pub fn a_recommendation_from_a_log_becomes_ready() {
 
 #[test]
 fn a_recommendation_from_a_log_of_starrocks_becomes_ready() {
-    if let Some(world) = World::starrocks() {
-        recommend_from_a_log_and_apply(&world, Engine::StarRocks3_5, &[]);
+    for release in [Engine::StarRocks3_5, Engine::StarRocks4_1] {
+        if let Some(world) = crate::starrocks::on(release) {
+            recommend_from_a_log_and_apply(&world, release, &[]);
+        }
     }
 }
 

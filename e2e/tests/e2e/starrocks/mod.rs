@@ -26,7 +26,7 @@ pub fn is_4_1(world: &World) -> bool {
 }
 
 /// For a test of what only one release does. A real frontend of the other release skips it.
-fn on(release: Engine) -> Option<World> {
+pub fn on(release: Engine) -> Option<World> {
     let world = dialect::within(release, World::starrocks)?;
     if is_4_1(&world) != (release == Engine::StarRocks4_1) {
         skip("the frontend is of another release");

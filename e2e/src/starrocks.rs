@@ -98,6 +98,13 @@ pub(crate) fn restoration(root: &Session) -> Result<Vec<String>> {
             if is_limit {
                 pairs.push(format!("'{column}'='{}'", value.replace("null", "0")));
             }
+            if column == "spill_mem_limit_threshold" {
+                // The engine refuses the very default that it shows.
+                pairs.push(format!(
+                    "'{column}'='{}'",
+                    value.replace("100%", "0.999999")
+                ));
+            }
         }
         statements.push(format!(
             "ALTER RESOURCE GROUP {name} WITH ({})",

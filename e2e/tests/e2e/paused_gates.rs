@@ -59,7 +59,7 @@ fn a_cluster_is_paused_until_the_end_of_the_year_9999() {
 }
 
 fn starrocks_with_a_shared_limit(hold: &str) -> Option<World> {
-    let world = World::starrocks()?;
+    let world = crate::starrocks::on(engine_sim::Engine::StarRocks3_5)?;
     world.connect(&format!("{}, sampleInterval: 1s", gated::STARROCKS_QUEUE));
     world.engine.add_user(gated::USER);
     gated::install(&world, hold);

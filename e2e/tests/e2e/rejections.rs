@@ -180,7 +180,7 @@ fn a_log_that_cannot_be_read_is_unknown_until_it_can_and_holds_up_nothing() {
 
 #[test]
 fn starrocks_counts_each_groups_timeouts_on_each_frontend() {
-    let Some(world) = World::starrocks() else {
+    let Some(world) = crate::starrocks::on(engine_sim::Engine::StarRocks3_5) else {
         return;
     };
     let engine = &world.engine;

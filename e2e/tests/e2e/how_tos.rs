@@ -141,7 +141,8 @@ fn loads_and_views() {
     world.apply_text(&loads);
     world.all_ready();
     world.engine.sql(move_view.trim().trim_end_matches(';'));
-    doctor().says(2, &["UnlimitedGroup", "1 finding,"]);
+    // The guide neither limits `normal` nor gives the backends a cgroup.
+    doctor().says(2, &["UnlimitedGroup", "CpuNotEnforced", "2 findings,"]);
 }
 
 #[test]

@@ -181,33 +181,3 @@ fn an_idle_cluster_is_sampled_with_one_statement_for_each_frontend_at_most() {
     let _queries = world.engine.hold_slots::<2>("ann", "adhoc");
     world.wait_for(policy("shed"), "engaged", |gate| gate.is("Engaged"));
 }
-
-// TEMP
-#[test]
-#[ignore]
-fn zz_audit() {
-    let world = World::starrocks().unwrap();
-    let d = "resyncInterval: 10s, rejectionInterval: 1m, sampleInterval: 2s";
-    let d = std::env::var("RK_SPEC").unwrap_or(d.into());
-    let mark = |m: &str| {
-        let _ = world
-            .engine
-            .sql(&format!("SHOW VARIABLES LIKE 'rkmark_{m}'"));
-    };
-    world.connect(&format!(
-        "enableQueryQueueSelect: true, queryQueueConcurrencyLimit: 5, {d}"
-    ));
-    world.install(group("adhoc"), "maxConcurrency: 1");
-    std::thread::sleep(std::time::Duration::from_secs(15));
-    mark("a");
-    std::thread::sleep(std::time::Duration::from_secs(60));
-    mark("b");
-    world.install(
-        policy("shed"),
-        "groupRef: {name: adhoc}, action: RejectBigQueries, overload: {bigQueryRows: 5000}",
-    );
-    std::thread::sleep(std::time::Duration::from_secs(15));
-    mark("c");
-    std::thread::sleep(std::time::Duration::from_secs(60));
-    mark("d");
-}

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     model::{Depth, Desired, Id, Resource, Scope, User},
     plan::{Coverage, Outcome, Plan, PlanContext},
-    resolve::Resolution,
+    resolve::{Resolution, Resolved},
 };
 
 /// Once new work has overtaken older work this many times in a row, the older work goes first.
@@ -52,6 +52,9 @@ pub struct Backlog {
     /// The routings that have changed since a pass last listed their members. An audit's reading
     /// may be older than the change, and would let one become Ready without its newest members.
     unlisted_routings: BTreeSet<Id>,
+    /// What passes have changed, and then found in order, since the resync began to read. Its
+    /// reading may be too old to show that, and would take it for drift.
+    newer_than_reading: BTreeSet<Id>,
     audit: Option<Audit>,
     progress: Progress,
 }
@@ -106,6 +109,11 @@ impl Backlog {
         self.progress = Progress::default();
     }
 
+    /// Notes that a resync has begun to read the engine.
+    pub fn begin_reading(&mut self) {
+        self.newer_than_reading.clear();
+    }
+
     pub fn begin_audit(&mut self, audit: Audit) {
         self.audit = Some(audit);
     }
@@ -130,6 +138,10 @@ impl Backlog {
     /// would read them just before they change.
     pub fn objects_are_settled(&self) -> bool {
         !(self.restart.is_some() || self.objects || self.policies)
+    }
+
+    pub fn has_guest_objects(&self) -> bool {
+        self.guest_objects
     }
 
     /// How urgent the work is that is still waiting. The running pass uses this to decide whether
@@ -309,9 +321,21 @@ impl Backlog {
             if is_object && scope.depth < Depth::Everything && is_doubtful {
                 outcome.coverage = Coverage::Undecided;
             }
+            if is_object && sent.changed_objects.contains(&position) {
+                self.note_changed(&resolution.resources[position], &outcome);
+            }
             outcomes.push((position, outcome));
         }
         outcomes
+    }
+
+    fn note_changed(&mut self, object: &Resolved, outcome: &Outcome) {
+        if outcome.coverage == Coverage::Whole && outcome.problem.is_none() {
+            self.newer_than_reading.insert(object.id().clone());
+            // The status of an EngineTenant sums up its objects.
+            let tenant = object.tenancy.map(|tenancy| tenancy.id.clone());
+            self.newer_than_reading.extend(tenant);
+        }
     }
 
     /// Does one slice of the audit, queues a pass for what needs one, and returns the verdicts that
@@ -342,7 +366,9 @@ impl Backlog {
             let resource = resolution.resources[position].resource;
             match resource.identity.user() {
                 Some(_) => self.postpone(resource),
-                None if is_first => self.full_read = true,
+                None if is_first => {
+                    self.full_read |= !self.newer_than_reading.contains(&resource.id);
+                }
                 None => self.progress.add_users(&resource.id, users),
             }
         }

@@ -1,8 +1,9 @@
 //! One MySQL-protocol connection. It sends only text queries, each with a deadline, and reads cells
 //! by column name.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
+use foldhash::HashSet;
 use mysql_async::{
     ClientIdentity, Column, Conn, OptsBuilder, SslOpts, consts::ColumnType, prelude::Queryable,
 };
@@ -189,7 +190,7 @@ async fn read_table(conn: &mut Conn, sql: &str, longest_cell: usize) -> mysql_as
     let mut result = conn.query_iter(sql).await?;
     let columns = result.columns().unwrap_or_default();
     let mut cells = Vec::new();
-    let mut distinct: HashSet<Arc<str>> = HashSet::new();
+    let mut distinct = HashSet::<Arc<str>>::default();
     while let Some(row) = result.next().await? {
         for position in 0..columns.len() {
             let text = cell(&row, position);

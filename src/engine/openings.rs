@@ -1,6 +1,7 @@
 //! The words with which the matches of a rule's regex begin. They tell which kind of statement the
 //! rule is meant for.
 
+use aho_corasick::AhoCorasick;
 use fancy_regex::{Assertion, Expr};
 
 use super::java;
@@ -40,11 +41,14 @@ pub(super) fn command_among(commands: &'static str, words: &str) -> Option<&'sta
     })
 }
 
-/// A quick test that spares most patterns from being parsed.
-pub(super) fn may_name_one_of(commands: &str, pattern: &str) -> bool {
-    let pattern = pattern.to_ascii_lowercase();
-    let mut first_words = commands.split(',').filter_map(|it| it.split(' ').next());
-    first_words.any(|word| pattern.contains(word))
+/// Finds the first word of any of these comma-separated commands, in any case. That is a quick test
+/// which spares most patterns from being parsed.
+pub(super) fn first_words(commands: &str) -> AhoCorasick {
+    let words = commands.split(',').filter_map(|it| it.split(' ').next());
+    let finder = AhoCorasick::builder()
+        .ascii_case_insensitive(true)
+        .build(words);
+    finder.expect("a few short words always fit")
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,6 +1,8 @@
 //! Tables that map the API's fields to an engine's properties. A field with no row is one that the
 //! engine lacks.
 
+use std::sync::OnceLock;
+
 use crate::{
     api::Reason,
     model::{Fields, Problem, Settings, Unit, Value},
@@ -119,18 +121,34 @@ impl Property {
 
 /// The properties of one kind of object that one engine has.
 #[derive(Clone, Debug, Default)]
-pub struct Properties(pub Vec<Property>);
+pub struct Properties {
+    all: Vec<Property>,
+    defaults: OnceLock<Settings>,
+}
 
 impl Properties {
+    pub fn new(all: Vec<Property>) -> Self {
+        Self {
+            all,
+            defaults: OnceLock::new(),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Property> {
+        self.all.iter()
+    }
+
     pub fn get(&self, field: &str) -> Option<&Property> {
-        self.0.iter().find(|property| property.field == field)
+        self.iter().find(|property| property.field == field)
     }
 
     pub fn defaults(&self) -> Settings {
-        self.0
-            .iter()
-            .map(|property| (property.field, property.default_value()))
-            .collect()
+        let parse = || {
+            self.iter()
+                .map(|it| (it.field, it.default_value()))
+                .collect()
+        };
+        self.defaults.get_or_init(parse).clone()
     }
 
     /// Validates a spec's fields. `engine` is the name to use in the message about a field that it
@@ -158,15 +176,14 @@ impl Properties {
         if let Some(first) = unknown().next() {
             return Err(Reason::Unsupported.because(lacking.join(". ")).at(first));
         }
-        let mut settings = Settings::default();
+        let mut settings = Vec::new();
         for (field, json) in fields {
             if let Some(property) = self.get(field) {
                 let invalid = |error| Problem::invalid(field, error);
-                settings =
-                    settings.with(property.field, property.unit.parse(json).map_err(invalid)?);
+                settings.push((property.field, property.unit.parse(json).map_err(invalid)?));
             }
         }
-        Ok(settings)
+        Ok(Settings::from_iter(settings))
     }
 
     fn remedy(&self, lacking: &str) -> String {
@@ -194,12 +211,11 @@ impl Properties {
                 property.unit.parse(fields.get(property.field)?).ok()?,
             ))
         };
-        self.0.iter().filter_map(setting).collect()
+        self.iter().filter_map(setting).collect()
     }
 
     pub fn read<'a>(&self, cell: impl Fn(&str) -> Option<&'a str>) -> Settings {
-        self.0
-            .iter()
+        self.iter()
             .filter_map(|property| Some((property.field, property.read(cell(property.column)?))))
             .collect()
     }
@@ -210,13 +226,12 @@ impl Properties {
             let value = settings.get(property.field)?;
             Some((property.field.into(), property.unit.to_json(value)))
         };
-        self.0.iter().filter_map(field).collect()
+        self.iter().filter_map(field).collect()
     }
 
     /// Keys and values, in the table's order.
     pub fn write(&self, settings: &Settings) -> Vec<(&'static str, String)> {
-        self.0
-            .iter()
+        self.iter()
             .filter_map(|property| {
                 Some((property.key, property.write(settings.get(property.field)?)))
             })

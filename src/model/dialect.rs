@@ -276,7 +276,7 @@ impl Change {
     pub fn is_no_op(&self) -> bool {
         self.from.is_some() == self.to.is_some()
             && !self.write_only_differs
-            && self.differences().is_empty()
+            && (self.from == self.to || self.differences().is_empty())
     }
 }
 

@@ -15,7 +15,8 @@ use crate::api;
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub name: Name,
-    pub fields: Fields,
+    /// Shared, because each pass copies the rules of tenants to give them their prefix.
+    pub fields: Arc<Fields>,
     pub samples: api::Samples,
     /// The results for each dialect, by its name. Clones of the rule share them. The lock is never
     /// held while a regex runs.
@@ -75,7 +76,7 @@ impl Rule {
     pub fn new(name: Name, fields: Fields, samples: api::Samples) -> Self {
         Self {
             name,
-            fields,
+            fields: Arc::new(fields),
             samples,
             results: Arc::default(),
         }

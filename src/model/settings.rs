@@ -1,6 +1,6 @@
 //! The content of an item: a set of named values.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
 
 use super::{Value, list};
 
@@ -11,9 +11,9 @@ pub type Field = Cow<'static, str>;
 pub type Fields = BTreeMap<String, serde_json::Value>;
 
 /// The content of an item, ordered by field. It is empty for an item that only exists or not, such
-/// as a grant.
+/// as a grant. Clones share their content, since every plan copies that of all objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Settings(Vec<(Field, Value)>);
+pub struct Settings(Arc<[(Field, Value)]>);
 
 impl Settings {
     pub fn get(&self, field: &str) -> Option<&Value> {
@@ -39,24 +39,17 @@ impl Settings {
         self.get(field) == Some(&Value::Flag(true))
     }
 
-    pub fn with(mut self, field: impl Into<Field>, value: Value) -> Self {
-        let field = field.into();
-        match self.0.binary_search_by(|(name, _)| name.cmp(&field)) {
-            Ok(at) => self.0[at].1 = value,
-            Err(at) => {
-                self.0.reserve_exact(1);
-                self.0.insert(at, (field, value));
-            }
-        }
-        self
+    pub fn with(self, field: impl Into<Field>, value: Value) -> Self {
+        let others = self.0.iter().cloned();
+        others.chain([(field.into(), value)]).collect()
     }
 
     /// Adds the settings of `above`, which win where both have the same field.
-    pub fn overlaid(mut self, above: &Settings) -> Self {
-        for (field, value) in &above.0 {
-            self = self.with(field.clone(), value.clone());
+    pub fn overlaid(self, above: &Settings) -> Self {
+        if self.is_empty() {
+            return above.clone();
         }
-        self
+        self.0.iter().chain(&*above.0).cloned().collect()
     }
 
     /// The settings that `other` lacks, or has with a different value.
@@ -82,7 +75,7 @@ impl Settings {
     pub fn split(&self) -> impl Iterator<Item = (Field, Settings)> {
         self.0
             .iter()
-            .map(|setting| (setting.0.clone(), Self(vec![setting.clone()])))
+            .map(|setting| (setting.0.clone(), Self(Arc::new([setting.clone()]))))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -96,13 +89,19 @@ impl Settings {
     }
 }
 
+/// Of two values for one field, the later wins.
 impl<F: Into<Field>> FromIterator<(F, Value)> for Settings {
     fn from_iter<I: IntoIterator<Item = (F, Value)>>(pairs: I) -> Self {
-        let mut settings = Self::default();
+        let pairs = pairs.into_iter();
+        let mut sorted: Vec<(Field, Value)> = Vec::with_capacity(pairs.size_hint().0);
         for (field, value) in pairs {
-            settings = settings.with(field, value);
+            let field = field.into();
+            match sorted.binary_search_by(|(name, _)| name.cmp(&field)) {
+                Ok(at) => sorted[at].1 = value,
+                Err(at) => sorted.insert(at, (field, value)),
+            }
         }
-        settings
+        Self(sorted.into())
     }
 }
 

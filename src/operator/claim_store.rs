@@ -30,7 +30,7 @@ pub struct KubernetesClaims<'a> {
     /// As they were when the pass began, in the order of the resolution.
     resources: &'a [Arc<CachedResource>],
     /// The name of the EngineTenant of each guest that has one, by position.
-    tenants: BTreeMap<usize, Arc<str>>,
+    tenants: Vec<Option<Arc<str>>>,
     writes: Mutex<Writes>,
 }
 
@@ -71,10 +71,8 @@ impl<'a> KubernetesClaims<'a> {
         resources: &'a [Arc<CachedResource>],
         resolution: &Resolution,
     ) -> Self {
-        let mut tenants = BTreeMap::new();
-        for (position, resolved) in resolution.resources.iter().enumerate() {
-            tenants.extend(resolved.tenancy.map(|it| (position, it.id.name.clone())));
-        }
+        let tenancies = resolution.resources.iter().map(|it| it.tenancy);
+        let tenants = tenancies.map(|it| Some(it?.id.name.clone())).collect();
         Self {
             context,
             resources,
@@ -138,7 +136,7 @@ impl<'a> KubernetesClaims<'a> {
         }
         let patched = match &cached.resource.guest {
             Some(guest) => {
-                let tenant = self.tenants.get(&position).or(guest.tenant.as_ref());
+                let tenant = self.tenants[position].as_ref().or(guest.tenant.as_ref());
                 let tenant = tenant.map_or("", |name| name);
                 tenant_claims::write(self.context, cached, guest, tenant, &claims).await?
             }

@@ -124,8 +124,14 @@ impl Cluster<'_> {
                 continue;
             };
             self.handle_timers(cluster.as_deref());
-            self.advance_resync();
+            self.take_reading();
+            // A read of everything would slow down a guest's edit. It gives way to only one pass,
+            // so that no guest can hold it up.
+            if !self.passes.backlog.has_guest_objects() {
+                self.start_resync();
+            }
             let may_have_more = self.work().await;
+            self.start_resync();
             self.keep_sampling().await;
             if let Some(cluster) = cluster {
                 self.report(&cluster).await;
@@ -248,19 +254,22 @@ impl Cluster<'_> {
         self.passes.plan_context.drain_timeout = self.intervals.drain_timeout;
     }
 
-    /// Starts a resync's read when one is due, and hands its result to the backlog.
-    fn advance_resync(&mut self) {
+    /// Hands what a resync has read to the backlog.
+    fn take_reading(&mut self) {
         match self.resync.take_reading() {
-            Some(Err(problem)) if self.availability.engine.is_ok() => {
-                return self.lose_engine(problem);
-            }
+            Some(Err(problem)) if self.availability.engine.is_ok() => self.lose_engine(problem),
             Some(reading) => self.passes.backlog.begin_audit(Audit::new(reading)),
             None => {}
         }
-        if self.passes.backlog.objects_are_settled() {
+    }
+
+    /// Starts a resync's read, if one is due.
+    fn start_resync(&mut self) {
+        if self.resync.is_due() && self.passes.backlog.objects_are_settled() {
             let (store, id) = (self.context.store.clone(), self.id.clone());
             let on_read = move || store.tell(&id, |news| news.resync_is_waiting = true);
-            self.resync.start_if_due(&self.availability.engine, on_read);
+            self.passes.backlog.begin_reading();
+            self.resync.start(&self.availability.engine, on_read);
         }
     }
 

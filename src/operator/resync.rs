@@ -75,7 +75,7 @@ impl Resync {
         self.began.is_some()
     }
 
-    /// When [`Self::tick`] or [`Self::start_if_due`] next has something to do.
+    /// When [`Self::tick`] or [`Self::start`] next has something to do.
     pub fn wake_at(&self, interval: Duration) -> Instant {
         let next_tick = self.last_periodic + interval;
         self.starts_at().map_or(next_tick, |it| it.min(next_tick))
@@ -94,15 +94,16 @@ impl Resync {
         }
     }
 
+    pub fn is_due(&self) -> bool {
+        self.starts_at().is_some_and(|it| it <= Instant::now())
+    }
+
     /// `on_read` is called once [`Self::take_reading`] has something to give.
-    pub fn start_if_due(
+    pub fn start(
         &mut self,
         engine: &Result<Arc<dyn Engine>, Problem>,
         on_read: impl FnOnce() + Send + 'static,
     ) {
-        if self.starts_at().is_none_or(|it| it > Instant::now()) {
-            return;
-        }
         let (sender, reading) = oneshot::channel();
         let engine = engine.clone();
         self.is_requested = false;

@@ -158,10 +158,10 @@ impl Planner<'_> {
         self.shrunk(goal).is_some()
     }
 
-    /// The item with only those of the goal's changes that free some budget.
+    /// The group with only those of the goal's changes that free some budget.
     fn shrunk(&self, goal: &Goal) -> Option<Settings> {
         let item = &goal.want.item;
-        if item.object().is_none() || goal.follows.is_some() {
+        if !item.is_group() || goal.follows.is_some() {
             return None;
         }
         let from = self.world.items.get(item)?;

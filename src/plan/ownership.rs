@@ -42,11 +42,17 @@ impl<'a> Ownership<'a> {
         snapshot: Option<&Snapshot>,
         context: &'a PlanContext,
     ) -> Self {
+        let is_in_scope = |resolved: &Resolved| {
+            let user = resolved.resource.identity.user();
+            user.is_none_or(|user| scope.has_user(user))
+        };
+        let resources = resolution.resources.iter().enumerate();
+        let in_scope: Vec<_> = resources.filter(|(_, it)| is_in_scope(it)).collect();
         let mut ownership = Self {
             resolution,
             scope,
             context,
-            plans: Vec::new(),
+            plans: Vec::with_capacity(in_scope.len()),
             referents: BTreeMap::new(),
             holders: BTreeMap::new(),
             owners: BTreeMap::new(),
@@ -54,11 +60,8 @@ impl<'a> Ownership<'a> {
             lent_groups: BTreeMap::new(),
             blocking_users: Vec::new(),
         };
-        for (position, resolved) in resolution.resources.iter().enumerate() {
-            let user = resolved.resource.identity.user();
-            if user.is_none_or(|user| scope.has_user(user)) {
-                ownership.add(position, resolved, snapshot);
-            }
+        for (position, resolved) in in_scope {
+            ownership.add(position, resolved, snapshot);
         }
         ownership
     }

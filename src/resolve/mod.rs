@@ -15,6 +15,7 @@ mod tenants;
 use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet},
+    sync::OnceLock,
 };
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -52,8 +53,9 @@ pub struct Resolution<'a> {
     pub now: Timestamp,
     /// When the passing of time alone will give another resolution.
     pub next_change: Option<Timestamp>,
-    /// The live resources that refer to each one that is being deleted or changed.
-    referrers: BTreeMap<&'a Id, Vec<&'a Resource>>,
+    /// The positions of the live resources that refer to each one that is being deleted or changed.
+    /// Few passes ask for them.
+    referrers: OnceLock<BTreeMap<Id, Vec<usize>>>,
 }
 
 /// A resource as it stands at one moment.
@@ -121,11 +123,10 @@ pub fn resolve<'a>(
         paused,
         now,
         next_change: None,
-        referrers: BTreeMap::new(),
+        referrers: OnceLock::new(),
     };
     precedence::put_roles_above_all_users(&mut resolution.resources);
     resolution.apply_schedules();
-    resolution.referrers = find_referrers(&resolution.resources);
 
     let deadlines = resources.iter().flat_map(|resource| {
         [
@@ -142,8 +143,12 @@ pub fn resolve<'a>(
 
 impl<'a> Resolution<'a> {
     /// The live resources that refer to one that is being deleted or changed.
-    pub fn referrers(&self, id: &Id) -> &[&'a Resource] {
-        self.referrers.get(id).map_or(&[], Vec::as_slice)
+    pub fn referrers(&self, id: &Id) -> Vec<&'a Resource> {
+        let all = self
+            .referrers
+            .get_or_init(|| find_referrers(&self.resources));
+        let positions = all.get(id).into_iter().flatten();
+        positions.map(|at| self.resources[*at].resource).collect()
     }
 }
 
@@ -206,9 +211,8 @@ impl<'a> Resolved<'a> {
             return self.refuse(Problem::clone(problem));
         }
         let engaged = &self.revision.engaged;
-        let gets_prefix = self.tenancy.is_some() && self.id().kind.has_engine_name();
         if let Ok(declared) = &self.resource.desired
-            && (gets_prefix || !overrides.is_empty() || !engaged.is_empty())
+            && (self.gets_prefix() || !overrides.is_empty() || !engaged.is_empty())
         {
             let mut effective = declared.clone();
             overrides.apply_to(&mut effective);
@@ -302,23 +306,20 @@ fn successor_deadline(resource: &Resource) -> Option<Timestamp> {
     resource.deleted?.checked_add(SUCCESSOR_WAIT).ok()
 }
 
-fn find_referrers<'a>(resources: &[Resolved<'a>]) -> BTreeMap<&'a Id, Vec<&'a Resource>> {
+fn find_referrers(resources: &[Resolved]) -> BTreeMap<Id, Vec<usize>> {
     let mut referrers = BTreeMap::new();
     let mut terminating_cluster = None;
     for resolved in resources {
         let resource = resolved.resource;
         let is_referent = resource.id.kind.has_engine_name();
         if is_referent && (resource.is_terminating() || resolved.is_changed()) {
-            referrers.insert(&resource.id, Vec::new());
+            referrers.insert(resource.id.clone(), Vec::new());
         } else if resource.is_cluster() && resource.is_terminating() {
-            referrers.insert(&resource.id, Vec::new());
+            referrers.insert(resource.id.clone(), Vec::new());
             terminating_cluster = Some(&resource.id);
         }
     }
-    if referrers.is_empty() {
-        return referrers;
-    }
-    for resolved in resources {
+    for (position, resolved) in resources.iter().enumerate() {
         let resource = resolved.resource;
         if resource.is_terminating() || resolved.forbidden.is_some() {
             continue;
@@ -328,7 +329,7 @@ fn find_referrers<'a>(resources: &[Resolved<'a>]) -> BTreeMap<&'a Id, Vec<&'a Re
         // Every resource refers to its cluster.
         for id in references.chain(terminating_cluster) {
             if let Some(known) = referrers.get_mut(id) {
-                known.push(resource);
+                known.push(position);
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Lays over a resource's spec what its expiry and the active schedules say.
 
+use std::sync::Arc;
+
 use serde_json::{Value as Json, json};
 
 use crate::{
@@ -57,7 +59,7 @@ impl<'a> Overrides<'a> {
     pub fn apply_to(&self, desired: &mut Desired) {
         let fields = match desired {
             Desired::Group(group) => &mut group.fields,
-            Desired::Rule(rule) => &mut rule.fields,
+            Desired::Rule(rule) => Arc::make_mut(&mut rule.fields),
             Desired::Policy(policy) => &mut policy.fields,
             Desired::Cluster(_)
             | Desired::Tenant(_)

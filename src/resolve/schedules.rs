@@ -12,7 +12,7 @@ use std::{
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Resolution, Resolved, find_referrers};
+use super::{Resolution, Resolved};
 use crate::{
     api::{Kind, Reason},
     model::{Desired, HORIZON, Id, Phase, Problem, Resource, Schedule, later},
@@ -259,7 +259,7 @@ impl<'a> Resolution<'a> {
             }
         }
         self.lay_over_targets(&self.active_schedules(), targets);
-        self.referrers = find_referrers(&self.resources);
+        self.referrers.take();
     }
 
     /// Gives every resource what it has outside all windows.
@@ -320,7 +320,7 @@ impl<'a> Resolution<'a> {
             paused: None,
             now: self.now,
             next_change: None,
-            referrers: BTreeMap::new(),
+            referrers: Default::default(),
         }
     }
 }

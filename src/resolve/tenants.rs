@@ -6,10 +6,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
+
 use super::{Resolved, permission};
 use crate::{
     api::{Kind, Reason},
-    model::{COUNTED_KINDS, Desired, Id, Identity, Problem, Resource, Tenant},
+    model::{COUNTED_KINDS, Desired, Id, Identity, Name, Problem, Resource, Tenant},
 };
 
 /// The EngineTenant that a guest falls under.
@@ -29,7 +31,7 @@ pub type TenantCounts = BTreeMap<(usize, Kind), usize>;
 
 pub(super) fn apply(resources: &mut [Resolved]) -> TenantCounts {
     let tenants = admit_tenants(resources);
-    let mut by_namespace = BTreeMap::new();
+    let mut by_namespace = HashMap::default();
     for tenancy in &tenants {
         by_namespace.extend(tenancy.tenant.namespaces.iter().map(|it| (&**it, *tenancy)));
     }
@@ -55,8 +57,10 @@ pub(super) fn apply(resources: &mut [Resolved]) -> TenantCounts {
         resolved.forbidden = permitted.err().map(Box::new);
     }
     let counts = count(resources);
-    for resolved in resources.iter_mut().filter(|it| it.resource.is_guest()) {
-        resolved.set_overrides(&resolved.own_overrides());
+    for resolved in resources.iter_mut() {
+        if resolved.forbidden.is_some() || resolved.gets_prefix() {
+            resolved.set_overrides(&resolved.own_overrides());
+        }
     }
     keep_tenants_in_use(resources);
     counts
@@ -163,13 +167,13 @@ fn too_many(tenancy: &Tenancy, kind: Kind, limit: usize) -> Problem {
 
 /// A terminating EngineTenant stays in force until its namespaces have no resource left.
 fn keep_tenants_in_use(resources: &mut [Resolved]) {
-    let mut in_use = BTreeSet::new();
-    for resolved in resources.iter() {
-        in_use.extend(resolved.tenancy.map(|tenancy| tenancy.position));
+    let mut is_in_use = vec![false; resources.len()];
+    for tenancy in resources.iter().filter_map(|resolved| resolved.tenancy) {
+        is_in_use[tenancy.position] = true;
     }
-    for position in in_use {
-        if resources[position].resource.is_terminating() {
-            resources[position].refuse(Reason::InUse.because(
+    for (resolved, is_in_use) in resources.iter_mut().zip(is_in_use) {
+        if is_in_use && resolved.resource.is_terminating() {
+            resolved.refuse(Reason::InUse.because(
                 "the tenant still has resources; have them deleted, or set spec.namespaces to [] \
                  to undo them in the engine",
             ));
@@ -178,9 +182,16 @@ fn keep_tenants_in_use(resources: &mut [Resolved]) {
 }
 
 impl Resolved<'_> {
+    pub(super) fn gets_prefix(&self) -> bool {
+        self.tenancy.is_some() && self.id().kind.has_engine_name()
+    }
+
     /// The name that a tenant's group, rule or policy has in the engine.
     pub fn prefixed_name(&self) -> Option<String> {
         let tenant = self.tenancy?.tenant;
+        if let Ok(effective) = self.desired() {
+            return effective.name().map(Name::to_string);
+        }
         let name = self.resource.desired.as_ref().ok()?.name()?;
         Some(tenant.engine_name(name).ok()?.to_string())
     }

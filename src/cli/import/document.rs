@@ -89,7 +89,7 @@ pub fn fields_of(id: &Id, desired: &Desired) -> Fields {
     let fields = match desired {
         Desired::Cluster(fields) => fields,
         Desired::Tenant(_) | Desired::Schedule(_) => unreachable!("no engine holds a {}", id.kind),
-        Desired::Rule(rule) => &rule.fields,
+        Desired::Rule(rule) => &*rule.fields,
         Desired::Group(group) => {
             let compute_groups = group.compute_groups.iter().map(|name| &**name);
             spec.push(("computeGroups", compute_groups.collect()));

@@ -11,7 +11,7 @@ pub(super) const CONNECTIONS: &str = "maxUserConnections";
 pub(super) const TAGS: &str = "resourceTags";
 
 pub(super) fn properties(cloud: bool) -> Properties {
-    Properties(vec![
+    Properties::new(vec![
         property(DEFAULT_GROUP, "default_workload_group", Text, NORMAL),
         property("queryTimeout", "query_timeout", Seconds, "-1"),
         property("insertTimeout", "insert_timeout", Seconds, "-1"),

@@ -206,7 +206,7 @@ impl Doris {
     }
 
     fn parse_properties<'a>(&self, cell: impl Fn(&str) -> Option<&'a str>) -> UserProperties {
-        let set = self.account_properties.0.iter().filter_map(|property| {
+        let set = self.account_properties.iter().filter_map(|property| {
             let value =
                 property.read(cell(property.column).filter(|text| *text != property.default)?);
             (value != property.default_value()).then_some((property.field, value))

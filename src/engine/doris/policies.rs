@@ -49,7 +49,7 @@ fn metric_words() -> impl Iterator<Item = (Metric, &'static str)> {
 }
 
 pub(super) fn properties() -> Properties {
-    Properties(vec![
+    Properties::new(vec![
         property(GROUP, "workload_group", Unit::Text, ""),
         property("priority", "priority", Unit::Count, "0"),
         property("enabled", "enabled", Unit::Flag, "true"),

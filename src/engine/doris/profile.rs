@@ -45,7 +45,7 @@ impl Doris {
         shows: impl Fn(&str) -> bool,
     ) -> Self {
         let shown = |table| {
-            Properties(
+            Properties::new(
                 release
                     .rows::<Property>(table)
                     .filter(|it| shows(it.column))

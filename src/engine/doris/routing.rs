@@ -365,8 +365,10 @@ fn has_only_indirectly(grantee: &Grantee, group: &Name, snapshot: &Snapshot) -> 
 
 /// Doris reads the name in a grant as a pattern: `_` is any character, and `%` is any text.
 pub(super) fn is_like(pattern: &str, name: &str) -> bool {
-    if !pattern.contains(['_', '%']) {
-        return pattern == name;
+    if !pattern.contains('%') {
+        let mut pairs = pattern.chars().zip(name.chars());
+        return pairs.all(|(wanted, found)| wanted == '_' || wanted == found)
+            && pattern.chars().count() == name.chars().count();
     }
     // Each entry is what is left of the name after one way of matching the pattern so far.
     let mut rests = BTreeSet::from([name]);

@@ -3,10 +3,11 @@
 
 use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use fancy_regex::Regex;
 
 use super::{Doris, release::Quirk::*, version::Version};
-use crate::engine::openings::{command_among, may_name_one_of};
+use crate::engine::openings::{command_among, first_words};
 
 /// The beginnings of statements that are neither queries nor writes of rows. Doris 4.x tries text
 /// rules on none of them. It does try them on the definition of a view, and of a table that is made
@@ -79,7 +80,8 @@ impl Doris {
 }
 
 pub(super) fn may_name_a_command(pattern: &str) -> bool {
-    may_name_one_of(COMMANDS, pattern)
+    static WORDS: LazyLock<AhoCorasick> = LazyLock::new(|| first_words(COMMANDS));
+    WORDS.is_match(pattern)
 }
 
 fn is_plain_create_table(words: &str) -> bool {

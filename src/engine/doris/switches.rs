@@ -122,9 +122,7 @@ impl Doris {
     ) -> Result<Wants, Problem> {
         let mut known = Properties::default();
         if self.release.has(CpuMode) {
-            known
-                .0
-                .push(property(CPU_MODE, CPU_MODE_KEY, Unit::Text, SOFT));
+            known = Properties::new(vec![property(CPU_MODE, CPU_MODE_KEY, Unit::Text, SOFT)]);
         }
         let remedy = |field: &str| match field {
             CPU_MODE => "remove it, since this release always applies the CPU settings that it has",

@@ -69,7 +69,7 @@ impl Kylin {
             ("global", Unit::Flag),
             ("enabled", Unit::Flag),
         ];
-        let known = Properties(
+        let known = Properties::new(
             fields
                 .map(|(field, unit)| property(field, field, unit, ""))
                 .into(),

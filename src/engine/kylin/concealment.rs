@@ -31,7 +31,7 @@ const FIELDS: &[&str] = &[
 pub(super) fn conceal(recording: &mut Recording) {
     let mut kept = [FIELDS, &[UNIQUE_ID]].concat();
     for properties in [settings::properties(), projects::properties()] {
-        kept.extend(properties.0.iter().map(|property| property.key));
+        kept.extend(properties.iter().map(|property| property.key));
     }
     recording.rewrite_pages(|body| {
         let mut json = serde_json::from_str(body).unwrap_or_default();

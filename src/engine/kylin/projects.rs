@@ -42,7 +42,7 @@ impl Project {
 }
 
 pub(super) fn properties() -> Properties {
-    Properties(vec![LIMIT])
+    Properties::new(vec![LIMIT])
 }
 
 /// A project's own limit on each node. Kylin takes 0 to mean no limit.

@@ -60,7 +60,7 @@ const PROPERTIES: &[Property] = &[
 ];
 
 pub(super) fn properties() -> Properties {
-    Properties(PROPERTIES.into())
+    Properties::new(PROPERTIES.into())
 }
 
 /// The lines to add to `kylin.properties`.

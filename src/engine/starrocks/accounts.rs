@@ -27,7 +27,7 @@ pub(super) const OTHER_VARIABLES: &str = "otherVariables";
 
 /// The properties that Sluice writes.
 pub(super) fn properties() -> Properties {
-    Properties(vec![
+    Properties::new(vec![
         property(TIMEOUT.field, "session.query_timeout", Seconds, ""),
         property(
             PARTITION_LIMIT,

@@ -16,7 +16,7 @@ use super::{
         BLACKLIST, BY_GROUP, CAPACITY, CPU, DIGESTS, MEMORY, PENDING_TIMEOUT, SELECTS, SLOTS,
         is_queue_on,
     },
-    statement::{COMMANDS, blacklist_scope, partly_listed_command, unlisted_command},
+    statement::{blacklist_scope, may_name_a_command, partly_listed_command, unlisted_command},
     variables::{HAS_DIGESTS, PARTITIONS, SPILLS, Session, TIMEOUT},
 };
 use crate::{
@@ -244,7 +244,7 @@ pub(super) fn judge_rule(engine: &StarRocks, ban: &Ban, wants: &mut Wants) {
     wants.notes.extend(engine.config.blacklist.doubt());
     wants.caveat = switched_off(engine, ban);
     if let Ban::Text(pattern) = ban
-        && openings::may_name_one_of(COMMANDS, pattern)
+        && may_name_a_command(pattern)
     {
         judge_pattern(engine, pattern, wants);
     }

@@ -65,7 +65,7 @@ pub(super) const LIMITS: [(Metric, Property); 3] = [
 ];
 
 pub(super) fn properties(shows: impl Fn(&str) -> bool) -> Properties {
-    Properties(
+    Properties::new(
         PROPERTIES
             .iter()
             .filter(|property| shows(property.column))
@@ -75,7 +75,7 @@ pub(super) fn properties(shows: impl Fn(&str) -> bool) -> Properties {
 }
 
 pub(super) fn limits() -> Properties {
-    Properties(LIMITS.map(|(_, property)| property).into())
+    Properties::new(LIMITS.map(|(_, property)| property).into())
 }
 
 pub(super) fn percent(whole: i64) -> Value {

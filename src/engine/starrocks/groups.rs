@@ -252,7 +252,7 @@ impl StarRocks {
     fn with(&self, settings: &Settings) -> String {
         let limits = group_properties::limits();
         let mut pairs = Vec::new();
-        for property in self.group_properties.0.iter().chain(&limits.0) {
+        for property in self.group_properties.iter().chain(limits.iter()) {
             if let Some(value) = settings.get(property.field) {
                 pairs.push((property.key, group_properties::write(property, value)));
             }
@@ -274,7 +274,6 @@ impl StarRocks {
             }
             let read = |properties: &Properties| -> Settings {
                 let shown = properties
-                    .0
                     .iter()
                     .filter_map(|it| Some((it, cell(it.column)?)));
                 shown

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::QueryType,
-    engine::property::unless_default,
+    engine::property::{Properties, Property, unless_default},
     model::{Dialect, Fields, ManagedItem, Problem, Settings, Value, Want, Wants},
 };
 
@@ -109,10 +109,14 @@ pub(super) fn settings_for(declared: &Settings, is_v2: bool) -> Settings {
 
 impl StarRocks {
     pub(super) fn cluster_wants(&self, fields: &Fields) -> Result<Wants, Problem> {
-        let mut known = settings::properties();
-        known
-            .0
-            .retain(|property| self.config.settings.get(property.field).is_some());
+        let is_shown = |it: &&Property| self.config.settings.get(it.field).is_some();
+        let known = Properties::new(
+            settings::properties()
+                .iter()
+                .filter(is_shown)
+                .copied()
+                .collect(),
+        );
         let declared = known.declared(fields, self.name())?;
         let settings = settings_for(&declared, self.config.queue_v2);
         let sets_capacity = unless_default(&known, CAPACITY, &settings).is_some();

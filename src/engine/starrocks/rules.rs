@@ -116,7 +116,8 @@ impl StarRocks {
         let known = fields
             .iter()
             .map(|&(field, unit)| property(field, field, unit, ""));
-        let rule = Properties(known.collect()).declared_or(&rule.fields, self.name(), REMEDIES)?;
+        let rule =
+            Properties::new(known.collect()).declared_or(&rule.fields, self.name(), REMEDIES)?;
         for field in ["sql", DIGEST] {
             if rule.text(field).is_some() && !rule.is("global") {
                 let what = format!("spec.{field} for single accounts");

@@ -37,13 +37,17 @@ pub(super) const CPU: &str = "queryQueueCpuUsedPermilleLimit";
 pub(super) const QUEUES: [&str; 3] = [SELECTS, LOADS, STATISTICS];
 
 pub(super) fn properties() -> Properties {
-    let mut properties = variables();
-    properties.0.extend([BLACKLIST, DIGESTS]);
-    properties
+    Properties::new(
+        variables()
+            .iter()
+            .copied()
+            .chain([BLACKLIST, DIGESTS])
+            .collect(),
+    )
 }
 
 fn variables() -> Properties {
-    Properties(vec![
+    Properties::new(vec![
         property(SELECTS, "enable_query_queue_select", Flag, "false"),
         property(LOADS, "enable_query_queue_load", Flag, "false"),
         property(STATISTICS, "enable_query_queue_statistic", Flag, "false"),

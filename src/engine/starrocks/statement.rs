@@ -1,15 +1,27 @@
 //! What kind of statement a text is, as far as its words tell.
 
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
 use super::release::Release;
-use crate::{api::QueryType, engine::openings::command_among};
+use crate::{
+    api::QueryType,
+    engine::openings::{command_among, first_words},
+};
 
 /// The beginnings of statements that no release tries its blacklist on.
-pub(super) const COMMANDS: &str = "admin,alter,analyze,backup,begin,cancel,commit,create catalog,\
+const COMMANDS: &str = "admin,alter,analyze,backup,begin,cancel,commit,create catalog,\
     create database,create dictionary,create external,create function,create global,create index,\
     create materialized,create or replace,create pipe,create repository,create resource,create role,\
     create routine,create storage,create user,create view,delete,desc,describe,drop,execute,explain,\
     export,grant,install,kill,load label,pause routine,prepare,recover,refresh,restore,\
     resume routine,revoke,rollback,set,show,stop routine,submit task,truncate,update,use";
+
+pub(super) fn may_name_a_command(pattern: &str) -> bool {
+    static WORDS: LazyLock<AhoCorasick> = LazyLock::new(|| first_words(COMMANDS));
+    WORDS.is_match(pattern)
+}
 
 /// What can follow FROM and yet be no table that the backends scan.
 const NO_TABLES: [&str; 6] = [

@@ -53,7 +53,7 @@ pub(super) fn name_of(field: &str) -> Option<&'static str> {
 
 /// The global values in a newly installed cluster.
 pub(super) fn defaults() -> Settings {
-    Properties(ALL.into()).defaults()
+    Properties::new(ALL.into()).defaults()
 }
 
 pub(super) fn read_globals(table: &Table) -> Result<Settings, Problem> {

@@ -53,7 +53,7 @@ impl Guard {
         let desired = resolved.desired().ok()?;
         let (fields, scope, test) = match desired {
             Desired::Rule(rule) => (
-                &rule.fields,
+                &*rule.fields,
                 rule_scope(rule),
                 text_test(resolved.id(), history),
             ),

@@ -84,6 +84,9 @@ impl Rig {
         backlog.add(news);
         self.work_off(&mut backlog, slice, writes)?;
         let state = self.stale_reading.take();
+        if state.is_none() {
+            backlog.begin_reading();
+        }
         let state = state.unwrap_or_else(|| EngineState::of(&self.engine));
         let reading = self.offline.clone().map_or(Ok(state), Err);
         backlog.begin_audit(Audit::new(reading));

@@ -316,7 +316,7 @@ impl Backlog {
             // that follows has confirmed it. After an outage, success is not published before a
             // full read either.
             let is_object = resource.identity.user().is_none();
-            let is_forbidden = resolution.resources[position].forbidden.is_some();
+            let is_forbidden = resolution.resources[position].forbidden().is_some();
             let is_doubtful = (outcome.problem.is_some() && !is_forbidden) || self.is_restarting();
             if is_object && scope.depth < Depth::Everything && is_doubtful {
                 outcome.coverage = Coverage::Undecided;

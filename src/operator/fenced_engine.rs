@@ -1,7 +1,7 @@
 //! The engine as the operator's passes use it: each write is behind the write fence, and is timed
 //! and logged.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
@@ -20,7 +20,7 @@ pub struct FencedEngine<'a> {
     /// In the order of the resolution.
     pub resources: &'a [Arc<CachedResource>],
     pub rule_tests: &'a RuleTests,
-    pub rules: &'a [(&'a Arc<CachedResource>, Cow<'a, Rule>)],
+    pub rules: &'a [(&'a Arc<CachedResource>, Rule)],
 }
 
 #[async_trait]

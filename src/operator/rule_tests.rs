@@ -2,7 +2,6 @@
 //! results are there, so a regular expression that backtracks for a second delays nothing else.
 
 use std::{
-    borrow::Cow,
     collections::BTreeSet,
     sync::{Arc, Mutex},
     time::Duration,
@@ -16,6 +15,7 @@ use tokio::{
 
 use super::{cached::CachedResource, store::Store};
 use crate::{
+    api::Kind,
     model::{Desired, Id, Rule, Snapshot},
     resolve::Resolution,
 };
@@ -36,15 +36,13 @@ pub struct RuleTests {
 pub fn rules<'a>(
     resolution: &Resolution,
     resources: &'a [Arc<CachedResource>],
-) -> Vec<(&'a Arc<CachedResource>, Cow<'a, Rule>)> {
+) -> Vec<(&'a Arc<CachedResource>, Rule)> {
     let mut rules = Vec::new();
     for (resolved, cached) in resolution.resources.iter().zip(resources) {
-        match (resolved.desired(), &cached.resource.desired) {
-            (Ok(Desired::Rule(rule)), _) if cached.resource.is_guest() => {
-                rules.push((cached, Cow::Owned(rule.clone())))
-            }
-            (Ok(_), Ok(Desired::Rule(rule))) => rules.push((cached, Cow::Borrowed(rule))),
-            _ => {}
+        if cached.id().kind == Kind::SqlBlockRule
+            && let Ok(Desired::Rule(rule)) = resolved.desired()
+        {
+            rules.push((cached, rule.clone()));
         }
     }
     rules
@@ -62,7 +60,7 @@ impl RuleTests {
     /// for another pass when it ends.
     pub async fn run(
         &self,
-        rules: &[(&Arc<CachedResource>, Cow<'_, Rule>)],
+        rules: &[(&Arc<CachedResource>, Rule)],
         snapshot: &Snapshot,
         store: &Arc<Store>,
     ) {

@@ -89,7 +89,7 @@ impl<'a> Ownership<'a> {
     ) -> Result<(), Problem> {
         let resolved = self.plans[at].resolved;
         // An expiry undoes a routing even if a later edit has broken its spec.
-        if resolved.has_lapsed() && !resolved.claims.is_unread() && resolved.forbidden.is_none() {
+        if resolved.has_lapsed() && !resolved.claims.is_unread() && resolved.forbidden().is_none() {
             snapshot.map_err(Problem::clone)?;
             let plan = &mut self.plans[at];
             plan.verdict.is_undecided |= plan.has_members() && self.scope.depth < Depth::Everything;
@@ -438,7 +438,7 @@ impl<'a> Ownership<'a> {
             let may_have_begun = plan.has_members() || plan.resource().has_gate();
             if plan.is_live()
                 && plan.verdict.refusal.is_some()
-                && plan.resolved.forbidden.is_none()
+                && plan.resolved.forbidden().is_none()
                 && (plan.claim.is_empty() || may_have_begun)
             {
                 heirs

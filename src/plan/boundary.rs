@@ -157,11 +157,8 @@ impl Ownership<'_> {
         let Some(boundary) = self.boundary(at, snapshot) else {
             return Vec::new();
         };
-        let mut items = self.held(at);
-        items.retain(|item| {
-            let is_kept = self.plans[at].keeps.binary_search(item).is_ok();
-            !is_kept && boundary.check(item, snapshot.items.get(item)).is_err()
-        });
+        let mut items = self.spare(at);
+        items.retain(|item| boundary.check(item, snapshot.items.get(item)).is_err());
         items
     }
 

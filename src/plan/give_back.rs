@@ -109,8 +109,7 @@ impl Ownership<'_> {
                 .cloned()
                 .collect();
         }
-        let mut spare = self.held(at);
-        spare.retain(|item| plan.keeps.binary_search(item).is_err());
+        let mut spare = self.spare(at);
         if !plan.is_live() || spare.is_empty() {
             return spare;
         }

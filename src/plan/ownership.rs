@@ -138,6 +138,15 @@ impl<'a> Ownership<'a> {
         covered.cloned().collect()
     }
 
+    /// Those of them that it is not to keep.
+    pub fn spare(&self, at: usize) -> Vec<ManagedItem> {
+        let plan = &self.plans[at];
+        let is_spare = |item: &&ManagedItem| {
+            plan.keeps.binary_search(item).is_err() && self.scope.covers(item)
+        };
+        plan.claim.items().filter(is_spare).cloned().collect()
+    }
+
     /// Whether the first of two routings decides the fields that both set for a user.
     pub fn outranks(&self, at: usize, other: usize) -> bool {
         self.plans[at].resolved.outranks(self.plans[other].resolved)

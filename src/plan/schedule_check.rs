@@ -151,7 +151,7 @@ fn is_subject(resolved: &Resolved) -> bool {
         resolved.id().kind,
         Kind::WorkloadGroup | Kind::WorkloadPolicy
     ) && !resolved.resource.is_terminating()
-        && resolved.forbidden.is_none()
+        && resolved.forbidden().is_none()
 }
 
 /// Refuses a schedule that switches on a rule which the engine must not have, such as one that

@@ -74,8 +74,8 @@ pub struct Resolved<'a> {
     pub revision: Revision,
     /// For a guest, the EngineTenant that it falls under, if there is one in force.
     pub tenancy: Option<Tenancy<'a>>,
-    /// Why a guest may not have what it asks for.
-    pub forbidden: Option<Box<Problem>>,
+    /// See [`Self::forbidden`].
+    forbidden: OnceLock<Option<Box<Problem>>>,
     /// The gates that the load would engage, unless a schedule or the expiry disables the policy.
     wanted_gates: BTreeSet<Node>,
     /// Set where the effective spec differs from the declared one.
@@ -179,7 +179,7 @@ impl<'a> Resolved<'a> {
                 ..Revision::default()
             },
             tenancy: None,
-            forbidden: None,
+            forbidden: OnceLock::new(),
             wanted_gates,
             effective: None,
         };
@@ -206,9 +206,6 @@ impl<'a> Resolved<'a> {
         self.effective = None;
         if self.resource.claims.is_unread() {
             return self.refuse(unread_claims());
-        }
-        if let Some(problem) = &self.forbidden {
-            return self.refuse(Problem::clone(problem));
         }
         let engaged = &self.revision.engaged;
         if let Ok(declared) = &self.resource.desired
@@ -243,6 +240,11 @@ impl<'a> Resolved<'a> {
     /// The effective spec, or why there is none. A routing or a schedule that has expired keeps its
     /// spec here, but asks for nothing: see [`Self::has_lapsed`].
     pub fn desired(&self) -> Result<&Desired, &Problem> {
+        if let Some(problem) = self.forbidden()
+            && !self.resource.claims.is_unread()
+        {
+            return Err(problem);
+        }
         let desired = self.effective.as_deref().unwrap_or(&self.resource.desired);
         desired.as_ref()
     }
@@ -321,7 +323,7 @@ fn find_referrers(resources: &[Resolved]) -> BTreeMap<Id, Vec<usize>> {
     }
     for (position, resolved) in resources.iter().enumerate() {
         let resource = resolved.resource;
-        if resource.is_terminating() || resolved.forbidden.is_some() {
+        if resource.is_terminating() || resolved.forbidden().is_some() {
             continue;
         }
         let in_force = resource.desired.iter().filter(|_| !resolved.has_lapsed());

@@ -130,10 +130,12 @@ impl<'a> Resolution<'a> {
         let mut schedules = Vec::new();
         for (position, resolved) in self.resources.iter().enumerate() {
             let resource = resolved.resource;
-            let (Ok(Desired::Schedule(schedule)), None) = (&resource.desired, &resolved.forbidden)
-            else {
+            let Ok(Desired::Schedule(schedule)) = &resource.desired else {
                 continue;
             };
+            if resolved.forbidden().is_some() {
+                continue;
+            }
             let mut phase = phase_at(resource, schedule, self.now);
             let is_held = resolved.paused_until.is_some() && phase.is_active != resource.was_active;
             if is_held {

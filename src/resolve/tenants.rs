@@ -50,18 +50,11 @@ pub(super) fn apply(resources: &mut [Resolved]) -> TenantCounts {
             })
         };
         resolved.tenancy = present.or_else(former);
-        let permitted = match present {
-            Some(tenancy) => permission::check(resource, &tenancy),
-            None => Err(no_tenant(resource, &guest.cluster)),
-        };
-        resolved.forbidden = permitted.err().map(Box::new);
-    }
-    let counts = count(resources);
-    for resolved in resources.iter_mut() {
-        if resolved.forbidden.is_some() || resolved.gets_prefix() {
+        if resolved.gets_prefix() {
             resolved.set_overrides(&resolved.own_overrides());
         }
     }
+    let counts = count(resources);
     keep_tenants_in_use(resources);
     counts
 }
@@ -116,10 +109,10 @@ fn count(resources: &mut [Resolved]) -> TenantCounts {
     let mut counted = Vec::new();
     for (position, resolved) in resources.iter().enumerate() {
         let resource = resolved.resource;
-        let is_candidate = resolved.forbidden.is_none() && !resource.is_terminating();
+        let is_candidate = || resolved.forbidden().is_none() && !resource.is_terminating();
         if let Some(tenancy) = resolved.tenancy
             && resource.id.kind != Kind::AccountRouting
-            && (is_candidate || !resource.claims.is_empty())
+            && (is_candidate() || !resource.claims.is_empty())
         {
             counted.push((
                 resource.claims.is_empty(),
@@ -143,7 +136,8 @@ fn count(resources: &mut [Resolved]) -> TenantCounts {
         let count = counts.entry((tenancy.position, kind)).or_default();
         match tenancy.tenant.quota.counts.get(&kind) {
             Some(limit) if is_new && *count >= *limit => {
-                resources[position].forbidden = Some(Box::new(too_many(&tenancy, kind, *limit)));
+                let problem = too_many(&tenancy, kind, *limit);
+                resources[position].forbidden = Some(Box::new(problem)).into();
             }
             _ => {
                 *count += 1;
@@ -182,6 +176,20 @@ fn keep_tenants_in_use(resources: &mut [Resolved]) {
 }
 
 impl Resolved<'_> {
+    /// Why a guest may not have what it asks for. It is worked out on first use, since a pass looks
+    /// at only a few of the thousands of routings.
+    pub fn forbidden(&self) -> Option<&Problem> {
+        let guest = self.resource.guest.as_ref()?;
+        let forbidden = self.forbidden.get_or_init(|| {
+            let permitted = match self.tenancy {
+                Some(tenancy) if tenancy.is_listed => permission::check(self.resource, &tenancy),
+                _ => Err(no_tenant(self.resource, &guest.cluster)),
+            };
+            permitted.err().map(Box::new)
+        });
+        forbidden.as_deref()
+    }
+
     pub(super) fn gets_prefix(&self) -> bool {
         self.tenancy.is_some() && self.id().kind.has_engine_name()
     }

@@ -12,24 +12,24 @@ use crate::sql::Parser;
 /// The grants that belong in a column of a listing.
 fn cell(engine: Engine, grants: &Grants, column: &str, wildcards: bool) -> Cell {
     let entries = grants.iter().filter_map(|(object, held)| {
-        let held = if engine.is_2_0() {
-            held.iter()
-                .map(|privilege| privilege.name() + " ")
-                .collect()
-        } else {
-            join_names(held, ",")
+        let held = || {
+            if engine.is_2_0() {
+                held.iter().map(|it| it.name() + " ").collect()
+            } else {
+                join_names(held, ",")
+            }
         };
         match (object, column) {
-            (Object::Global, "GlobalPrivs") => Some(held),
+            (Object::Global, "GlobalPrivs") => Some(held()),
             (Object::Catalog, "CatalogPrivs")
             | (Object::Database(_), "DatabasePrivs")
             | (Object::Table(_), "TablePrivs")
             | (Object::Group(_), "WorkloadGroupPrivs") => {
-                Some(format!("{}: {held}", object.label(engine, wildcards)))
+                Some(format!("{}: {}", object.label(engine, wildcards), held()))
             }
             (Object::Compute(name), "CloudClusterPrivs" | "ComputeGroupPrivs") => Some(format!(
                 "{name}: {}",
-                held.replace("Usage", "Cluster_usage")
+                held().replace("Usage", "Cluster_usage")
             )),
             _ => None,
         }

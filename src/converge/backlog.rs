@@ -9,7 +9,7 @@
 //! ahead of *older* work: the audit, users who were put off, the members of roles, and guests'
 //! policies.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     audit::Audit,
@@ -22,7 +22,7 @@ use super::{
 use crate::{
     model::{Depth, Desired, Id, Resource, Scope, User},
     plan::{Coverage, Outcome, Plan, PlanContext},
-    resolve::{Resolution, Resolved},
+    resolve::{Resolution, Resolved, Revision},
 };
 
 /// Once new work has overtaken older work this many times in a row, the older work goes first.
@@ -52,9 +52,9 @@ pub struct Backlog {
     /// The routings that have changed since a pass last listed their members. An audit's reading
     /// may be older than the change, and would let one become Ready without its newest members.
     unlisted_routings: BTreeSet<Id>,
-    /// What passes have changed, and then found in order, since the resync began to read. Its
-    /// reading may be too old to show that, and would take it for drift.
-    newer_than_reading: BTreeSet<Id>,
+    /// The revisions that passes have applied since the resync began to read. Its reading may be
+    /// too old to show them, and the audit must not take that for drift.
+    newer_than_reading: BTreeMap<Id, Revision>,
     audit: Option<Audit>,
     progress: Progress,
 }
@@ -321,21 +321,28 @@ impl Backlog {
             if is_object && scope.depth < Depth::Everything && is_doubtful {
                 outcome.coverage = Coverage::Undecided;
             }
-            if is_object && sent.changed_objects.contains(&position) {
-                self.note_changed(&resolution.resources[position], &outcome);
+            let is_applied = outcome.coverage == Coverage::Whole && outcome.problem.is_none();
+            if is_object && is_applied && sent.changed_objects.contains(&position) {
+                self.note_applied(resolution, position);
             }
             outcomes.push((position, outcome));
         }
         outcomes
     }
 
-    fn note_changed(&mut self, object: &Resolved, outcome: &Outcome) {
-        if outcome.coverage == Coverage::Whole && outcome.problem.is_none() {
-            self.newer_than_reading.insert(object.id().clone());
-            // The status of an EngineTenant sums up its objects.
-            let tenant = object.tenancy.map(|tenancy| tenancy.id.clone());
-            self.newer_than_reading.extend(tenant);
+    fn note_applied(&mut self, resolution: &Resolution, object: usize) {
+        // The status of an EngineTenant sums up its objects, so that is newer too.
+        let tenant = resolution.resources[object].tenancy.map(|it| it.position);
+        for position in tenant.into_iter().chain([object]) {
+            let resolved = &resolution.resources[position];
+            let revision = resolved.revision.clone();
+            self.newer_than_reading
+                .insert(resolved.id().clone(), revision);
         }
+    }
+
+    fn is_newer_than_reading(&self, resolved: &Resolved) -> bool {
+        self.newer_than_reading.get(resolved.id()) == Some(&resolved.revision)
     }
 
     /// Does one slice of the audit, queues a pass for what needs one, and returns the verdicts that
@@ -363,12 +370,11 @@ impl Backlog {
 
         self.full_read |= is_first && (findings.needs_usage || !self.unlisted_routings.is_empty());
         for (position, users) in findings.in_need_of_a_pass {
-            let resource = resolution.resources[position].resource;
+            let resolved = &resolution.resources[position];
+            let resource = resolved.resource;
             match resource.identity.user() {
                 Some(_) => self.postpone(resource),
-                None if is_first => {
-                    self.full_read |= !self.newer_than_reading.contains(&resource.id);
-                }
+                None if is_first => self.full_read |= !self.is_newer_than_reading(resolved),
                 None => self.progress.add_users(&resource.id, users),
             }
         }

@@ -47,6 +47,8 @@ pub(super) struct Sender<'a> {
     recorded: BTreeMap<usize, OnceCell<Result<Claims, Problem>>>,
     /// Has a permit for each chain that may be at the engine at once.
     connections: Semaphore,
+    /// Has a permit for each chain that may be recording its claim at once.
+    requests: Semaphore,
     has_begun: Once,
     is_disconnected: AtomicBool,
 }
@@ -66,6 +68,7 @@ impl<'a> Sender<'a> {
             plan,
             recorded: growing.map(|(at, _)| (*at, OnceCell::new())).collect(),
             connections: Semaphore::new(engine.parallelism()),
+            requests: Semaphore::new(API_CONCURRENCY),
             has_begun: Once::new(),
             is_disconnected: AtomicBool::new(false),
         }
@@ -93,11 +96,13 @@ impl<'a> Sender<'a> {
     }
 
     async fn send_chain(&self, chain: &'a [Step]) -> Vec<(&'a Step, Reply)> {
+        let request = self.requests.acquire().await;
         if self.may_send() {
             self.record_claim(chain[0].owner).await;
             // However long the first claim took, the pass must get to send something.
             self.has_begun.call_once(|| self.turn.extend());
         }
+        drop(request);
         let _connection = self.connections.acquire().await;
         let mut replies: Vec<(&Step, Reply)> = Vec::with_capacity(chain.len());
         for step in chain {

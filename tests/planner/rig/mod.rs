@@ -15,6 +15,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use sluice_operator::{
     api::{Kind, Reason},
+    converge::Task,
     engine::{
         doris::{Doris, Release},
         offline::Premises,
@@ -51,6 +52,8 @@ pub struct Rig {
     pub slice: Option<usize>,
     /// What the next audit goes by, in place of the engine as it is.
     pub stale_reading: Option<EngineState>,
+    /// What the backlog has handed out so far.
+    pub tasks: Vec<Task>,
     /// Whether refusals outlast a resync, as they do until the operator restarts.
     pub remembers_refusals: bool,
     draining_since: BTreeMap<ManagedItem, Timestamp>,
@@ -112,6 +115,7 @@ impl Rig {
             offline: None,
             slice: None,
             stale_reading: None,
+            tasks: Vec::new(),
             remembers_refusals: false,
             draining_since: BTreeMap::new(),
             outcomes: BTreeMap::new(),

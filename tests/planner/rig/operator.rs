@@ -95,10 +95,13 @@ impl Rig {
 
     fn work_off(&mut self, backlog: &mut Backlog, slice: usize, writes: &mut usize) -> Option<()> {
         for _ in 0..200 {
-            match backlog.next(slice) {
-                None => return Some(()),
-                Some(work) if work.task == Task::Audit => self.audit(&work.scope, backlog),
-                Some(work) => self.converge(&work.scope, backlog, writes)?,
+            let Some(work) = backlog.next(slice) else {
+                return Some(());
+            };
+            self.tasks.push(work.task);
+            match work.task {
+                Task::Audit => self.audit(&work.scope, backlog),
+                _ => self.converge(&work.scope, backlog, writes)?,
             }
         }
         panic!("the backlog does not end: {:#?}", self.statements())

@@ -22,6 +22,8 @@ use tokio::time::timeout;
 
 pub const CONNECTIONS: usize = 16;
 pub const TRIES: usize = 20;
+/// The wait before each of those.
+pub const PAUSE: Duration = Duration::from_millis(100);
 
 /// Who takes a resource from created to Ready, and from deleted to gone.
 #[derive(Clone, Copy, PartialEq)]
@@ -206,7 +208,7 @@ impl Load {
 pub fn latency(mut once: impl FnMut(usize) -> Result<Duration>) -> Result<[f64; 2]> {
     let mut times = Vec::new();
     for round in 0..TRIES {
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(PAUSE);
         times.push(once(round)?);
     }
     Ok(median_and_worst(times))

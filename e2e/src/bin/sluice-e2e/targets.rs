@@ -15,7 +15,7 @@ use sluice_e2e::sandbox::Sandbox;
 use sluice_e2e::world::ACCOUNT;
 use sluice_e2e::{group, routing};
 
-use crate::load::{Load, TRIES, Worker, latency};
+use crate::load::{Load, PAUSE, TRIES, Worker, median_and_worst};
 use crate::setting::{self, mebibytes};
 
 #[derive(clap::Args)]
@@ -114,38 +114,30 @@ fn figure(value: f64) -> String {
     ((value * 100.0).round() / 100.0).to_string()
 }
 
-/// The times of one life of the routings, and the CPU that a process spent on their creation.
-struct Timings {
-    create: f64,
-    create_cpu: f64,
-    single: f64,
-    delete: f64,
-}
-
-/// Runs `meanwhile` with all of `bulk` Ready, and then adds `singles` one at a time.
-fn life(
-    load: &Load,
-    (bulk, singles): (&[Value], &[Value]),
-    process: &Process,
-    meanwhile: impl FnOnce() -> Result<()>,
-) -> Result<Timings> {
+/// The seconds that it takes to create these, and the seconds of CPU that a process spends on it.
+fn create(load: &Load, routings: &[Value], process: &Process) -> Result<[f64; 2]> {
     let cpu = process.cpu_time()?;
-    let create = load.create(bulk)?.as_secs_f64();
-    let create_cpu = (process.cpu_time()? - cpu).as_secs_f64();
-    meanwhile()?;
-
-    let [single, _] = latency(|at| load.create(&singles[at..=at]))?;
-    load.delete(singles)?;
-    sleep(Duration::from_secs(1));
-    let delete = load.delete(bulk)?.as_secs_f64();
-    Ok(Timings {
-        create,
-        create_cpu,
-        single,
-        delete,
-    })
+    let time = load.create(routings)?;
+    Ok([time, process.cpu_time()? - cpu].map(|it| it.as_secs_f64()))
 }
 
+/// Adds the routings one at a time, with each load in turn. Gives each load's median in
+/// milliseconds, and deletes the routings again.
+fn add_singly(loads: [&Load; 2], routings: &[Value]) -> Result<[f64; 2]> {
+    let mut times = [Vec::new(), Vec::new()];
+    for routing in routings.chunks(1) {
+        for (load, times) in loads.iter().zip(&mut times) {
+            sleep(PAUSE);
+            times.push(load.create(routing)?);
+        }
+    }
+    for load in loads {
+        load.delete(routings)?;
+    }
+    Ok(times.map(|times| median_and_worst(times)[0]))
+}
+
+/// Each time is taken right after its floor, since the speed of a shared machine drifts.
 fn measure(args: &Args) -> Result<Vec<Line>> {
     let count = args.count.get();
     let sandbox = Sandbox::start()?;
@@ -161,13 +153,12 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
         )
     };
     let routings: Vec<_> = users.iter().map(of).collect();
-    let routings @ (bulk, _) = routings.split_at(count);
+    let (bulk, singles) = routings.split_at(count);
 
     let unwatched = Load::new(&Namespace::create(control_plane, "floor"), Worker::Floor);
     // A cold API server would flatter whatever is measured second.
     unwatched.create(bulk)?;
     unwatched.delete(bulk)?;
-    let floor = life(&unwatched, routings, &control_plane.api_server, || Ok(()))?;
 
     let start = || {
         Operator::spawn(
@@ -185,23 +176,27 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
     // The audit log trails the status.
     sleep(Duration::from_secs(1));
     let setup_writes = namespace.api_writes().len();
-    let (mut create_writes, mut rest) = (0, [0.0; 3]);
-    let sluice = life(&load, routings, &operator, || {
-        sleep(Duration::from_secs(1));
-        create_writes = namespace.api_writes().len() - setup_writes;
-        let counters = || {
-            anyhow::Ok([
-                writes(),
-                operator.cpu_time()?.as_secs_f64(),
-                engine.proxy.count_besides_sampling() as f64,
-            ])
-        };
-        let before = counters()?;
-        sleep(Duration::from_secs(args.rest.get()));
-        let after = counters()?;
-        rest = std::array::from_fn(|index| after[index] - before[index]);
-        Ok(())
-    })?;
+    let [create_floor, api_server_cpu] = create(&unwatched, bulk, &control_plane.api_server)?;
+    let [created, create_cpu] = create(&load, bulk, &operator)?;
+    sleep(Duration::from_secs(1));
+    let create_writes = namespace.api_writes().len() - setup_writes;
+
+    let counters = || {
+        anyhow::Ok([
+            writes(),
+            operator.cpu_time()?.as_secs_f64(),
+            engine.proxy.count_besides_sampling() as f64,
+        ])
+    };
+    let before = counters()?;
+    sleep(Duration::from_secs(args.rest.get()));
+    let after = counters()?;
+    let rest: [f64; 3] = std::array::from_fn(|index| after[index] - before[index]);
+
+    let [single_floor, single] = add_singly([&unwatched, &load], singles)?;
+    sleep(Duration::from_secs(1));
+    let delete_floor = unwatched.delete(bulk)?.as_secs_f64();
+    let deleted = load.delete(bulk)?.as_secs_f64();
 
     load.create(bulk)?;
     sleep(Duration::from_secs(1));
@@ -237,15 +232,15 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
     Ok(vec![
         relative(
             "Created, until all Ready (s)",
-            sluice.create,
-            floor.create,
+            created,
+            create_floor,
             ratios.create,
         ),
-        relative("Deleted (s)", sluice.delete, floor.delete, ratios.delete),
+        relative("Deleted (s)", deleted, delete_floor, ratios.delete),
         relative(
             "One more, until Ready (ms)",
-            sluice.single,
-            floor.single,
+            single,
+            single_floor,
             ratios.single,
         ),
         absolute(
@@ -255,8 +250,8 @@ fn measure(args: &Args) -> Result<Vec<Line>> {
         ),
         relative(
             "CPU for the creates, against the API server's (s)",
-            sluice.create_cpu,
-            floor.create_cpu,
+            create_cpu,
+            api_server_cpu,
             0.1,
         ),
         absolute("Peak memory (MiB)", mebibytes(peak_memory), 32.0),

@@ -38,10 +38,11 @@ impl ShallowEntry {
     pub(super) fn of_spec(self) -> Option<ManagedFieldsEntry> {
         let keys = self.fields_v1?.spec?;
         let fields: Map<_, _> = keys.into_keys().map(|key| (key, json!({}))).collect();
+        let top = Map::from_iter([("f:spec".into(), Value::Object(fields))]);
         Some(ManagedFieldsEntry {
             manager: self.manager,
             time: self.time.and_then(|time| time.parse().ok()).map(Time),
-            fields_v1: Some(FieldsV1(json!({"f:spec": fields}))),
+            fields_v1: Some(FieldsV1(Value::Object(top))),
             ..ManagedFieldsEntry::default()
         })
     }

@@ -175,7 +175,7 @@ impl Kubernetes {
             self.read_again(cached).await?;
             self.store.revisit(cached);
         }
-        Ok(self.store.put(CachedResource::new(reply?), Source::Reply))
+        Ok(self.store.put_raw(reply?, Source::Reply))
     }
 
     /// Deletes a resource, unless someone has changed what it asks for.

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, mpsc, watch};
 
 use super::{cached::CachedResource, tenant_claims::Record};
 use crate::{
-    api::Kind,
+    api::{Kind, RawResource},
     converge::{News, Urgency},
     model::{Claims, Desired, Id, Name, Resource},
 };
@@ -146,6 +146,17 @@ impl Store {
     /// Stores a version of a resource, unless a newer one is there. Returns it either way.
     pub fn put(&self, cached: CachedResource, source: Source) -> Arc<CachedResource> {
         self.put_into(&mut self.lock(), cached, source)
+    }
+
+    /// Like [`Self::put`], but reads a version only once. Each of Sluice's own writes comes back
+    /// twice, as a reply and from the watch.
+    pub fn put_raw(&self, raw: RawResource, source: Source) -> Arc<CachedResource> {
+        let version = raw.metadata.resource_version.as_deref();
+        match self.get(&Id::cluster_of(&raw), &Id::of(&raw)) {
+            // Removing the last finalizer does not raise the version.
+            Some(stored) if version == Some(&stored.version) && !stored.is_terminating() => stored,
+            _ => self.put(CachedResource::new(raw), source),
+        }
     }
 
     /// Replaces all resources that `is_listed` covers in one step. Otherwise a pass could see the

@@ -128,7 +128,7 @@ impl Sink<RawResource> for ResourceSink {
     fn take(&mut self, event: Event<RawResource>) {
         let store = &self.store;
         match event {
-            Event::Apply(raw) => drop(store.put(CachedResource::new(raw), Source::Watch)),
+            Event::Apply(raw) => drop(store.put_raw(raw, Source::Watch)),
             Event::Delete(raw) => {
                 let (id, cluster) = (Id::of(&raw), Id::cluster_of(&raw));
                 let uid = raw.metadata.uid.clone().unwrap_or_default();

@@ -27,8 +27,9 @@ use crate::{api::Reason, model::Problem};
 /// The fewest connections that Sluice's own account may be limited to.
 pub const FEWEST_CONNECTIONS: i64 = 8;
 const LARGEST_ROOM: i64 = 48;
-/// This many connections stay open however long they are idle.
-const WARM: usize = 4;
+/// This many connections stay open however long they are idle. That is enough for a resync, which
+/// would otherwise have to log in again each time.
+const WARM: usize = 10;
 const LONGEST_IDLE: Duration = Duration::from_secs(5);
 /// How long to do without more connections after one could not be opened. It doubles with each
 /// failure in a row.

@@ -53,7 +53,7 @@ async fn a_refused_extra_connection_is_no_error_and_is_not_tried_again_at_once()
 }
 
 #[tokio::test]
-async fn four_connections_stay_warm_and_the_rest_are_closed() {
+async fn enough_connections_for_a_resync_stay_warm_and_the_rest_are_closed() {
     let rig = Rig::simulated(Release::Doris4).await;
     rig.everything().await;
     let open = || rig.simulator.connections_of(SLUICE).open;
@@ -62,7 +62,8 @@ async fn four_connections_stay_warm_and_the_rest_are_closed() {
         eventually("the pool is full", || open() == 48).await;
         rig.simulator.clear_faults();
     });
-    eventually("four are left", || open() == 4).await;
+    eventually("ten are left", || open() == 10).await;
+    rig.everything().await;
     assert_eq!(rig.simulator.connections_of(SLUICE).opened, 48);
 }
 

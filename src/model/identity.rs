@@ -4,7 +4,7 @@
 use super::{Claim, Claims, Grantee, ManagedItem, Name, User};
 use crate::api::{Kind, RawResource};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Identity {
     Cluster,
     Tenant,

@@ -88,6 +88,17 @@ impl Members {
         self.signals.wake.notify_one();
     }
 
+    /// Lets the resources of a namespace share one copy of its name. Each pass looks up the tenant
+    /// of every guest by that name, which is slow if there are thousands of copies to fetch.
+    fn share_namespace(&self, id: &mut Id) {
+        let first = id.sibling(id.kind, "");
+        if let Some((known, _)) = self.resources.range(first..).next()
+            && known.namespace == id.namespace
+        {
+            id.namespace = known.namespace.clone();
+        }
+    }
+
     fn remove(&mut self, id: &Id) {
         let Some(old) = self.resources.remove(id) else {
             return;
@@ -183,8 +194,11 @@ impl Store {
         mut cached: CachedResource,
         source: Source,
     ) -> Arc<CachedResource> {
-        let id = cached.id().clone();
         let mut members = clusters.get_mut(&cached.cluster);
+        if let Some(members) = &members {
+            members.share_namespace(&mut cached.resource.id);
+        }
+        let id = cached.id().clone();
         let old = members
             .as_ref()
             .and_then(|it| it.resources.get(&id))

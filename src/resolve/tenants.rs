@@ -4,9 +4,9 @@
 //! This judges specs alone. The planner then judges each item that a guest wants or holds, because
 //! only it knows what the engine has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Resolved, permission};
 use crate::{
@@ -125,7 +125,7 @@ fn count(resources: &mut [Resolved]) -> TenantCounts {
     counted.sort_by_key(|(is_new, created, position, _)| (*is_new, *created, *position));
 
     let mut counts = TenantCounts::new();
-    let mut seen = BTreeSet::<(usize, &Identity)>::new();
+    let mut seen = HashSet::<(usize, &Identity)>::default();
     for (is_new, _, position, tenancy) in counted {
         let resource = resources[position].resource;
         let (kind, object) = (resource.id.kind, (tenancy.position, &resource.identity));

@@ -140,6 +140,7 @@ impl Backlog {
         !(self.restart.is_some() || self.objects || self.policies)
     }
 
+    /// Whether a guest's group, rule, gate or schedule is waiting for a pass.
     pub fn has_guest_objects(&self) -> bool {
         self.guest_objects
     }

@@ -125,8 +125,8 @@ impl Cluster<'_> {
             };
             self.handle_timers(cluster.as_deref());
             self.take_reading();
-            // A read of everything would slow down a guest's edit. It gives way to only one pass,
-            // so that no guest can hold it up.
+            // A resync's read would slow down the pass for a guest's edit, so it starts after that
+            // pass. It never waits for a second one, or a stream of edits could hold it up.
             if !self.passes.backlog.has_guest_objects() {
                 self.start_resync();
             }

@@ -138,7 +138,7 @@ impl<'a> Ownership<'a> {
         covered.cloned().collect()
     }
 
-    /// Those of them that it is not to keep.
+    /// The items from [`Self::held`] that the resource is not to keep.
     pub fn spare(&self, at: usize) -> Vec<ManagedItem> {
         let plan = &self.plans[at];
         let is_spare = |item: &&ManagedItem| {

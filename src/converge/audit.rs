@@ -114,8 +114,7 @@ impl Audit {
 /// The users that have a routing of their own, and those on whom another resource's verdict
 /// depends.
 fn users_that_matter(resolution: &Resolution, plan: &Plan) -> BTreeSet<User> {
-    let resources = resolution.resources.iter();
-    let routed = resources.filter_map(|resolved| resolved.resource.identity.user());
+    let routed = resolution.declared().filter_map(|it| it.identity.user());
     let mut users: BTreeSet<User> = routed.cloned().collect();
     for outcome in plan.outcomes.values() {
         if let Coverage::Awaits(awaited) = &outcome.coverage {

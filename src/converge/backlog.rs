@@ -1,9 +1,9 @@
 //! The work that one cluster has left. [`Backlog::next`] is the one place that decides what a pass
 //! looks at.
 //!
-//! Every pass gives all groups, rules and policies to the planner, since they are few or cheap.
-//! Passes differ only in how much of the engine they read, and in which users they take. There can
-//! be thousands of users, so a pass takes only some of them, which are called a *slice*.
+//! Passes differ in how much of the engine they read, in whether they plan the objects that have not
+//! changed, and in which users they take. There can be thousands of users, so a pass takes only some
+//! of them, which are called a *slice*.
 //!
 //! *New* work is for routings that have just changed, and for guests' groups and rules. It goes
 //! ahead of *older* work: the audit, users who were put off, the members of roles, and guests'
@@ -20,7 +20,7 @@ use super::{
     work::{Task, Work},
 };
 use crate::{
-    model::{Depth, Desired, Id, Resource, Scope, User},
+    model::{Depth, Desired, Id, Objects, Resource, Scope, User},
     plan::{Coverage, Outcome, Plan, PlanContext},
     resolve::{Resolution, Resolved, Revision},
 };
@@ -164,7 +164,12 @@ impl Backlog {
 
     fn next_without_users(&mut self) -> Option<Work> {
         if std::mem::take(&mut self.objects) {
-            return Some(Work::new(Task::Objects, BTreeSet::new()));
+            let mut work = Work::new(Task::Objects, BTreeSet::new());
+            if self.is_restarting() {
+                // An engine that has restarted may have lost rules.
+                work.scope.objects = Objects::All;
+            }
+            return Some(work);
         }
         if let Some(users) = self.restart.take() {
             (self.policies, self.full_read) = (false, false);
@@ -288,7 +293,7 @@ impl Backlog {
                 .keys()
                 .map(|at| resolution.resources[*at].id())
         };
-        if !self.progress.is_empty() {
+        if !self.progress.is_empty() && scope.objects == Objects::All {
             let planned: BTreeSet<&Id> = ids().collect();
             self.progress.keep_only(|id| planned.contains(id));
         }

@@ -114,10 +114,12 @@ impl Pass<'_, '_> {
             self.context.attempts.end_pass(self.scope);
         }
         for (resource, outcome) in &plan.outcomes {
-            let resolved = &self.resolution.resources[*resource];
             if outcome.engaged == Some(false) {
-                self.context.engaged_gates.remove(resolved.id());
+                let id = self.resolution.resources[*resource].id();
+                self.context.engaged_gates.remove(id);
             }
+        }
+        for resolved in &self.resolution.resources {
             if !resolved.is_in_transition() {
                 self.context.in_transition.remove(resolved.id());
             }

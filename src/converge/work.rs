@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{news::Urgency, user_queue::UserQueue};
-use crate::model::{Depth, Scope, User};
+use crate::model::{Depth, Objects, Scope, User};
 
 #[derive(Debug)]
 pub struct Work {
@@ -50,9 +50,15 @@ impl Work {
             Task::WaitingUsers => (Depth::Protection, Urgency::Bulk),
             Task::Audit | Task::Members => (Depth::Everything, Urgency::Bulk),
         };
+        let objects = match task {
+            Task::Restart | Task::FullRead | Task::Members => Objects::All,
+            // The first slice of an audit has no users, and is the one that looks at the objects.
+            Task::Audit if users.is_empty() => Objects::All,
+            _ => Objects::Needed,
+        };
         Self {
             task,
-            scope: Scope::of_users(depth, users),
+            scope: Scope::of_users(depth, users).with_objects(objects),
             urgency,
             queued: UserQueue::default(),
         }

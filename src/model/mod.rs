@@ -89,7 +89,7 @@ pub use sample::{
     RunningQuery, Sample, TaskLoad, Unserved,
 };
 pub use schedule::{ENABLED, Schedule, ScheduleTarget};
-pub use scope::{Depth, Scope};
+pub use scope::{Depth, Objects, Scope};
 pub use settings::{Field, Fields, Settings};
 pub use snapshot::{Dependent, Snapshot, Usage, Worker};
 pub use state::EngineState;

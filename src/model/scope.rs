@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ManagedItem, User};
+use super::{ManagedItem, Resource, User};
 
 /// How much of an engine to read. Each depth includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +17,15 @@ pub enum Depth {
     Everything,
 }
 
+/// Which groups, rules and policies to plan. This does not change what is read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Objects {
+    All,
+    /// Those that have yet to be applied, and those that other planned resources depend on. Drift in
+    /// the rest is left to a resync.
+    Needed,
+}
+
 /// The items that a pass may act on. An item that concerns one user is covered if that user is in
 /// `users`. Any other item is covered if `depth` is enough to read it.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +33,7 @@ pub struct Scope {
     pub depth: Depth,
     /// `None` is every user.
     pub users: Option<BTreeSet<User>>,
+    pub objects: Objects,
 }
 
 impl Scope {
@@ -31,6 +41,7 @@ impl Scope {
         Self {
             depth: Depth::Everything,
             users: None,
+            objects: Objects::All,
         }
     }
 
@@ -42,11 +53,22 @@ impl Scope {
         Self {
             depth,
             users: Some(users),
+            objects: Objects::All,
         }
+    }
+
+    pub fn with_objects(self, objects: Objects) -> Self {
+        Self { objects, ..self }
     }
 
     pub fn has_user(&self, user: &User) -> bool {
         self.users.as_ref().is_none_or(|users| users.contains(user))
+    }
+
+    /// Whether it is anything but the own routing of a user outside the scope.
+    pub fn includes(&self, resource: &Resource) -> bool {
+        let user = resource.identity.user();
+        user.is_none_or(|user| self.has_user(user))
     }
 
     pub fn has_no_users(&self) -> bool {

@@ -90,6 +90,20 @@ impl Tenant {
         })
     }
 
+    /// Texts by which to find the few tenants that may [overlap](Self::overlap) with this one. Two
+    /// can overlap only if a stem of one begins with a stem of the other.
+    pub fn stems(&self) -> Vec<String> {
+        let prefix: String = self.prefix.chars().flat_map(char::to_lowercase).collect();
+        let mut stems = vec![format!("prefix {prefix}")];
+        stems.extend(self.namespaces.iter().map(|it| format!("namespace {it}.")));
+        stems.extend(self.roles.iter().map(|it| format!("role {it}.")));
+        stems.extend(self.users.iter().map(|pattern| match pattern {
+            UserPattern::Exact(name) => format!("user {name}."),
+            UserPattern::Around { start, .. } => format!("user {start}"),
+        }));
+        stems
+    }
+
     /// What two tenants of one cluster have in common and must not, with the field that says it.
     pub fn overlap(&self, other: &Self) -> Option<(&'static str, String)> {
         let mut namespaces = self.namespaces.iter();

@@ -292,10 +292,14 @@ impl Cluster<'_> {
         let Some(work) = self.passes.backlog.next(limit) else {
             return false;
         };
+        let (resources, bystanders): (Vec<_>, Vec<_>) = resources
+            .into_iter()
+            .partition(|cached| work.scope.includes(&cached.resource));
         let waiting = self.passes.backlog.urgency();
         let inputs = Inputs {
             context: self.context,
             resources: &resources,
+            bystanders: &bystanders,
             engine: &self.availability.engine,
             writer: self.monitors.status_writer(self.context, self.gates),
             timekeeper: self.timekeeper,

@@ -26,7 +26,7 @@ use crate::{
     engine::Engine,
     model::{Depth, Id, ManagedItem, Problem, User, list_clauses},
     plan::{Coverage, Outcome, Plan, PlanContext},
-    resolve::{Resolution, resolve},
+    resolve::{Resolution, resolve_beside},
     telemetry::{ClusterCounters, METERS},
 };
 
@@ -45,7 +45,10 @@ pub struct Passes {
 /// What one piece of work needs in addition to [`Passes`].
 pub struct Inputs<'a> {
     pub context: &'a Arc<Context>,
+    /// The resources that the work's scope includes.
     pub resources: &'a [Arc<CachedResource>],
+    /// The routings of the other users.
+    pub bystanders: &'a [Arc<CachedResource>],
     pub engine: &'a Result<Arc<dyn Engine>, Problem>,
     pub writer: StatusWriter<'a>,
     pub timekeeper: &'a Timekeeper,
@@ -80,9 +83,10 @@ impl Passes {
     }
 
     pub async fn run(&mut self, work: &Work, inputs: Inputs<'_>) -> Aftermath {
-        let resources = inputs.resources.iter().map(|cached| &cached.resource);
+        let [resources, bystanders] = [inputs.resources, inputs.bystanders]
+            .map(|list| list.iter().map(|cached| &cached.resource).collect());
         let gates = inputs.writer.gates.gates().engaged();
-        let mut resolution = resolve(resources, &gates, Timestamp::now());
+        let mut resolution = resolve_beside(resources, bystanders, &gates, Timestamp::now());
         if let Some(time) = resolution.next_change {
             inputs.timekeeper.wake_at(time);
         }
@@ -142,7 +146,7 @@ impl Passes {
         inputs: &Inputs<'_>,
         sent: &mut Sent,
     ) -> Result<Vec<(usize, Outcome)>, Stop> {
-        let rules = rule_tests::rules(resolution, inputs.resources);
+        let rules = rule_tests::rules(resolution, &work.scope, inputs.resources);
         let engine = inputs.engine.as_ref().map(|engine| FencedEngine {
             engine,
             context: inputs.context,

@@ -16,7 +16,8 @@ use tokio::{
 use super::{cached::CachedResource, store::Store};
 use crate::{
     api::Kind,
-    model::{Desired, Id, Rule, Snapshot},
+    model::{Desired, Id, Rule, Scope, Snapshot},
+    plan::Selection,
     resolve::Resolution,
 };
 
@@ -32,13 +33,15 @@ pub struct RuleTests {
     running: Arc<Mutex<BTreeSet<(Id, i64)>>>,
 }
 
-/// The rules that may be applied, under the names that they have in the engine.
+/// The rules that a pass over this scope may apply, under the names that they have in the engine.
 pub fn rules<'a>(
     resolution: &Resolution,
+    scope: &Scope,
     resources: &'a [Arc<CachedResource>],
 ) -> Vec<(&'a Arc<CachedResource>, Rule)> {
     let mut rules = Vec::new();
-    for (resolved, cached) in resolution.resources.iter().zip(resources) {
+    for position in Selection::new(resolution, scope).positions {
+        let (resolved, cached) = (&resolution.resources[position], &resources[position]);
         if cached.id().kind == Kind::SqlBlockRule
             && let Ok(Desired::Rule(rule)) = resolved.desired()
         {

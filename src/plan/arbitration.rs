@@ -119,8 +119,8 @@ impl<'a> Ownership<'a> {
         if let Desired::Rule(rule) = desired {
             rule.check_samples(snapshot)?;
             if resolved.is_changed() && snapshot.dialect.edits_reach_accounts() {
-                let routings = self.resolution.referrers(resolved.id()).into_iter();
-                let users = routings.filter_map(|routing| routing.identity.user());
+                let routings = self.resolution.referrers(resolved.id()).iter();
+                let users = routings.filter_map(|(_, identity)| identity.user());
                 self.wait_for(at, users.cloned());
             }
         }

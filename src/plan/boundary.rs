@@ -4,14 +4,18 @@
 //! An item that a guest holds and may no longer have is *withdrawn*: it is given back even if the
 //! guest is paused or its spec is broken.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use super::{arbitration::Goal, ownership::Ownership};
 use crate::{
     api::{Kind, Reason},
     model::{
-        Clause, Desired, Grantee, Identity, ManagedItem, Name, Problem, Settings, Snapshot, Value,
-        Wants,
+        Clause, Desired, Dialect, Grantee, Identity, ManagedItem, Name, Problem, Settings,
+        Snapshot, Value, Wants,
     },
     resolve::Tenancy,
 };
@@ -24,33 +28,45 @@ const PLACES: [&str; 4] = ["tag", "warehouses", "resourceTags", "defaultComputeG
 pub(super) struct LentGroups {
     own: BTreeSet<Name>,
     shared: BTreeSet<Name>,
-    /// Those of either sort whose grant would also cover a group of someone else.
-    ambiguous: BTreeSet<Name>,
+    /// Every group that the engine has or is to get.
+    all: Rc<BTreeSet<Name>>,
+    /// See [`Self::ambiguous`].
+    ambiguous: OnceCell<BTreeSet<Name>>,
+}
+
+impl LentGroups {
+    fn has(&self, group: &str) -> bool {
+        self.own.contains(group) || self.shared.contains(group)
+    }
+
+    /// Those whose grant would also cover a group of someone else. It is worked out on first use,
+    /// since a pass has the routings of only a few tenants.
+    fn ambiguous(&self, dialect: &dyn Dialect) -> &BTreeSet<Name> {
+        self.ambiguous.get_or_init(|| {
+            let is_ambiguous = |granted: &&Name| {
+                let mut others = self.all.iter();
+                others.any(|other| dialect.grant_covers(granted, other) && !self.has(other))
+            };
+            let usable = self.own.iter().chain(&self.shared);
+            usable.filter(is_ambiguous).cloned().collect()
+        })
+    }
 }
 
 /// Judges items for one guest.
 struct Boundary<'b> {
     tenancy: Tenancy<'b>,
-    groups: &'b LentGroups,
+    /// `None` until it is settled who gets which group.
+    groups: Option<&'b LentGroups>,
     snapshot: &'b Snapshot,
 }
-
-static NO_GROUPS: LentGroups = LentGroups {
-    own: BTreeSet::new(),
-    shared: BTreeSet::new(),
-    ambiguous: BTreeSet::new(),
-};
 
 impl Ownership<'_> {
     fn boundary<'b>(&'b self, at: usize, snapshot: &'b Snapshot) -> Option<Boundary<'b>> {
         let tenancy = self.plans[at].resolved.tenancy?;
-        let groups = self
-            .lent_groups
-            .get(&tenancy.position)
-            .unwrap_or(&NO_GROUPS);
         Some(Boundary {
             tenancy,
-            groups,
+            groups: self.lent_groups.get(&tenancy.position),
             snapshot,
         })
     }
@@ -97,6 +113,11 @@ impl Ownership<'_> {
 
     /// Works out which groups each tenant may name, once it is settled who gets which group.
     pub fn lend_groups(&mut self, snapshot: &Snapshot) {
+        let existing = snapshot.groups().map(|(item, _)| item);
+        let planned = self.owners.keys().take_while(|item| item.is_group());
+        let names = existing.chain(planned).filter_map(ManagedItem::object);
+        let all: Rc<BTreeSet<Name>> = Rc::new(names.cloned().collect());
+
         let mut lent = BTreeMap::<usize, LentGroups>::new();
         for at in 0..self.plans.len() {
             let Some(tenancy) = self.plans[at].resolved.tenancy else {
@@ -104,6 +125,7 @@ impl Ownership<'_> {
             };
             let groups = lent.entry(tenancy.position).or_insert_with(|| LentGroups {
                 shared: self.shared_names(&tenancy),
+                all: all.clone(),
                 ..LentGroups::default()
             });
             if self.id(at).kind == Kind::WorkloadGroup {
@@ -114,23 +136,6 @@ impl Ownership<'_> {
                     .own
                     .extend(items.filter_map(ManagedItem::object).cloned());
             }
-        }
-
-        let existing = snapshot.groups().map(|(item, _)| item);
-        let planned = self.owners.keys().take_while(|item| item.is_group());
-        let all: BTreeSet<&Name> = existing
-            .chain(planned)
-            .filter_map(ManagedItem::object)
-            .collect();
-        for groups in lent.values_mut() {
-            let is_foreign =
-                |name: &Name| !groups.own.contains(name) && !groups.shared.contains(name);
-            let is_ambiguous = |granted: &&Name| {
-                let covers = |other: &&Name| snapshot.dialect.grant_covers(granted, other);
-                all.iter().any(|other| covers(other) && is_foreign(other))
-            };
-            let usable = groups.own.iter().chain(&groups.shared);
-            groups.ambiguous = usable.filter(is_ambiguous).cloned().collect();
         }
         self.lent_groups = lent;
     }
@@ -200,7 +205,7 @@ impl Boundary<'_> {
             ManagedItem::Rule(_) if !settings.is("global") => Ok(()),
             ManagedItem::Binding { rule, .. } if self.has_prefix(rule) => Ok(()),
             ManagedItem::Policy(_) | ManagedItem::Limit { .. }
-                if group.is_some_and(|it| self.groups.own.contains(it)) =>
+                if group.is_some_and(|it| self.is_own(it)) =>
             {
                 for (_, value) in settings.iter() {
                     if let Value::Clauses(clauses) = value {
@@ -230,6 +235,10 @@ impl Boundary<'_> {
 
     fn has_prefix(&self, name: &Name) -> bool {
         name.starts_with(&*self.tenancy.tenant.prefix)
+    }
+
+    fn is_own(&self, group: &str) -> bool {
+        self.groups.is_some_and(|groups| groups.own.contains(group))
     }
 
     fn has_user(&self, user: &str) -> bool {
@@ -306,18 +315,17 @@ impl Boundary<'_> {
 
     /// Whether the tenant may route its accounts to a group.
     fn check_usable(&self, group: &str) -> Result<(), Problem> {
-        let groups = self.groups;
-        if groups.ambiguous.contains(group) {
+        let Some(groups) = self.groups.filter(|groups| groups.has(group)) else {
+            return Err(Reason::NotPermitted.because(format!(
+                "this tenant may not use group {group}; see the status of its WorkloadGroup"
+            )));
+        };
+        if groups.ambiguous(&*self.snapshot.dialect).contains(group) {
             return Err(Reason::NotPermitted.because(format!(
                 "the engine reads _ in a grant as any character, so a grant of group {group} would \
                  also cover a group that is not this tenant's; use a group with another name"
             )));
         }
-        if groups.own.contains(group) || groups.shared.contains(group) {
-            return Ok(());
-        }
-        let message =
-            format!("this tenant may not use group {group}; see the status of its WorkloadGroup");
-        Err(Reason::NotPermitted.because(message))
+        Ok(())
     }
 }

@@ -4,10 +4,10 @@
 //! separate items, among which the engine chooses by its own scores. So a routing that is outranked
 //! removes its classifiers, and where that is not possible, the winner reports `Overridden`.
 
-use super::ownership::Ownership;
+use super::{ownership::Ownership, resource_plan::ResourcePlan};
 use crate::{
     api::{Kind, Reason},
-    model::{Desired, Identity, ManagedItem, Problem, Routing, Snapshot},
+    model::{Desired, Identity, ManagedItem, Problem, Resource, Routing, Snapshot},
     resolve::Resolved,
 };
 
@@ -73,29 +73,32 @@ impl Ownership<'_> {
 
     /// Reports each routing whose priority the engine's scores would not honour.
     pub fn report_outscored(&mut self, snapshot: &Snapshot) {
-        let resources = &self.resolution.resources;
-        let has_priority =
-            |it: &Resolved| it.id().kind == Kind::AccountRouting && it.precedence().priority != 0;
-        if !resources.iter().any(has_priority) {
+        // The classifiers of all users are wanted only in their slices.
+        let has_classifiers = |plan: &ResourcePlan| {
+            let mut wants = plan.wants.iter().flatten();
+            plan.resource().identity == Identity::AllUsers
+                || wants.any(|want| want.item.is_classifier())
+        };
+        let has_priority = |it: &Resource| {
+            it.id.kind == Kind::AccountRouting && it.priority != 0 && !it.is_guest()
+        };
+        let resolution = self.resolution;
+        if !self.plans.iter().any(has_classifiers) || !resolution.declared().any(has_priority) {
             return;
         }
+        let bystanders = resolution.resolve_bystanders();
         let mut routings = Vec::new();
-        for resolved in resources {
+        for resolved in resolution.resources.iter().chain(&bystanders) {
             routings.extend(routing_to_a_group(resolved).map(|routing| (resolved, routing)));
         }
-        routings.sort_by_key(|(resolved, _)| resolved.precedence());
+        // The order of equals must not depend on the scope, or the status would flap.
+        routings.sort_by_key(|(resolved, _)| (resolved.precedence(), resolved.id()));
 
-        for plan in &mut self.plans {
-            let mut wants = plan.wants.iter().flatten();
-            let has_classifiers = wants.any(|want| want.item.is_classifier());
+        for plan in self.plans.iter_mut().filter(|plan| has_classifiers(plan)) {
             let identity = &plan.resolved.resource.identity;
             let Some(ours) = routing_to_a_group(plan.resolved) else {
                 continue;
             };
-            // The classifiers of all users are wanted only in their slices.
-            if !has_classifiers && *identity != Identity::AllUsers {
-                continue;
-            }
             let priority = plan.resolved.precedence().priority;
             let lower = routings.partition_point(|(it, _)| it.precedence().priority < priority);
             let outscores = |(other, theirs): &&(&Resolved, &Routing)| {

@@ -113,7 +113,7 @@ impl Planner<'_> {
             namespace if namespace == own_namespace => id.to_string(),
             namespace => format!("{id} in namespace {namespace}"),
         };
-        referrers.iter().map(|it| name(&it.id)).collect()
+        referrers.iter().map(|(id, _)| name(id)).collect()
     }
 
     fn blockers(&self, item: &ManagedItem) -> Blockers {
@@ -168,8 +168,10 @@ impl Planner<'_> {
             }
         }
         let is_outside = |item: &ManagedItem| !self.ownership.scope.covers(item);
-        for resolved in &self.ownership.resolution.resources {
-            let claim = resolved.claims.on(&self.snapshot.engine);
+        let resolution = self.ownership.resolution;
+        let current = resolution.resources.iter().map(|it| &*it.claims);
+        for claims in current.chain(resolution.bystanders.iter().map(|it| &it.claims)) {
+            let claim = claims.on(&self.snapshot.engine);
             let items = claim.into_iter().flat_map(|claim| claim.items());
             grants.extend(items.filter(|item| exists(item) && is_outside(item)));
         }

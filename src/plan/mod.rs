@@ -17,7 +17,7 @@
 //!
 //! Two kinds of number stand for a resource. Its *position* is its index in the [`Resolution`], and
 //! is what steps and outcomes have. Inside the planner, `at` and `owner` are indices in
-//! `Ownership::plans`, which leaves out the routings of users outside the scope.
+//! `Ownership::plans`, which has only the resources of the [`Selection`].
 //!
 //! | Item in the engine | Claimed | Wanted | Plan |
 //! |---|---|---|---|
@@ -48,6 +48,7 @@ mod quota;
 mod replace;
 mod resource_plan;
 mod schedule_check;
+mod selection;
 mod steps;
 mod timing;
 
@@ -56,11 +57,12 @@ pub use self::{
     context::PlanContext,
     outcome::{Activity, Coverage, Outcome, Plan},
     schedule_check::ScheduleCheck,
+    selection::Selection,
     steps::{Batch, Purpose, Step},
 };
 use self::{ownership::Ownership, planner::Planner};
 use crate::{
-    model::{Problem, Scope, Snapshot},
+    model::{Objects, Problem, Scope, Snapshot},
     resolve::Resolution,
 };
 
@@ -72,8 +74,13 @@ pub fn plan(
     snapshot: Result<&Snapshot, &Problem>,
     context: &PlanContext,
 ) -> Plan {
-    let mut ownership = Ownership::new(resolution, scope, snapshot.ok(), context);
+    let selection = Selection::new(resolution, scope);
+    let mut ownership = Ownership::new(resolution, &selection, scope, snapshot.ok(), context);
     let goals = ownership.assign(snapshot);
+    if selection.lacks_a_rival(&ownership) {
+        let wider = scope.clone().with_objects(Objects::All);
+        return plan(resolution, &wider, snapshot, context);
+    }
     ownership.hand_over_to_stalled_successors();
     match snapshot {
         Ok(snapshot) => Planner::new(ownership, snapshot).run(goals),

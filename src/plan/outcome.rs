@@ -12,7 +12,7 @@ use crate::{
 pub struct Plan {
     /// Each batch may begin once the one before it has succeeded.
     pub batches: Vec<Batch>,
-    /// For each resource in the scope, by its position in the resolution.
+    /// For each resource that was planned, by its position in the resolution.
     pub outcomes: BTreeMap<usize, Outcome>,
     /// The groups that wait only for their queries to end.
     pub draining: Vec<ManagedItem>,

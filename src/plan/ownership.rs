@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Outcome, PlanContext,
+    Outcome, PlanContext, Selection,
     boundary::LentGroups,
     resource_plan::{DraftClaim, ResourcePlan, Verdict},
 };
@@ -19,7 +19,7 @@ pub(super) struct Ownership<'a> {
     pub resolution: &'a Resolution<'a>,
     pub scope: &'a Scope,
     pub context: &'a PlanContext,
-    /// One for each resource in the scope.
+    /// One for each selected resource.
     pub plans: Vec<ResourcePlan<'a>>,
     /// The groups and rules, which are the kinds that others refer to.
     pub referents: BTreeMap<&'a Id, usize>,
@@ -38,21 +38,16 @@ pub(super) struct Ownership<'a> {
 impl<'a> Ownership<'a> {
     pub fn new(
         resolution: &'a Resolution<'a>,
+        selection: &Selection,
         scope: &'a Scope,
         snapshot: Option<&Snapshot>,
         context: &'a PlanContext,
     ) -> Self {
-        let is_in_scope = |resolved: &Resolved| {
-            let user = resolved.resource.identity.user();
-            user.is_none_or(|user| scope.has_user(user))
-        };
-        let resources = resolution.resources.iter().enumerate();
-        let in_scope: Vec<_> = resources.filter(|(_, it)| is_in_scope(it)).collect();
         let mut ownership = Self {
             resolution,
             scope,
             context,
-            plans: Vec::with_capacity(in_scope.len()),
+            plans: Vec::with_capacity(selection.positions.len()),
             referents: BTreeMap::new(),
             holders: BTreeMap::new(),
             owners: BTreeMap::new(),
@@ -60,8 +55,8 @@ impl<'a> Ownership<'a> {
             lent_groups: BTreeMap::new(),
             blocking_users: Vec::new(),
         };
-        for (position, resolved) in in_scope {
-            ownership.add(position, resolved, snapshot);
+        for position in &selection.positions {
+            ownership.add(*position, &resolution.resources[*position], snapshot);
         }
         ownership
     }

@@ -20,7 +20,7 @@ use std::{
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use self::overrides::Overrides;
+use self::{overrides::Overrides, tenants::Tenancies};
 pub use self::{
     pause::cluster_pause,
     precedence::Precedence,
@@ -29,7 +29,7 @@ pub use self::{
 };
 use crate::{
     api::{Override, Reason},
-    model::{Claims, Desired, Id, Node, Problem, Resource},
+    model::{Claims, Desired, Id, Identity, Node, Problem, Resource},
 };
 
 /// Argo CD prunes a renamed resource before it applies the new one. This is 15 s, plus the second
@@ -44,6 +44,10 @@ pub struct Resolution<'a> {
     /// In the order in which they were given. The rest of the pass refers to a resource by its
     /// position in this list.
     pub resources: Vec<Resolved<'a>>,
+    /// The routings of the users outside the pass's scope. There may be thousands, and few passes
+    /// need to know anything of them, so they are left as they were declared.
+    pub bystanders: Vec<&'a Resource>,
+    tenancies: Tenancies<'a>,
     /// The schedules that apply whenever they are active. An earlier one wins over a later one.
     pub schedules: Vec<Scheduled<'a>>,
     pub tenant_counts: TenantCounts,
@@ -53,9 +57,9 @@ pub struct Resolution<'a> {
     pub now: Timestamp,
     /// When the passing of time alone will give another resolution.
     pub next_change: Option<Timestamp>,
-    /// The positions of the live resources that refer to each one that is being deleted or changed.
-    /// Few passes ask for them.
-    referrers: OnceLock<BTreeMap<Id, Vec<usize>>>,
+    /// The live resources that refer to each one that is being deleted or changed, with the
+    /// identity of each. Few passes ask for them.
+    referrers: OnceLock<BTreeMap<Id, Vec<(Id, Identity)>>>,
 }
 
 /// A resource as it stands at one moment.
@@ -78,8 +82,11 @@ pub struct Resolved<'a> {
     forbidden: OnceLock<Option<Box<Problem>>>,
     /// The gates that the load would engage, unless a schedule or the expiry disables the policy.
     wanted_gates: BTreeSet<Node>,
-    /// Set where the effective spec differs from the declared one.
+    /// Set where the effective spec differs from the declared one, apart from a tenant's prefix.
     effective: Option<Box<Result<Desired, Problem>>>,
+    /// The effective spec with the prefix. It is made on first use, since a pass looks at only a few
+    /// of the rules.
+    prefixed: OnceLock<Box<Result<Desired, Problem>>>,
 }
 
 /// Tells one effective spec of a resource from another.
@@ -109,16 +116,28 @@ pub fn resolve<'a>(
     gates: &GateStates,
     now: Timestamp,
 ) -> Resolution<'a> {
-    let resources: Vec<&Resource> = resources.into_iter().collect();
+    resolve_beside(resources.into_iter().collect(), Vec::new(), gates, now)
+}
+
+/// Resolves the resources that a scope includes. `bystanders` are the rest.
+pub fn resolve_beside<'a>(
+    resources: Vec<&'a Resource>,
+    bystanders: Vec<&'a Resource>,
+    gates: &GateStates,
+    now: Timestamp,
+) -> Resolution<'a> {
     let cluster = resources.iter().find(|resource| resource.is_cluster());
     let paused = cluster.and_then(|cluster| cluster_pause(cluster, now));
     let resolved = resources
         .iter()
         .map(|resource| Resolved::new(resource, gates, paused.is_some(), now));
     let mut resolved: Vec<Resolved> = resolved.collect();
+    let tenancies = Tenancies::admit(&mut resolved);
     let mut resolution = Resolution {
-        tenant_counts: tenants::apply(&mut resolved),
+        tenant_counts: tenancies.apply(&mut resolved, &bystanders),
         resources: resolved,
+        bystanders,
+        tenancies,
         schedules: Vec::new(),
         paused,
         now,
@@ -128,7 +147,7 @@ pub fn resolve<'a>(
     precedence::put_roles_above_all_users(&mut resolution.resources);
     resolution.apply_schedules();
 
-    let deadlines = resources.iter().flat_map(|resource| {
+    let deadlines = resolution.declared().flat_map(|resource| {
         [
             resource.paused_until,
             resource.expires_at,
@@ -142,13 +161,26 @@ pub fn resolve<'a>(
 }
 
 impl<'a> Resolution<'a> {
+    /// Every resource as it was declared, the bystanders included.
+    pub fn declared(&self) -> impl Iterator<Item = &'a Resource> {
+        let resources = self.resources.iter().map(|resolved| resolved.resource);
+        resources.chain(self.bystanders.iter().copied())
+    }
+
+    /// A user's routing has no gate and follows no schedule, so it depends only on the time and on
+    /// its tenant.
+    pub fn resolve_bystanders(&self) -> Vec<Resolved<'a>> {
+        let resolve = |routing: &&'a Resource| Resolved {
+            tenancy: self.tenancies.of(routing),
+            ..Resolved::new(routing, &GateStates::new(), false, self.now)
+        };
+        self.bystanders.iter().map(resolve).collect()
+    }
+
     /// The live resources that refer to one that is being deleted or changed.
-    pub fn referrers(&self, id: &Id) -> Vec<&'a Resource> {
-        let all = self
-            .referrers
-            .get_or_init(|| find_referrers(&self.resources));
-        let positions = all.get(id).into_iter().flatten();
-        positions.map(|at| self.resources[*at].resource).collect()
+    pub fn referrers(&self, id: &Id) -> &[(Id, Identity)] {
+        let all = self.referrers.get_or_init(|| find_referrers(self));
+        all.get(id).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -182,6 +214,7 @@ impl<'a> Resolved<'a> {
             forbidden: OnceLock::new(),
             wanted_gates,
             effective: None,
+            prefixed: OnceLock::new(),
         };
         resolved.set_overrides(&resolved.own_overrides());
         resolved
@@ -195,8 +228,7 @@ impl<'a> Resolved<'a> {
         Overrides::default()
     }
 
-    /// Works out the effective spec from the declared one, these overrides, the gates and the
-    /// tenant.
+    /// Works out the effective spec from the declared one, these overrides and the gates.
     fn set_overrides(&mut self, overrides: &Overrides) {
         self.revision.overrides = overrides.to_status();
         self.revision.engaged.clone_from(&self.wanted_gates);
@@ -204,12 +236,13 @@ impl<'a> Resolved<'a> {
             self.revision.engaged.clear();
         }
         self.effective = None;
+        self.prefixed.take();
         if self.resource.claims.is_unread() {
             return self.refuse(unread_claims());
         }
         let engaged = &self.revision.engaged;
         if let Ok(declared) = &self.resource.desired
-            && (self.gets_prefix() || !overrides.is_empty() || !engaged.is_empty())
+            && (!overrides.is_empty() || !engaged.is_empty())
         {
             let mut effective = declared.clone();
             overrides.apply_to(&mut effective);
@@ -218,7 +251,7 @@ impl<'a> Resolved<'a> {
             {
                 overload.engaged.clone_from(engaged);
             }
-            self.effective = Some(Box::new(self.with_prefix(effective)));
+            self.effective = Some(Box::new(Ok(effective)));
         }
     }
 
@@ -246,7 +279,12 @@ impl<'a> Resolved<'a> {
             return Err(problem);
         }
         let desired = self.effective.as_deref().unwrap_or(&self.resource.desired);
-        desired.as_ref()
+        let desired = desired.as_ref()?;
+        if self.tenancy.is_none() || !self.id().kind.has_engine_name() {
+            return Ok(desired);
+        }
+        let with_prefix = || Box::new(self.with_prefix(desired.clone()));
+        self.prefixed.get_or_init(with_prefix).as_ref().as_ref()
     }
 
     /// The spec as it is when no schedule is active.
@@ -308,10 +346,10 @@ fn successor_deadline(resource: &Resource) -> Option<Timestamp> {
     resource.deleted?.checked_add(SUCCESSOR_WAIT).ok()
 }
 
-fn find_referrers(resources: &[Resolved]) -> BTreeMap<Id, Vec<usize>> {
+fn find_referrers(resolution: &Resolution) -> BTreeMap<Id, Vec<(Id, Identity)>> {
     let mut referrers = BTreeMap::new();
     let mut terminating_cluster = None;
-    for resolved in resources {
+    for resolved in &resolution.resources {
         let resource = resolved.resource;
         let is_referent = resource.id.kind.has_engine_name();
         if is_referent && (resource.is_terminating() || resolved.is_changed()) {
@@ -321,7 +359,8 @@ fn find_referrers(resources: &[Resolved]) -> BTreeMap<Id, Vec<usize>> {
             terminating_cluster = Some(&resource.id);
         }
     }
-    for (position, resolved) in resources.iter().enumerate() {
+    let bystanders = resolution.resolve_bystanders();
+    for resolved in resolution.resources.iter().chain(&bystanders) {
         let resource = resolved.resource;
         if resource.is_terminating() || resolved.forbidden().is_some() {
             continue;
@@ -331,7 +370,7 @@ fn find_referrers(resources: &[Resolved]) -> BTreeMap<Id, Vec<usize>> {
         // Every resource refers to its cluster.
         for id in references.chain(terminating_cluster) {
             if let Some(known) = referrers.get_mut(id) {
-                known.push(position);
+                known.push((resource.id.clone(), resource.identity.clone()));
             }
         }
     }

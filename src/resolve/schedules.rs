@@ -317,6 +317,8 @@ impl<'a> Resolution<'a> {
         }
         Self {
             resources,
+            bystanders: Vec::new(),
+            tenancies: Default::default(),
             schedules: Vec::new(),
             tenant_counts: Default::default(),
             paused: None,

@@ -4,9 +4,9 @@
 //! This judges specs alone. The planner then judges each item that a guest wants or holds, because
 //! only it knows what the engine has.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::{Resolved, permission};
 use crate::{
@@ -27,36 +27,71 @@ pub struct Tenancy<'a> {
 }
 
 /// How many resources of each kind each tenant has, by the position of the EngineTenant.
-pub type TenantCounts = BTreeMap<(usize, Kind), usize>;
+pub type TenantCounts = HashMap<(usize, Kind), usize>;
 
-pub(super) fn apply(resources: &mut [Resolved]) -> TenantCounts {
-    let tenants = admit_tenants(resources);
-    let mut by_namespace = HashMap::default();
-    for tenancy in &tenants {
-        by_namespace.extend(tenancy.tenant.namespaces.iter().map(|it| (&**it, *tenancy)));
-    }
-    for resolved in resources.iter_mut() {
-        let resource = resolved.resource;
-        let Some(guest) = &resource.guest else {
-            continue;
-        };
-        let present = by_namespace.get(&*resource.id.namespace).copied();
-        let former = || {
-            let name = guest.tenant.as_deref()?;
-            let tenancy = tenants.iter().find(|it| *it.id.name == *name)?;
-            Some(Tenancy {
-                is_listed: false,
-                ..*tenancy
-            })
-        };
-        resolved.tenancy = present.or_else(former);
-        if resolved.gets_prefix() {
-            resolved.set_overrides(&resolved.own_overrides());
+/// The EngineTenants that are in force.
+#[derive(Default)]
+pub(super) struct Tenancies<'a> {
+    admitted: Vec<Tenancy<'a>>,
+    by_namespace: HashMap<&'a str, Tenancy<'a>>,
+}
+
+impl<'a> Tenancies<'a> {
+    pub fn admit(resources: &mut [Resolved<'a>]) -> Self {
+        let admitted = admit_tenants(resources);
+        let mut by_namespace = HashMap::default();
+        for tenancy in &admitted {
+            by_namespace.extend(tenancy.tenant.namespaces.iter().map(|it| (&**it, *tenancy)));
+        }
+        Self {
+            admitted,
+            by_namespace,
         }
     }
-    let counts = count(resources);
-    keep_tenants_in_use(resources);
-    counts
+
+    /// The tenant that lists a guest's namespace, or else the one under which it holds something.
+    pub fn of(&self, resource: &Resource) -> Option<Tenancy<'a>> {
+        let guest = resource.guest.as_ref()?;
+        if let Some(present) = self.by_namespace.get(&*resource.id.namespace) {
+            return Some(*present);
+        }
+        let name = guest.tenant.as_deref()?;
+        let former = self.admitted.iter().find(|it| *it.id.name == *name)?;
+        Some(Tenancy {
+            is_listed: false,
+            ..*former
+        })
+    }
+
+    /// Gives each guest its tenant, and holds the tenants to their quotas.
+    pub fn apply(&self, resources: &mut [Resolved<'a>], bystanders: &[&Resource]) -> TenantCounts {
+        for resolved in resources.iter_mut() {
+            resolved.tenancy = self.of(resolved.resource);
+        }
+        self.keep_while_in_use(resources, bystanders);
+        count(resources)
+    }
+
+    /// A terminating EngineTenant stays in force until its namespaces have no resource left.
+    fn keep_while_in_use(&self, resources: &mut [Resolved], bystanders: &[&Resource]) {
+        let mut terminating = self.admitted.clone();
+        terminating.retain(|it| resources[it.position].resource.is_terminating());
+        if terminating.is_empty() {
+            return;
+        }
+        let all = resources.iter().map(|resolved| resolved.resource);
+        let all = all.chain(bystanders.iter().copied());
+        let in_use: HashSet<usize> = all.filter_map(|it| Some(self.of(it)?.position)).collect();
+        for tenancy in terminating
+            .iter()
+            .filter(|it| in_use.contains(&it.position))
+        {
+            resources[tenancy.position].refuse(Reason::InUse.because(
+                "the tenant still has resources; have them deleted, or set spec.namespaces to [] \
+                 to undo them in the engine",
+            ));
+        }
+    }
 }
 
 /// The message is the same whether or not the cluster exists, so that it gives nothing away.
@@ -88,19 +123,46 @@ fn admit_tenants<'a>(resources: &mut [Resolved<'a>]) -> Vec<Tenancy<'a>> {
     }
     candidates.sort_by_key(|(seniority, _)| *seniority);
 
-    let mut admitted: Vec<Tenancy> = Vec::new();
-    for (_, tenancy) in candidates {
+    let candidates: Vec<Tenancy> = candidates.into_iter().map(|(_, it)| it).collect();
+
+    let mut is_admitted = vec![false; candidates.len()];
+    let mut admitted = Vec::new();
+    for (at, seniors) in seniors_that_may_overlap(&candidates).iter().enumerate() {
+        let tenancy = candidates[at];
         let conflict = |other: &Tenancy| {
             let (field, what) = tenancy.tenant.overlap(other.tenant)?;
             let message = format!("{} has {what}; change one of the two", other.id);
             Some(Reason::Conflict.because(message).at(field))
         };
-        match admitted.iter().find_map(conflict) {
+        let rivals = seniors.iter().filter(|senior| is_admitted[**senior]);
+        match rivals.map(|rival| &candidates[*rival]).find_map(conflict) {
             Some(problem) => resources[tenancy.position].refuse(problem),
-            None => admitted.push(tenancy),
+            None => {
+                is_admitted[at] = true;
+                admitted.push(tenancy);
+            }
         }
     }
     admitted
+}
+
+/// For each tenant, the indices of the earlier ones with which it is worth comparing. Each pass needs
+/// this, so it must not take a time that grows with the number of pairs.
+fn seniors_that_may_overlap(tenants: &[Tenancy]) -> Vec<BTreeSet<usize>> {
+    let mut stems = Vec::new();
+    for (at, tenancy) in tenants.iter().enumerate() {
+        stems.extend(tenancy.tenant.stems().into_iter().map(|stem| (stem, at)));
+    }
+    stems.sort_unstable();
+    let mut seniors = vec![BTreeSet::new(); tenants.len()];
+    for (index, (stem, one)) in stems.iter().enumerate() {
+        let later = stems[index + 1..].iter();
+        let longer = later.take_while(|(longer, _)| longer.starts_with(stem));
+        for (_, other) in longer.filter(|(_, other)| other != one) {
+            seniors[*one.max(other)].insert(*one.min(other));
+        }
+    }
+    seniors
 }
 
 /// Counts each tenant's resources, and refuses those beyond its quota. One that holds something
@@ -109,23 +171,19 @@ fn count(resources: &mut [Resolved]) -> TenantCounts {
     let mut counted = Vec::new();
     for (position, resolved) in resources.iter().enumerate() {
         let resource = resolved.resource;
+        let is_new = resource.claims.is_empty();
         let is_candidate = || resolved.forbidden().is_none() && !resource.is_terminating();
         if let Some(tenancy) = resolved.tenancy
             && resource.id.kind != Kind::AccountRouting
-            && (is_candidate() || !resource.claims.is_empty())
+            && (!is_new || is_candidate())
         {
-            counted.push((
-                resource.claims.is_empty(),
-                resource.created,
-                position,
-                tenancy,
-            ));
+            counted.push((is_new, resource.created, position, tenancy));
         }
     }
     counted.sort_by_key(|(is_new, created, position, _)| (*is_new, *created, *position));
 
-    let mut counts = TenantCounts::new();
-    let mut seen = HashSet::<(usize, &Identity)>::default();
+    let mut counts = TenantCounts::default();
+    let mut seen = HashSet::<(usize, &Identity)>::with_capacity(counted.len());
     for (is_new, _, position, tenancy) in counted {
         let resource = resources[position].resource;
         let (kind, object) = (resource.id.kind, (tenancy.position, &resource.identity));
@@ -159,22 +217,6 @@ fn too_many(tenancy: &Tenancy, kind: Kind, limit: usize) -> Problem {
     ))
 }
 
-/// A terminating EngineTenant stays in force until its namespaces have no resource left.
-fn keep_tenants_in_use(resources: &mut [Resolved]) {
-    let mut is_in_use = vec![false; resources.len()];
-    for tenancy in resources.iter().filter_map(|resolved| resolved.tenancy) {
-        is_in_use[tenancy.position] = true;
-    }
-    for (resolved, is_in_use) in resources.iter_mut().zip(is_in_use) {
-        if is_in_use && resolved.resource.is_terminating() {
-            resolved.refuse(Reason::InUse.because(
-                "the tenant still has resources; have them deleted, or set spec.namespaces to [] \
-                 to undo them in the engine",
-            ));
-        }
-    }
-}
-
 impl Resolved<'_> {
     /// Why a guest may not have what it asks for. It is worked out on first use, since a pass looks
     /// at only a few of the thousands of routings.
@@ -188,10 +230,6 @@ impl Resolved<'_> {
             permitted.err().map(Box::new)
         });
         forbidden.as_deref()
-    }
-
-    pub(super) fn gets_prefix(&self) -> bool {
-        self.tenancy.is_some() && self.id().kind.has_engine_name()
     }
 
     /// The name that a tenant's group, rule or policy has in the engine.

@@ -102,6 +102,17 @@ impl Claims {
         self.by_engine.first()
     }
 
+    /// The item, if there is just one and it belongs to no user.
+    pub fn only_item(&self) -> Option<&ManagedItem> {
+        let [claim] = &self.by_engine[..] else {
+            return None;
+        };
+        match (&claim.shared[..], &claim.users[..]) {
+            ([(item, _)], []) => Some(item),
+            _ => None,
+        }
+    }
+
     /// These claims, with `claim` in place of the one on its engine.
     pub fn with(&self, claim: Claim) -> Self {
         let others = self.iter().filter(|other| other.engine != claim.engine);

@@ -8,7 +8,7 @@ use sluice_operator::{
     converge::{Audit, Backlog, EngineAccess, News, Pass, Sent, Task, Turn},
     model::{EngineState, Resource, Scope},
     plan::{Coverage, Outcome, Plan, plan},
-    resolve::resolve,
+    resolve::{resolve, resolve_beside},
 };
 
 use super::{Rig, is_active};
@@ -22,6 +22,11 @@ impl Rig {
             resources.push(self.cluster.clone());
         }
         resources
+    }
+
+    /// The resources that a scope includes, and the bystanders.
+    fn listed_for(&self, scope: &Scope) -> (Vec<Resource>, Vec<Resource>) {
+        self.listed().into_iter().partition(|it| scope.includes(it))
     }
 
     pub fn next_change(&self) -> Option<Timestamp> {
@@ -108,7 +113,7 @@ impl Rig {
     }
 
     fn audit(&mut self, scope: &Scope, backlog: &mut Backlog) {
-        let resources = self.listed();
+        let (resources, bystanders) = self.listed_for(scope);
         let is_published = |position: usize, new: &Outcome| {
             let (resource, old) = (
                 &resources[position],
@@ -119,7 +124,8 @@ impl Rig {
             is_current && old.is_some_and(|old| told(old) == told(new))
         };
         self.context.attempts.begin_pass();
-        let mut resolution = resolve(&resources, &self.gates, self.now);
+        let [included, others] = [&resources, &bystanders].map(Vec::from_iter);
+        let mut resolution = resolve_beside(included, others, &self.gates, self.now);
         let verdicts = backlog.audit(&mut resolution, scope, &mut self.context, is_published);
         self.publish(&resources, verdicts);
     }
@@ -130,7 +136,8 @@ impl Rig {
         backlog: &mut Backlog,
         writes: &mut usize,
     ) -> Option<()> {
-        let (resources, now) = (self.listed(), self.now);
+        let (resources, bystanders) = self.listed_for(scope);
+        let now = self.now;
         let waited = |since: &Timestamp| now.duration_since(*since).unsigned_abs();
         let draining = self.draining_since.iter();
         self.context.draining_for = draining
@@ -141,7 +148,8 @@ impl Rig {
             outside: Mutex::new(&mut self.outside),
             writes_left: Mutex::new(writes),
         };
-        let mut resolution = resolve(&resources, &self.gates, now);
+        let [included, others] = [&resources, &bystanders].map(Vec::from_iter);
+        let mut resolution = resolve_beside(included, others, &self.gates, now);
         let mut sent = Sent::default();
         let pass = Pass {
             resolution: &mut resolution,

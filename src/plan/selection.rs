@@ -1,7 +1,7 @@
 //! Which resources a plan looks at. A large cluster has thousands, and most plans need only a few.
 //!
 //! A group, rule, policy or EngineTenant is *idle* if it has been applied as it is now. With
-//! [`Objects::Needed`], an idle resource is planned only if a planned one depends on it.
+//! [`Objects::Needed`], an idle resource is planned only if a planned one needs it.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::{
 pub struct Selection<'a> {
     /// The positions of the resources to plan, in order.
     pub positions: Vec<usize>,
-    /// The idle resources on which none of those depends, with their positions.
+    /// The idle resources that none of those needs, with their positions.
     left_out: Vec<(usize, &'a Resolved<'a>)>,
 }
 
@@ -56,7 +56,9 @@ fn is_idle(resolved: &Resolved) -> bool {
     let is_settled = || resolved.was_applied() && !resolved.claims_unrecorded;
     match resolved.id().kind {
         Kind::EngineTenant => is_settled() && resolved.desired().is_ok(),
-        Kind::WorkloadGroup | Kind::SqlBlockRule | Kind::WorkloadPolicy => {
+        Kind::WorkloadGroup | Kind::SqlBlockRule => is_settled() && only_object(resolved).is_some(),
+        // A policy may name a user whom its tenant has just lost.
+        Kind::WorkloadPolicy => {
             is_settled()
                 && only_object(resolved).is_some()
                 && !resolved.resource.has_gate()
@@ -73,13 +75,15 @@ fn only_object<'a>(resolved: &'a Resolved) -> Option<&'a ManagedItem> {
     item.filter(|item| item.object().is_some())
 }
 
-/// What some resources depend on.
+/// What has to be planned together with some resources.
 #[derive(Default)]
 struct Needs<'a> {
     resources: BTreeSet<&'a Id>,
     /// The tenants whose groups are all needed, since those decide what a tenant's other resources
     /// may name, and how much of its quota is left.
     tenants: BTreeSet<&'a Id>,
+    /// The resources that have changed. A policy has to follow such a group to other compute groups.
+    changed: BTreeSet<&'a Id>,
 }
 
 impl<'a> Needs<'a> {
@@ -95,14 +99,23 @@ impl<'a> Needs<'a> {
                 needs.tenants.insert(resolved.id());
             }
             needs.resources.extend(resolved.tenancy.map(|it| it.id));
+            if !resolved.was_applied() {
+                needs.changed.insert(resolved.id());
+            }
         }
         needs
     }
 
     fn include(&self, resolved: &Resolved) -> bool {
-        let is_group = resolved.id().kind == Kind::WorkloadGroup;
-        let tenancy = resolved.tenancy.filter(|_| is_group);
-        self.resources.contains(resolved.id())
-            || tenancy.is_some_and(|it| self.tenants.contains(it.id))
+        let is_implied = match (resolved.id().kind, &resolved.resource.desired) {
+            (Kind::WorkloadGroup, _) => resolved
+                .tenancy
+                .is_some_and(|it| self.tenants.contains(it.id)),
+            (Kind::WorkloadPolicy, Ok(Desired::Policy(policy))) => {
+                policy.group.iter().any(|it| self.changed.contains(it))
+            }
+            _ => false,
+        };
+        is_implied || self.resources.contains(resolved.id())
     }
 }

@@ -11,7 +11,7 @@ use proptest::{
 };
 use sluice_operator::{
     engine::offline::dialects,
-    model::{Grantee, Id, ManagedItem, Settings, Snapshot},
+    model::{Depth, Grantee, Id, ManagedItem, Scope, Settings, Snapshot},
     plan::{Purpose, Step},
 };
 
@@ -359,6 +359,21 @@ proptest! {
         let gives_back = |step: &Step| matches!(step.purpose, Purpose::GiveBack | Purpose::ReleaseGate);
         prop_assert!(sent.iter().all(gives_back), "{sent:?}");
         prop_assert_eq!(&rig.engine.items, &before);
+    }
+
+    #[test]
+    fn no_deed_needs_the_objects_that_are_left_out((setting, deeds) in cases()) {
+        let mut rig = with_two_tenants(setting);
+        let (earlier, last) = deeds.split_at(deeds.len() - 2);
+        earlier.iter().for_each(|deed| act(&mut rig, deed));
+        rig.settle();
+        for deed in last.iter().filter(|deed| !matches!(deed, Deed::Pass(_))) {
+            act(&mut rig, deed);
+        }
+        for users in [vec![], vec!["ann".parse().unwrap()]] {
+            let scope = Scope::of_users(Depth::Policies, users.into_iter().collect());
+            rig.assert_that_needed_objects_suffice(scope);
+        }
     }
 
     #[test]

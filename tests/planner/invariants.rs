@@ -158,6 +158,23 @@ proptest! {
     }
 
     #[test]
+    fn an_edit_needs_none_of_the_objects_that_are_left_out(
+        (setting, (a, b)) in two_specs(),
+        edited in any::<u16>(),
+        names in subsequence(USERS.to_vec(), 0..3),
+        depth in prop::sample::select(vec![Depth::Protection, Depth::Policies]),
+    ) {
+        let mut rig = installed(setting, &a);
+        for (index, (name, spec)) in b.iter().enumerate() {
+            if edited >> (index % 16) & 1 == 1 {
+                rig.apply(name, spec);
+            }
+        }
+        let users = names.iter().map(|name| name.parse().unwrap()).collect();
+        rig.assert_that_needed_objects_suffice(Scope::of_users(depth, users));
+    }
+
+    #[test]
     fn slices_end_as_one_full_pass_does((setting, (a, b)) in two_specs(), slice in 1..3_usize) {
         let ends = [None, Some(slice)].map(|slice| {
             let mut rig = installed(Setting { slice, ..setting }, &a);

@@ -17,6 +17,7 @@ mod rig;
 mod rivals;
 mod scenarios;
 mod schedules;
+mod selection;
 mod sending;
 mod sharing;
 mod stored;

@@ -1,13 +1,13 @@
 //! An operator for the rig. It runs the real passes, and can crash at any write.
 
-use std::sync::Mutex;
+use std::{collections::BTreeSet, sync::Mutex};
 
 use futures::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use sluice_operator::{
     converge::{Audit, Backlog, EngineAccess, News, Pass, Sent, Task, Turn},
-    model::{EngineState, Resource, Scope},
-    plan::{Coverage, Outcome, Plan, plan},
+    model::{EngineState, Objects, Resource, Scope},
+    plan::{Coverage, Outcome, Plan, Step, plan},
     resolve::{resolve, resolve_beside},
 };
 
@@ -48,6 +48,23 @@ impl Rig {
             snapshot,
             &context,
         )
+    }
+
+    /// Checks that a plan of only the needed objects has the steps of a plan of all of them, and
+    /// gives the same verdicts. That holds as long as nothing has drifted.
+    pub fn assert_that_needed_objects_suffice(&self, scope: Scope) {
+        let resources = self.listed();
+        let all = self.plan_for(&resources, &scope);
+        let needed = self.plan_for(&resources, &scope.with_objects(Objects::Needed));
+        let changes = |plan: &Plan| -> BTreeSet<String> {
+            let steps = plan.steps().flat_map(Step::parts);
+            steps.map(|step| step.change.to_string()).collect()
+        };
+        assert_eq!(changes(&needed), changes(&all));
+        for (position, outcome) in &needed.outcomes {
+            let (id, expected) = (&resources[*position].id, &all.outcomes[position]);
+            assert_eq!(format!("{outcome:?}"), format!("{expected:?}"), "{id}");
+        }
     }
 
     /// Resyncs until that writes nothing, and returns the statements.

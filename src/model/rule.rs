@@ -15,7 +15,7 @@ use crate::api;
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub name: Name,
-    /// Shared, because each pass copies the rules of tenants to give them their prefix.
+    /// Shared, because a pass copies the rules of tenants to give them their prefix.
     pub fields: Arc<Fields>,
     pub samples: api::Samples,
     /// The results for each dialect, by its name. Clones of the rule share them. The lock is never

@@ -20,6 +20,9 @@ pub struct Tenant {
     pub compute_groups: Option<Vec<String>>,
     pub allows_short_query: bool,
     pub quota: Quota,
+    /// Texts by which to find the few tenants that may [overlap](Self::overlap) with this one. Two
+    /// can overlap only if a stem of one begins with a stem of the other.
+    pub stems: Vec<String>,
 }
 
 /// A user's name, in which one `*` may stand for any text.
@@ -49,15 +52,14 @@ impl Tenant {
                     .map_err(|error| Problem::invalid("roles", error))?,
             );
         }
+        let users = spec.users.iter().map(|it| UserPattern::new(&it.0));
+        let users: Vec<UserPattern> = users.collect();
         let shared_groups = spec.shared_group_refs.iter();
         Ok(Self {
+            stems: stems(&prefix, &namespaces, &users, &roles),
             prefix,
             namespaces,
-            users: spec
-                .users
-                .iter()
-                .map(|it| UserPattern::new(&it.0))
-                .collect(),
+            users,
             roles,
             shared_groups: shared_groups
                 .map(|it| id.sibling(Kind::WorkloadGroup, &it.name))
@@ -90,20 +92,6 @@ impl Tenant {
         })
     }
 
-    /// Texts by which to find the few tenants that may [overlap](Self::overlap) with this one. Two
-    /// can overlap only if a stem of one begins with a stem of the other.
-    pub fn stems(&self) -> Vec<String> {
-        let prefix: String = self.prefix.chars().flat_map(char::to_lowercase).collect();
-        let mut stems = vec![format!("prefix {prefix}")];
-        stems.extend(self.namespaces.iter().map(|it| format!("namespace {it}.")));
-        stems.extend(self.roles.iter().map(|it| format!("role {it}.")));
-        stems.extend(self.users.iter().map(|pattern| match pattern {
-            UserPattern::Exact(name) => format!("user {name}."),
-            UserPattern::Around { start, .. } => format!("user {start}"),
-        }));
-        stems
-    }
-
     /// What two tenants of one cluster have in common and must not, with the field that says it.
     pub fn overlap(&self, other: &Self) -> Option<(&'static str, String)> {
         let mut namespaces = self.namespaces.iter();
@@ -128,6 +116,23 @@ impl Tenant {
         }
         None
     }
+}
+
+fn stems(
+    prefix: &Name,
+    namespaces: &[Arc<str>],
+    users: &[UserPattern],
+    roles: &[Name],
+) -> Vec<String> {
+    let prefix: String = prefix.chars().flat_map(char::to_lowercase).collect();
+    let mut stems = vec![format!("prefix {prefix}")];
+    stems.extend(namespaces.iter().map(|it| format!("namespace {it}.")));
+    stems.extend(roles.iter().map(|it| format!("role {it}.")));
+    stems.extend(users.iter().map(|pattern| match pattern {
+        UserPattern::Exact(name) => format!("user {name}."),
+        UserPattern::Around { start, .. } => format!("user {start}"),
+    }));
+    stems
 }
 
 fn is_among(name: &str, names: &[&str]) -> bool {

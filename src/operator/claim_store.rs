@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api::{Kind, Reason},
     converge::{API_CONCURRENCY, ClaimStore, run_concurrently},
-    model::{Claims, Found, Problem, Resource},
+    model::{Claims, Found, Id, Problem, Resource},
     resolve::Resolution,
 };
 
@@ -29,8 +29,8 @@ pub struct KubernetesClaims<'a> {
     context: &'a Context,
     /// As they were when the pass began, in the order of the resolution.
     resources: &'a [Arc<CachedResource>],
-    /// The name of the EngineTenant of each guest that has one, by position.
-    tenants: Vec<Option<Arc<str>>>,
+    /// The EngineTenant of each guest that has one, by position.
+    tenants: Vec<Option<&'a Id>>,
     writes: Mutex<Writes>,
 }
 
@@ -69,10 +69,10 @@ impl<'a> KubernetesClaims<'a> {
     pub fn new(
         context: &'a Context,
         resources: &'a [Arc<CachedResource>],
-        resolution: &Resolution,
+        resolution: &Resolution<'a>,
     ) -> Self {
         let tenancies = resolution.resources.iter().map(|it| it.tenancy);
-        let tenants = tenancies.map(|it| Some(it?.id.name.clone())).collect();
+        let tenants = tenancies.map(|it| Some(it?.id)).collect();
         Self {
             context,
             resources,
@@ -136,8 +136,8 @@ impl<'a> KubernetesClaims<'a> {
         }
         let patched = match &cached.resource.guest {
             Some(guest) => {
-                let tenant = self.tenants[position].as_ref().or(guest.tenant.as_ref());
-                let tenant = tenant.map_or("", |name| name);
+                let tenant = self.tenants[position].map(|id| &id.name);
+                let tenant = tenant.or(guest.tenant.as_ref()).map_or("", |name| name);
                 tenant_claims::write(self.context, cached, guest, tenant, &claims).await?
             }
             None => kubernetes.set_claims(cached, &claims).await?,

@@ -87,7 +87,10 @@ impl<'a> Ownership<'a> {
 impl Planner<'_> {
     /// Notes on each EngineTenant how much of its quota is used.
     pub fn report_usage(&mut self) {
-        let counts = &self.ownership.resolution.tenant_counts;
+        let plans = self.ownership.plans.iter();
+        let tenants = plans.filter(|plan| plan.resolved.id().kind == Kind::EngineTenant);
+        let tenants = tenants.map(|plan| plan.position).collect();
+        let counts = self.ownership.resolution.tenant_counts(&tenants);
         for plan in &mut self.ownership.plans {
             let Ok(Desired::Tenant(tenant)) = &plan.resource().desired else {
                 continue;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::ownership::Ownership;
 use crate::{
     api::Kind,
-    model::{Desired, Id, ManagedItem, Objects, Scope},
+    model::{Desired, Id, ManagedItem, Objects, Scope, Tenant},
     resolve::{Resolution, Resolved},
 };
 
@@ -26,10 +26,16 @@ impl<'a> Selection<'a> {
         let (mut left_out, mut added): (Vec<_>, Vec<_>) =
             in_scope.partition(|(_, it)| scope.objects == Objects::Needed && is_idle(it));
 
-        let mut positions = Vec::new();
-        while !added.is_empty() {
-            positions.extend(added.iter().map(|(position, _)| position));
-            let needs = Needs::of(added.iter().map(|(_, resolved)| *resolved));
+        let (mut positions, mut needs) = (Vec::new(), Needs::default());
+        loop {
+            let known = needs.count();
+            for (position, resolved) in added {
+                positions.push(position);
+                needs.add(position, resolved);
+            }
+            if needs.count() == known {
+                break;
+            }
             let needed = left_out.extract_if(.., |(_, it)| needs.include(it));
             added = needed.collect();
         }
@@ -75,45 +81,69 @@ fn only_object<'a>(resolved: &'a Resolved) -> Option<&'a ManagedItem> {
     item.filter(|item| item.object().is_some())
 }
 
+/// Whether a resource is about to change how much of its tenant's quota is used.
+fn changes_usage(resolved: &Resolved) -> bool {
+    let comes_or_goes = resolved.resource.claims.is_empty() || resolved.resource.is_terminating();
+    match resolved.id().kind {
+        Kind::AccountRouting => false,
+        Kind::WorkloadGroup => !resolved.was_applied(),
+        _ => comes_or_goes && !resolved.was_applied(),
+    }
+}
+
 /// What has to be planned together with some resources.
 #[derive(Default)]
 struct Needs<'a> {
     resources: BTreeSet<&'a Id>,
-    /// The tenants whose groups are all needed, since those decide what a tenant's other resources
-    /// may name, and how much of its quota is left.
-    tenants: BTreeSet<&'a Id>,
-    /// The resources that have changed. A policy has to follow such a group to other compute groups.
-    changed: BTreeSet<&'a Id>,
+    /// The tenants whose groups are all needed, by the position of the EngineTenant. Those groups
+    /// decide what a tenant's other resources may name, and how much of its quota is left.
+    groups_of: BTreeSet<usize>,
+    /// The groups that have changed. A policy has to follow its group to other compute groups.
+    changed_groups: BTreeSet<&'a Id>,
 }
 
 impl<'a> Needs<'a> {
-    fn of(dependents: impl Iterator<Item = &'a Resolved<'a>>) -> Self {
-        let mut needs = Self::default();
-        for resolved in dependents {
-            let spec = resolved.resource.desired.as_ref();
-            needs
-                .resources
-                .extend(spec.map(Desired::references).unwrap_or_default());
-            if let Ok(Desired::Tenant(tenant)) = spec {
-                needs.resources.extend(&tenant.shared_groups);
-                needs.tenants.insert(resolved.id());
-            }
-            needs.resources.extend(resolved.tenancy.map(|it| it.id));
-            if !resolved.was_applied() {
-                needs.changed.insert(resolved.id());
-            }
+    /// Adds what the resource at a position needs.
+    fn add(&mut self, position: usize, resolved: &'a Resolved<'a>) {
+        let (kind, spec) = (resolved.id().kind, resolved.resource.desired.as_ref());
+        let references = spec.map(Desired::references).unwrap_or_default();
+        self.resources.extend(references);
+        if kind == Kind::WorkloadGroup && !resolved.was_applied() {
+            self.changed_groups.insert(resolved.id());
         }
-        needs
+        if let Ok(Desired::Tenant(tenant)) = spec {
+            self.add_groups(position, tenant);
+        }
+        let Some(tenancy) = resolved.tenancy else {
+            return;
+        };
+        if changes_usage(resolved) {
+            self.resources.insert(tenancy.id);
+        }
+        if kind != Kind::SqlBlockRule {
+            self.add_groups(tenancy.position, tenancy.tenant);
+        }
+    }
+
+    /// Adds the groups that a tenant owns or may refer to.
+    fn add_groups(&mut self, position: usize, tenant: &'a Tenant) {
+        self.groups_of.insert(position);
+        self.resources.extend(&tenant.shared_groups);
+    }
+
+    fn count(&self) -> usize {
+        self.resources.len() + self.groups_of.len() + self.changed_groups.len()
     }
 
     fn include(&self, resolved: &Resolved) -> bool {
         let is_implied = match (resolved.id().kind, &resolved.resource.desired) {
             (Kind::WorkloadGroup, _) => resolved
                 .tenancy
-                .is_some_and(|it| self.tenants.contains(it.id)),
-            (Kind::WorkloadPolicy, Ok(Desired::Policy(policy))) => {
-                policy.group.iter().any(|it| self.changed.contains(it))
-            }
+                .is_some_and(|it| self.groups_of.contains(&it.position)),
+            (Kind::WorkloadPolicy, Ok(Desired::Policy(policy))) => policy
+                .group
+                .iter()
+                .any(|it| self.changed_groups.contains(it)),
             _ => false,
         };
         is_implied || self.resources.contains(resolved.id())

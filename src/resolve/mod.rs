@@ -5,6 +5,7 @@
 //! It is pure: the time is an argument. A feature that cuts across kinds belongs here, so that the
 //! planner sees only what each resource asks for at this moment.
 
+mod counts;
 mod overrides;
 mod pause;
 mod permission;
@@ -25,7 +26,7 @@ pub use self::{
     pause::cluster_pause,
     precedence::Precedence,
     schedules::{Combination, ScheduleSet, Scheduled},
-    tenants::{Tenancy, TenantCounts},
+    tenants::Tenancy,
 };
 use crate::{
     api::{Override, Reason},
@@ -50,7 +51,6 @@ pub struct Resolution<'a> {
     tenancies: Tenancies<'a>,
     /// The schedules that apply whenever they are active. An earlier one wins over a later one.
     pub schedules: Vec<Scheduled<'a>>,
-    pub tenant_counts: TenantCounts,
     /// Why nothing may be written to the engine: Observe mode, or a pause of the whole cluster.
     pub paused: Option<Problem>,
     /// The moment that this is for.
@@ -133,8 +133,9 @@ pub fn resolve_beside<'a>(
         .map(|resource| Resolved::new(resource, gates, paused.is_some(), now));
     let mut resolved: Vec<Resolved> = resolved.collect();
     let tenancies = Tenancies::admit(&mut resolved);
+    tenancies.apply(&mut resolved, &bystanders);
+    counts::refuse_excess(&mut resolved);
     let mut resolution = Resolution {
-        tenant_counts: tenancies.apply(&mut resolved, &bystanders),
         resources: resolved,
         bystanders,
         tenancies,

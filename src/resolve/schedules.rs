@@ -320,7 +320,6 @@ impl<'a> Resolution<'a> {
             bystanders: Vec::new(),
             tenancies: Default::default(),
             schedules: Vec::new(),
-            tenant_counts: Default::default(),
             paused: None,
             now: self.now,
             next_change: None,

@@ -6,12 +6,12 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet, HashSetExt};
+use foldhash::{HashMap, HashSet};
 
 use super::{Resolved, permission};
 use crate::{
-    api::{Kind, Reason},
-    model::{COUNTED_KINDS, Desired, Id, Identity, Name, Problem, Resource, Tenant},
+    api::Reason,
+    model::{Desired, Id, Name, Problem, Resource, Tenant},
 };
 
 /// The EngineTenant that a guest falls under.
@@ -25,9 +25,6 @@ pub struct Tenancy<'a> {
     /// give back all that it holds.
     pub is_listed: bool,
 }
-
-/// How many resources of each kind each tenant has, by the position of the EngineTenant.
-pub type TenantCounts = HashMap<(usize, Kind), usize>;
 
 /// The EngineTenants that are in force.
 #[derive(Default)]
@@ -63,13 +60,12 @@ impl<'a> Tenancies<'a> {
         })
     }
 
-    /// Gives each guest its tenant, and holds the tenants to their quotas.
-    pub fn apply(&self, resources: &mut [Resolved<'a>], bystanders: &[&Resource]) -> TenantCounts {
+    /// Gives each guest its tenant.
+    pub fn apply(&self, resources: &mut [Resolved<'a>], bystanders: &[&Resource]) {
         for resolved in resources.iter_mut() {
             resolved.tenancy = self.of(resolved.resource);
         }
         self.keep_while_in_use(resources, bystanders);
-        count(resources)
     }
 
     /// A terminating EngineTenant stays in force until its namespaces have no resource left.
@@ -151,7 +147,7 @@ fn admit_tenants<'a>(resources: &mut [Resolved<'a>]) -> Vec<Tenancy<'a>> {
 fn seniors_that_may_overlap(tenants: &[Tenancy]) -> Vec<BTreeSet<usize>> {
     let mut stems = Vec::new();
     for (at, tenancy) in tenants.iter().enumerate() {
-        stems.extend(tenancy.tenant.stems().into_iter().map(|stem| (stem, at)));
+        stems.extend(tenancy.tenant.stems.iter().map(|stem| (stem.as_str(), at)));
     }
     stems.sort_unstable();
     let mut seniors = vec![BTreeSet::new(); tenants.len()];
@@ -163,58 +159,6 @@ fn seniors_that_may_overlap(tenants: &[Tenancy]) -> Vec<BTreeSet<usize>> {
         }
     }
     seniors
-}
-
-/// Counts each tenant's resources, and refuses those beyond its quota. One that holds something
-/// always counts and is never refused, so a lower quota evicts nothing.
-fn count(resources: &mut [Resolved]) -> TenantCounts {
-    let mut counted = Vec::new();
-    for (position, resolved) in resources.iter().enumerate() {
-        let resource = resolved.resource;
-        let is_new = resource.claims.is_empty();
-        let is_candidate = || resolved.forbidden().is_none() && !resource.is_terminating();
-        if let Some(tenancy) = resolved.tenancy
-            && resource.id.kind != Kind::AccountRouting
-            && (!is_new || is_candidate())
-        {
-            counted.push((is_new, resource.created, position, tenancy));
-        }
-    }
-    counted.sort_by_key(|(is_new, created, position, _)| (*is_new, *created, *position));
-
-    let mut counts = TenantCounts::default();
-    let mut seen = HashSet::<(usize, &Identity)>::with_capacity(counted.len());
-    for (is_new, _, position, tenancy) in counted {
-        let resource = resources[position].resource;
-        let (kind, object) = (resource.id.kind, (tenancy.position, &resource.identity));
-        // During a rename, two resources stand for one object.
-        if kind.has_engine_name() && seen.contains(&object) {
-            continue;
-        }
-        let count = counts.entry((tenancy.position, kind)).or_default();
-        match tenancy.tenant.quota.counts.get(&kind) {
-            Some(limit) if is_new && *count >= *limit => {
-                let problem = too_many(&tenancy, kind, *limit);
-                resources[position].forbidden = Some(Box::new(problem)).into();
-            }
-            _ => {
-                *count += 1;
-                seen.insert(object);
-            }
-        }
-    }
-    counts
-}
-
-fn too_many(tenancy: &Tenancy, kind: Kind, limit: usize) -> Problem {
-    let mut kinds = COUNTED_KINDS.iter();
-    let field = kinds
-        .find(|(known, _)| *known == kind)
-        .map_or("", |it| it.1);
-    Reason::QuotaExceeded.because(format!(
-        "the quota for {field} is {limit}, and it is used up; delete another {kind}, or {}",
-        tenancy.ask_to(&format!("raise spec.quota.{field}"))
-    ))
 }
 
 impl Resolved<'_> {

@@ -66,8 +66,27 @@ fn an_edit_plans_nothing_of_another_tenant() {
     assert_planned(&rig, &[], &[]);
     rig.apply("ar/ann@a", "user: ann, blockRuleRefs: [{name: scan}]");
     let groups = ["wg/adhoc", "wg/etl@a", "wg/reports@a"];
-    let others = ["et/a", "ar/ann@a", "sbr/scan@a"];
-    assert_planned(&rig, &["ann"], &[groups, others].concat());
+    let others = ["ar/ann@a", "sbr/scan@a"];
+    assert_planned(&rig, &["ann"], &[&groups[..], &others].concat());
+}
+
+#[test]
+fn a_tenants_rule_is_edited_on_its_own() {
+    let mut rig = with_two_tenants();
+    rig.apply("sbr/scan@a", "partitionNum: 2");
+    assert_planned(&rig, &[], &["sbr/scan@a"]);
+    assert_sent(narrow_pass(&mut rig, &[]), &["ALTER SQL_BLOCK_RULE"]);
+}
+
+#[test]
+fn a_new_rule_is_counted_by_the_pass_that_applies_it() {
+    let mut rig = with_two_tenants();
+    assert_eq!(rig.outcome("et/a").amounts["rules"].0, 2);
+    rig.apply("sbr/third@a", "partitionNum: 2");
+    assert_sent(narrow_pass(&mut rig, &[]), &["CREATE SQL_BLOCK_RULE"]);
+    let used = &rig.outcome("et/a").amounts;
+    assert_eq!(used["rules"].0, 3);
+    assert_eq!(used["maxConcurrency"].0, 4);
 }
 
 #[test]
@@ -176,8 +195,7 @@ proptest! {
     #[test]
     fn tenants_that_overlap_are_found_by_their_stems(tenants in vec(tenant(), 12)) {
         let extends = |one: &Tenant, other: &Tenant| {
-            let starts = other.stems();
-            one.stems().iter().any(|stem| starts.iter().any(|start| stem.starts_with(start)))
+            one.stems.iter().any(|stem| other.stems.iter().any(|start| stem.starts_with(start)))
         };
         for one in &tenants {
             for other in tenants.iter().filter(|other| one.overlap(other).is_some()) {

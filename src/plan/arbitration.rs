@@ -335,7 +335,12 @@ impl<'a> Ownership<'a> {
     ) -> Standing {
         let (item, rival_id) = (&want.item, self.name_for(at, rival));
         if self.outranks(rival, at) {
-            return Standing::Yields(rival);
+            // A routing has other items, but an object is all that its resource asks for.
+            if item.object().is_none() {
+                return Standing::Yields(rival);
+            }
+            let message = format!("{item} belongs to {rival_id}; use another name");
+            return Standing::Loses(Reason::Conflict.because(message));
         }
         if item.is_exclusive() {
             let message = format!("{item} belongs to {rival_id}; delete one");

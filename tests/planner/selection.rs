@@ -114,7 +114,9 @@ fn the_owner_takes_over_an_object_that_has_a_tenants_name() {
         rig.apply(name, spec);
         assert_sent(narrow_pass(&mut rig, &[]), &["ALTER"]);
         assert_eq!(rig.claimed(tenants), [""; 0]);
-        assert!(rig.outcome(tenants).notes[0].contains("gives way to"));
+        rig.settle();
+        rig.assert_problem(tenants, Reason::Conflict, &["belongs to", "another name"]);
+        assert_eq!(rig.claimed(name).len(), 1);
     }
 }
 

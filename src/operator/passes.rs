@@ -19,6 +19,7 @@ use super::{
     timekeeper::Timekeeper,
 };
 use crate::{
+    api::Kind,
     converge::{
         API_CONCURRENCY, Backlog, EngineAccess, Pass, Sent, Stop, Task, Turn, Work,
         run_concurrently,
@@ -254,20 +255,16 @@ impl Passes {
             (counts[&cached.id().namespace], is_routing)
         });
 
-        inputs.turn.extend();
-        let due = &due;
-        let written = run_concurrently(due.len(), API_CONCURRENCY, |index| async move {
-            let (position, cached, outcome) = &due[index];
-            let is_guest = cached.resource.is_guest();
-            if inputs.turn.is_over() || (is_guest && inputs.turn.is_over_for_guests()) {
-                return Some(cached.clone());
-            }
-            if let Err(failure) = inputs.writer.write(cached, outcome).await {
-                claims.note_failure(*position, &failure);
-            }
-            None
+        // Nobody waits for an EngineTenant's new sums, so they do not compete with the statuses
+        // that a team is waiting for.
+        let (sums, verdicts): (Vec<_>, Vec<_>) = due.into_iter().partition(|(_, cached, _)| {
+            let resource = &cached.resource;
+            resource.id.kind == Kind::EngineTenant
+                && resource.applied_generation == Some(resource.generation)
         });
-        written.await.into_iter().flatten().collect()
+        let mut unwritten = write_statuses(&verdicts, claims, inputs).await;
+        unwritten.extend(write_statuses(&sums, claims, inputs).await);
+        unwritten
     }
 
     /// Posts one Event for each resource whose drift was repaired. No pass waits for that.
@@ -297,4 +294,25 @@ impl Passes {
             run_concurrently(events.len(), API_CONCURRENCY, post).await;
         });
     }
+}
+
+/// Returns the resources that it did not get to before other work had to go first.
+async fn write_statuses(
+    due: &[(usize, Arc<CachedResource>, Outcome)],
+    claims: &KubernetesClaims<'_>,
+    inputs: &Inputs<'_>,
+) -> Vec<Arc<CachedResource>> {
+    inputs.turn.extend();
+    let written = run_concurrently(due.len(), API_CONCURRENCY, |index| async move {
+        let (position, cached, outcome) = &due[index];
+        let is_guest = cached.resource.is_guest();
+        if inputs.turn.is_over() || (is_guest && inputs.turn.is_over_for_guests()) {
+            return Some(cached.clone());
+        }
+        if let Err(failure) = inputs.writer.write(cached, outcome).await {
+            claims.note_failure(*position, &failure);
+        }
+        None
+    });
+    written.await.into_iter().flatten().collect()
 }

@@ -20,7 +20,7 @@ use super::{
     work::{Task, Work},
 };
 use crate::{
-    model::{Depth, Desired, Id, Objects, Resource, Scope, User},
+    model::{Depth, Id, Objects, Resource, Scope, User},
     plan::{Coverage, Outcome, Plan, PlanContext},
     resolve::{Resolution, Resolved, Revision},
 };
@@ -57,31 +57,6 @@ pub struct Backlog {
     newer_than_reading: BTreeMap<Id, Revision>,
     audit: Option<Audit>,
     progress: Progress,
-}
-
-/// How many users one pass takes. Memory and the time to plan grow with the items that they have.
-pub fn slice_size<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> usize {
-    const ITEMS_PER_SLICE: usize = 8_000;
-    const MOST_USERS: usize = 500;
-    /// About how many properties and grants a routing may have besides its rules.
-    const BESIDES_RULES: usize = 8;
-    /// Each slice of a role reads every account, so the time would grow with the square of the
-    /// role's size if there were ever more slices.
-    const MOST_SLICES: usize = 100;
-
-    let (mut most_wanted, mut most_held, mut most_users) = (BESIDES_RULES, 0, 0);
-    for resource in resources {
-        if let Ok(Desired::Routing(routing)) = &resource.desired {
-            most_wanted = most_wanted.max(routing.rules.len() + BESIDES_RULES);
-        }
-        for claim in resource.claims.iter() {
-            most_held = most_held.max(claim.most_per_user());
-            most_users = most_users.max(claim.users().len());
-        }
-    }
-    // An edit may give back all that is held, and set all that is wanted.
-    let fitting = (ITEMS_PER_SLICE / (most_wanted + most_held)).clamp(1, MOST_USERS);
-    fitting.max(most_users / MOST_SLICES)
 }
 
 impl Backlog {

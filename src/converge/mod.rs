@@ -12,6 +12,7 @@ mod access;
 mod audit;
 mod backlog;
 mod concurrency;
+mod footprint;
 mod forecast;
 mod news;
 mod pass;
@@ -25,8 +26,9 @@ mod work;
 pub use self::{
     access::{ClaimStore, EngineAccess, MaySend, Unrecorded},
     audit::Audit,
-    backlog::{Backlog, slice_size},
+    backlog::Backlog,
     concurrency::{API_CONCURRENCY, run_concurrently},
+    footprint::Footprint,
     forecast::{Forecast, forecast},
     news::{News, Urgency},
     pass::{Pass, Sent, Stop},

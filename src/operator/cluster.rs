@@ -13,6 +13,7 @@ use super::{
     alarm::Alarm,
     availability::Availability,
     backends::Enforcement,
+    bystanders::StoredBystanders,
     cached::CachedResource,
     cluster_status::ClusterReport,
     context::Context,
@@ -23,13 +24,14 @@ use super::{
     part_reader::PartReader,
     passes::{Inputs, Passes},
     resync::Resync,
+    roster::Roster,
     status::StatusWriter,
     store::Signals,
     timekeeper::Timekeeper,
 };
 use crate::{
     api::{EngineClusterSpec, Reason},
-    converge::{Audit, News, Stop, Task, Turn, slice_size},
+    converge::{Audit, News, Stop, Task, Turn},
     engine::is_outage,
     model::{Id, Problem, User},
     resolve::cluster_pause,
@@ -282,9 +284,10 @@ impl Cluster<'_> {
         if self.passes.backlog.is_empty() {
             return false;
         }
-        let mut resources = self.context.store.resources(self.id);
+        let store = &self.context.store;
+        let mut resources = store.with_roster(self.id, Roster::for_every_pass);
         self.parts.read(self.context, &mut resources).await;
-        let mut limit = slice_size(resources.iter().map(|cached| &cached.resource));
+        let mut limit = store.with_roster(self.id, Roster::slice_size);
         if self.parts.has_unknown_claims {
             self.alarm.set_soon();
             limit = 0;
@@ -292,14 +295,18 @@ impl Cluster<'_> {
         let Some(work) = self.passes.backlog.next(limit) else {
             return false;
         };
-        let (resources, bystanders): (Vec<_>, Vec<_>) = resources
-            .into_iter()
-            .partition(|cached| work.scope.includes(&cached.resource));
+        if let Some(users) = work.scope.users.as_ref().filter(|it| !it.is_empty()) {
+            resources.extend(store.with_roster(self.id, |roster| roster.routings_of(users)));
+            // Some of these routings were taken already. The sort is stable, so the copy that stays
+            // is the one whose parts have been read.
+            resources.sort_by(|a, b| a.id().cmp(b.id()));
+            resources.dedup_by(|a, b| a.id() == b.id());
+        }
         let waiting = self.passes.backlog.urgency();
         let inputs = Inputs {
             context: self.context,
             resources: &resources,
-            bystanders: &bystanders,
+            bystanders: &StoredBystanders::new(store, self.id, &work.scope, &resources),
             engine: &self.availability.engine,
             writer: self.monitors.status_writer(self.context, self.gates),
             timekeeper: self.timekeeper,

@@ -7,6 +7,7 @@
 mod alarm;
 mod availability;
 mod backends;
+mod bystanders;
 mod cached;
 mod changes;
 pub mod claim_parts;
@@ -29,6 +30,7 @@ mod part_reader;
 mod passes;
 mod repeats;
 mod resync;
+mod roster;
 mod rule_tests;
 mod secrets;
 mod status;

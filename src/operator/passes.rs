@@ -27,7 +27,7 @@ use crate::{
     engine::Engine,
     model::{Depth, Id, ManagedItem, Problem, User, list_clauses},
     plan::{Coverage, Outcome, Plan, PlanContext},
-    resolve::{Resolution, resolve_beside},
+    resolve::{Bystanders, Resolution, resolve_beside},
     telemetry::{ClusterCounters, METERS},
 };
 
@@ -46,10 +46,9 @@ pub struct Passes {
 /// What one piece of work needs in addition to [`Passes`].
 pub struct Inputs<'a> {
     pub context: &'a Arc<Context>,
-    /// The resources that the work's scope includes.
+    /// All but the bystanders.
     pub resources: &'a [Arc<CachedResource>],
-    /// The routings of the other users.
-    pub bystanders: &'a [Arc<CachedResource>],
+    pub bystanders: &'a dyn Bystanders,
     pub engine: &'a Result<Arc<dyn Engine>, Problem>,
     pub writer: StatusWriter<'a>,
     pub timekeeper: &'a Timekeeper,
@@ -84,10 +83,9 @@ impl Passes {
     }
 
     pub async fn run(&mut self, work: &Work, inputs: Inputs<'_>) -> Aftermath {
-        let [resources, bystanders] = [inputs.resources, inputs.bystanders]
-            .map(|list| list.iter().map(|cached| &cached.resource).collect());
+        let resources = inputs.resources.iter().map(|cached| &cached.resource);
         let gates = inputs.writer.gates.gates().engaged();
-        let mut resolution = resolve_beside(resources, bystanders, &gates, Timestamp::now());
+        let mut resolution = resolve_beside(resources, inputs.bystanders, &gates, Timestamp::now());
         if let Some(time) = resolution.next_change {
             inputs.timekeeper.wake_at(time);
         }

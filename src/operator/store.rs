@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::{cached::CachedResource, tenant_claims::Record};
+use super::{cached::CachedResource, roster::Roster, tenant_claims::Record};
 use crate::{
     api::{Kind, RawResource},
     converge::{News, Urgency},
@@ -26,7 +26,7 @@ pub(super) type Clusters = BTreeMap<Id, Members>;
 /// An EngineCluster, which may be missing, and the resources that name it.
 #[derive(Default)]
 pub(super) struct Members {
-    pub resources: BTreeMap<Id, Arc<CachedResource>>,
+    pub resources: Roster,
     /// By the uid of the resource that each is for.
     pub tenant_claims: BTreeMap<Box<str>, Record>,
     pub engine_lock: EngineLock,
@@ -92,7 +92,7 @@ impl Members {
     /// of every guest by that name, which is slow if there are thousands of copies to fetch.
     fn share_namespace(&self, id: &mut Id) {
         let first = id.sibling(id.kind, "");
-        if let Some((known, _)) = self.resources.range(first..).next()
+        if let Some((known, _)) = self.resources.by_id().range(first..).next()
             && known.namespace == id.namespace
         {
             id.namespace = known.namespace.clone();
@@ -176,7 +176,11 @@ impl Store {
         let mut clusters = self.lock();
         let present: HashSet<&Id> = listed.iter().map(CachedResource::id).collect();
         for members in clusters.values_mut() {
-            let existing = members.resources.values().filter(|it| !it.is_orphan);
+            let existing = members
+                .resources
+                .by_id()
+                .values()
+                .filter(|it| !it.is_orphan);
             let ids = existing.map(|cached| cached.id());
             let missing = ids.filter(|id| is_listed(id) && !present.contains(id));
             for id in missing.cloned().collect::<Vec<_>>() {
@@ -234,7 +238,7 @@ impl Store {
         } else if old.is_none() {
             members.tell(|news| news.needs_resync = true);
         }
-        members.resources.insert(id, cached.clone());
+        members.resources.insert(cached.clone());
         if let Some(old) = old.filter(|old| old.resource.is_guest() && old.uid != cached.uid) {
             members.follow_claim(&old.uid);
         }
@@ -256,10 +260,12 @@ impl Store {
     /// other ClaimParts by now.
     pub fn fill_in_claims(&self, cached: &CachedResource, claims: &Claims) {
         if let Some(members) = self.lock().get_mut(&cached.cluster)
-            && let Some(stored) = members.resources.get_mut(cached.id())
+            && let Some(stored) = members.resources.get(cached.id())
             && stored.resource.claims.parts == claims.parts
         {
-            Arc::make_mut(stored).resource.claims.clone_from(claims);
+            let mut filled = CachedResource::clone(stored);
+            filled.resource.claims.clone_from(claims);
+            members.resources.insert(Arc::new(filled));
         }
     }
 
@@ -307,12 +313,20 @@ impl Store {
     pub fn take_news(&self, cluster: &Id) -> Option<News> {
         let mut clusters = self.lock();
         let members = clusters.get_mut(cluster)?;
-        if members.resources.is_empty() {
+        if members.resources.by_id().is_empty() {
             clusters.remove(cluster);
             return None;
         }
         members.signals.urgency.send_replace(Urgency::Bulk);
         Some(std::mem::take(&mut members.news))
+    }
+
+    /// Looks something up among a cluster's resources, which cannot change meanwhile.
+    pub fn with_roster<T>(&self, cluster: &Id, look_up: impl FnOnce(&Roster) -> T) -> T {
+        match self.lock().get(cluster) {
+            Some(members) => look_up(&members.resources),
+            None => look_up(&Roster::default()),
+        }
     }
 
     /// A cluster and its resources, all as of one moment.
@@ -321,21 +335,23 @@ impl Store {
         let resources = clusters
             .get(cluster)
             .into_iter()
-            .flat_map(|it| it.resources.values());
+            .flat_map(|it| it.resources.by_id().values());
         resources.filter(|it| !it.is_gone()).cloned().collect()
     }
 
     /// The resources of every cluster.
     pub fn all_resources(&self) -> Vec<Arc<CachedResource>> {
         let clusters = self.lock();
-        let resources = clusters.values().flat_map(|it| it.resources.values());
+        let resources = clusters
+            .values()
+            .flat_map(|it| it.resources.by_id().values());
         resources.filter(|it| !it.is_gone()).cloned().collect()
     }
 
     /// How many resources of a namespace the store has.
     pub fn count(&self, namespace: &str) -> usize {
         let clusters = self.lock();
-        let ids = clusters.values().flat_map(|it| it.resources.keys());
+        let ids = clusters.values().flat_map(|it| it.resources.by_id().keys());
         ids.filter(|id| *id.namespace == *namespace).count()
     }
 
@@ -347,7 +363,11 @@ impl Store {
         };
         // Policies sort after the routings, of which there may be thousands.
         let first_policy = Id::label(Kind::WorkloadPolicy, "");
-        let policies = members.resources.range(first_policy..).map(|(_, it)| it);
+        let policies = members
+            .resources
+            .by_id()
+            .range(first_policy..)
+            .map(|(_, it)| it);
         let gated = policies.filter(|it| it.overload().is_some() && !it.is_terminating());
         gated.cloned().collect()
     }

@@ -114,7 +114,7 @@ impl Members {
             // pass of its own.
             self.tell(|news| news.needs_resync = true);
         }
-        self.resources.insert(cached.id().clone(), Arc::new(cached));
+        self.resources.insert(Arc::new(cached));
     }
 
     fn set_state(&mut self, uid: &str, state: State) {

@@ -170,7 +170,8 @@ impl Planner<'_> {
         let is_outside = |item: &ManagedItem| !self.ownership.scope.covers(item);
         let resolution = self.ownership.resolution;
         let current = resolution.resources.iter().map(|it| &*it.claims);
-        for claims in current.chain(resolution.bystanders.iter().map(|it| &it.claims)) {
+        let bystanders = resolution.bystanders.list().into_iter();
+        for claims in current.chain(bystanders.map(|it| &it.claims)) {
             let claim = claims.on(&self.snapshot.engine);
             let items = claim.into_iter().flat_map(|claim| claim.items());
             grants.extend(items.filter(|item| exists(item) && is_outside(item)));

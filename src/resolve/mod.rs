@@ -45,9 +45,7 @@ pub struct Resolution<'a> {
     /// In the order in which they were given. The rest of the pass refers to a resource by its
     /// position in this list.
     pub resources: Vec<Resolved<'a>>,
-    /// The routings of the users outside the pass's scope. There may be thousands, and few passes
-    /// need to know anything of them, so they are left as they were declared.
-    pub bystanders: Vec<&'a Resource>,
+    pub bystanders: &'a dyn Bystanders,
     tenancies: Tenancies<'a>,
     /// The schedules that apply whenever they are active. An earlier one wins over a later one.
     pub schedules: Vec<Scheduled<'a>>,
@@ -60,6 +58,28 @@ pub struct Resolution<'a> {
     /// The live resources that refer to each one that is being deleted or changed, with the
     /// identity of each. Few passes ask for them.
     referrers: OnceLock<BTreeMap<Id, Vec<(Id, Identity)>>>,
+}
+
+/// The routings that a pass does not resolve, because their users are outside its scope. There may
+/// be thousands, and few passes need to know anything of them.
+pub trait Bystanders: Sync {
+    fn list(&self) -> Vec<&Resource>;
+}
+
+impl Bystanders for Vec<Resource> {
+    fn list(&self) -> Vec<&Resource> {
+        self.iter().collect()
+    }
+}
+
+static NO_BYSTANDERS: Vec<Resource> = Vec::new();
+
+/// Whether a resource may be a bystander. It must be a user's own routing, with no deadline to wake
+/// up for and no claim that has yet to be fetched.
+pub fn may_stand_by(resource: &Resource) -> bool {
+    resource.identity.user().is_some()
+        && deadlines(resource).next().is_none()
+        && !resource.claims.is_unread()
 }
 
 /// A resource as it stands at one moment.
@@ -116,16 +136,17 @@ pub fn resolve<'a>(
     gates: &GateStates,
     now: Timestamp,
 ) -> Resolution<'a> {
-    resolve_beside(resources.into_iter().collect(), Vec::new(), gates, now)
+    resolve_beside(resources, &NO_BYSTANDERS, gates, now)
 }
 
-/// Resolves the resources that a scope includes. `bystanders` are the rest.
+/// Resolves some of a cluster's resources. `bystanders` are the rest.
 pub fn resolve_beside<'a>(
-    resources: Vec<&'a Resource>,
-    bystanders: Vec<&'a Resource>,
+    resources: impl IntoIterator<Item = &'a Resource>,
+    bystanders: &'a dyn Bystanders,
     gates: &GateStates,
     now: Timestamp,
 ) -> Resolution<'a> {
+    let resources: Vec<&Resource> = resources.into_iter().collect();
     let cluster = resources.iter().find(|resource| resource.is_cluster());
     let paused = cluster.and_then(|cluster| cluster_pause(cluster, now));
     let resolved = resources
@@ -133,7 +154,7 @@ pub fn resolve_beside<'a>(
         .map(|resource| Resolved::new(resource, gates, paused.is_some(), now));
     let mut resolved: Vec<Resolved> = resolved.collect();
     let tenancies = Tenancies::admit(&mut resolved);
-    tenancies.apply(&mut resolved, &bystanders);
+    tenancies.apply(&mut resolved, bystanders);
     counts::refuse_excess(&mut resolved);
     let mut resolution = Resolution {
         resources: resolved,
@@ -148,15 +169,8 @@ pub fn resolve_beside<'a>(
     precedence::put_roles_above_all_users(&mut resolution.resources);
     resolution.apply_schedules();
 
-    let deadlines = resolution.declared().flat_map(|resource| {
-        [
-            resource.paused_until,
-            resource.expires_at,
-            successor_deadline(resource),
-        ]
-    });
-    let transitions = resolution.schedules.iter().map(|it| it.phase.until);
-    let changes = deadlines.chain(transitions).flatten();
+    let transitions = resolution.schedules.iter().filter_map(|it| it.phase.until);
+    let changes = resources.into_iter().flat_map(deadlines).chain(transitions);
     resolution.next_change = changes.filter(|time| *time > now).min();
     resolution
 }
@@ -165,17 +179,17 @@ impl<'a> Resolution<'a> {
     /// Every resource as it was declared, the bystanders included.
     pub fn declared(&self) -> impl Iterator<Item = &'a Resource> {
         let resources = self.resources.iter().map(|resolved| resolved.resource);
-        resources.chain(self.bystanders.iter().copied())
+        resources.chain(self.bystanders.list())
     }
 
     /// A user's routing has no gate and follows no schedule, so it depends only on the time and on
     /// its tenant.
     pub fn resolve_bystanders(&self) -> Vec<Resolved<'a>> {
-        let resolve = |routing: &&'a Resource| Resolved {
+        let resolve = |routing: &'a Resource| Resolved {
             tenancy: self.tenancies.of(routing),
             ..Resolved::new(routing, &GateStates::new(), false, self.now)
         };
-        self.bystanders.iter().map(resolve).collect()
+        self.bystanders.list().into_iter().map(resolve).collect()
     }
 
     /// The live resources that refer to one that is being deleted or changed.
@@ -338,6 +352,13 @@ pub fn unread_claims() -> Problem {
         "the claim continues in ClaimParts that cannot be read, so nothing is sent; restore them \
          from the same backup as this resource, or re-create it with adopt: true",
     )
+}
+
+/// The times at which a resource begins to ask for something else, apart from schedules.
+fn deadlines(resource: &Resource) -> impl Iterator<Item = Timestamp> {
+    let successor = successor_deadline(resource);
+    let times = [resource.paused_until, resource.expires_at, successor];
+    times.into_iter().flatten()
 }
 
 fn successor_deadline(resource: &Resource) -> Option<Timestamp> {

@@ -317,7 +317,7 @@ impl<'a> Resolution<'a> {
         }
         Self {
             resources,
-            bystanders: Vec::new(),
+            bystanders: &super::NO_BYSTANDERS,
             tenancies: Default::default(),
             schedules: Vec::new(),
             paused: None,

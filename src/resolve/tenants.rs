@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Resolved, permission};
+use super::{Bystanders, Resolved, permission};
 use crate::{
     api::Reason,
     model::{Desired, Id, Name, Problem, Resource, Tenant},
@@ -61,7 +61,7 @@ impl<'a> Tenancies<'a> {
     }
 
     /// Gives each guest its tenant.
-    pub fn apply(&self, resources: &mut [Resolved<'a>], bystanders: &[&Resource]) {
+    pub fn apply(&self, resources: &mut [Resolved<'a>], bystanders: &dyn Bystanders) {
         for resolved in resources.iter_mut() {
             resolved.tenancy = self.of(resolved.resource);
         }
@@ -69,14 +69,14 @@ impl<'a> Tenancies<'a> {
     }
 
     /// A terminating EngineTenant stays in force until its namespaces have no resource left.
-    fn keep_while_in_use(&self, resources: &mut [Resolved], bystanders: &[&Resource]) {
+    fn keep_while_in_use(&self, resources: &mut [Resolved], bystanders: &dyn Bystanders) {
         let mut terminating = self.admitted.clone();
         terminating.retain(|it| resources[it.position].resource.is_terminating());
         if terminating.is_empty() {
             return;
         }
         let all = resources.iter().map(|resolved| resolved.resource);
-        let all = all.chain(bystanders.iter().copied());
+        let all = all.chain(bystanders.list());
         let in_use: HashSet<usize> = all.filter_map(|it| Some(self.of(it)?.position)).collect();
         for tenancy in terminating
             .iter()

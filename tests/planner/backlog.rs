@@ -2,7 +2,7 @@
 
 use sluice_operator::{
     api::Reason,
-    converge::{Backlog, News, Turn, Urgency, Work, slice_size},
+    converge::{Backlog, Footprint, News, Turn, Urgency, Work},
     model::{Depth, Resource, User},
 };
 
@@ -105,13 +105,19 @@ fn a_new_routing_cuts_older_work_short_unless_that_was_due_its_turn() {
 fn a_slice_is_smaller_if_its_users_have_many_rules() {
     let mut rig = Rig::new();
     rig.apply("ar/team", "role: team, queryTimeout: 1m");
-    assert_eq!(slice_size(rig.resources.values()), 500);
+    assert_eq!(
+        Footprint::slice_size(rig.resources.values().map(Footprint::of)),
+        500
+    );
     let rules: Vec<_> = (0..192).map(|at| format!("{{name: r{at}}}")).collect();
     rig.apply(
         "ar/team",
         &format!("role: team, blockRuleRefs: [{}]", rules.join(", ")),
     );
-    assert_eq!(slice_size(rig.resources.values()), 40);
+    assert_eq!(
+        Footprint::slice_size(rig.resources.values().map(Footprint::of)),
+        40
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use sluice_operator::{
     converge::{Audit, Backlog, EngineAccess, News, Pass, Sent, Task, Turn},
     model::{EngineState, Objects, Resource, Scope},
     plan::{Coverage, Outcome, Plan, Step, plan},
-    resolve::{resolve, resolve_beside},
+    resolve::{may_stand_by, resolve, resolve_beside},
 };
 
 use super::{Rig, is_active};
@@ -24,9 +24,10 @@ impl Rig {
         resources
     }
 
-    /// The resources that a scope includes, and the bystanders.
+    /// The resources that a pass over a scope takes, and the bystanders.
     fn listed_for(&self, scope: &Scope) -> (Vec<Resource>, Vec<Resource>) {
-        self.listed().into_iter().partition(|it| scope.includes(it))
+        let is_taken = |it: &Resource| scope.includes(it) || !may_stand_by(it);
+        self.listed().into_iter().partition(is_taken)
     }
 
     pub fn next_change(&self) -> Option<Timestamp> {
@@ -141,8 +142,7 @@ impl Rig {
             is_current && old.is_some_and(|old| told(old) == told(new))
         };
         self.context.attempts.begin_pass();
-        let [included, others] = [&resources, &bystanders].map(Vec::from_iter);
-        let mut resolution = resolve_beside(included, others, &self.gates, self.now);
+        let mut resolution = resolve_beside(&resources, &bystanders, &self.gates, self.now);
         let verdicts = backlog.audit(&mut resolution, scope, &mut self.context, is_published);
         self.publish(&resources, verdicts);
     }
@@ -165,8 +165,7 @@ impl Rig {
             outside: Mutex::new(&mut self.outside),
             writes_left: Mutex::new(writes),
         };
-        let [included, others] = [&resources, &bystanders].map(Vec::from_iter);
-        let mut resolution = resolve_beside(included, others, &self.gates, now);
+        let mut resolution = resolve_beside(&resources, &bystanders, &self.gates, now);
         let mut sent = Sent::default();
         let pass = Pass {
             resolution: &mut resolution,

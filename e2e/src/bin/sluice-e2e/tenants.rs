@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         let [with, without] = times
             .map(median_and_worst)
-            .map(|[median, worst]| format!("{median:.0} ms, {worst:.0} ms"));
+            .map(|[median, worst]| format!("{median:.1} ms, {worst:.0} ms"));
         println!("| {what} | {with} | {without} |");
     }
     let [with, without] = sites.map(|site| site.operator.peak_memory().map(setting::mebibytes));

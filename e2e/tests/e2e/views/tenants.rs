@@ -25,7 +25,10 @@ fn a_plan_sees_the_resources_and_claims_of_tenants() {
         .sees_the_same(&["plan", "--prune", "-f", "-"], &unchanged)
         .says(0, &[]);
     let rival = manifest(group("rival"), "name: growth_etl, adopt: true").to_string();
-    caller.sees_the_same(PLAN, &rival).says(1, &["gives way"]);
+    caller.sees_the_same(PLAN, &rival).says(
+        1,
+        &["Conflict: group growth_etl belongs to WorkloadGroup rival"],
+    );
 
     let of_the_team = |slots: u32| {
         let mut etl = manifest(

@@ -72,7 +72,7 @@ fn may_have_held(members: &Members, id: &Id, engine: &str) -> bool {
 }
 
 fn latest_claims(members: &Members) -> impl Iterator<Item = &Claim> {
-    let resources = members.resources.by_id().values();
+    let resources = members.resources.iter();
     resources.filter_map(|cached| cached.resource.claims.latest())
 }
 

@@ -26,8 +26,22 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn by_id(&self) -> &BTreeMap<Id, Arc<CachedResource>> {
-        &self.by_id
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &Id> {
+        self.by_id.keys()
+    }
+
+    /// In the order of their ids.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<CachedResource>> {
+        self.by_id.values()
+    }
+
+    /// Those whose ids do not sort before `first`.
+    pub fn starting_at(&self, first: Id) -> impl Iterator<Item = &Arc<CachedResource>> {
+        self.by_id.range(first..).map(|(_, cached)| cached)
     }
 
     pub fn get(&self, id: &Id) -> Option<&Arc<CachedResource>> {
@@ -177,7 +191,7 @@ mod tests {
                     _ => roster.insert(cached),
                 }
 
-                let present = || roster.by_id().values().filter(|it| !it.is_gone());
+                let present = || roster.iter().filter(|it| !it.is_gone());
                 let expiring = present().filter(|it| it.resource.expires_at.is_some());
                 prop_assert_eq!(addresses(&roster.for_every_pass()), addresses(expiring));
 

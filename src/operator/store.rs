@@ -92,10 +92,10 @@ impl Members {
     /// of every guest by that name, which is slow if there are thousands of copies to fetch.
     fn share_namespace(&self, id: &mut Id) {
         let first = id.sibling(id.kind, "");
-        if let Some((known, _)) = self.resources.by_id().range(first..).next()
-            && known.namespace == id.namespace
+        if let Some(known) = self.resources.starting_at(first).next()
+            && known.id().namespace == id.namespace
         {
-            id.namespace = known.namespace.clone();
+            id.namespace = known.id().namespace.clone();
         }
     }
 
@@ -176,11 +176,7 @@ impl Store {
         let mut clusters = self.lock();
         let present: HashSet<&Id> = listed.iter().map(CachedResource::id).collect();
         for members in clusters.values_mut() {
-            let existing = members
-                .resources
-                .by_id()
-                .values()
-                .filter(|it| !it.is_orphan);
+            let existing = members.resources.iter().filter(|it| !it.is_orphan);
             let ids = existing.map(|cached| cached.id());
             let missing = ids.filter(|id| is_listed(id) && !present.contains(id));
             for id in missing.cloned().collect::<Vec<_>>() {
@@ -313,7 +309,7 @@ impl Store {
     pub fn take_news(&self, cluster: &Id) -> Option<News> {
         let mut clusters = self.lock();
         let members = clusters.get_mut(cluster)?;
-        if members.resources.by_id().is_empty() {
+        if members.resources.is_empty() {
             clusters.remove(cluster);
             return None;
         }
@@ -335,23 +331,21 @@ impl Store {
         let resources = clusters
             .get(cluster)
             .into_iter()
-            .flat_map(|it| it.resources.by_id().values());
+            .flat_map(|it| it.resources.iter());
         resources.filter(|it| !it.is_gone()).cloned().collect()
     }
 
     /// The resources of every cluster.
     pub fn all_resources(&self) -> Vec<Arc<CachedResource>> {
         let clusters = self.lock();
-        let resources = clusters
-            .values()
-            .flat_map(|it| it.resources.by_id().values());
+        let resources = clusters.values().flat_map(|it| it.resources.iter());
         resources.filter(|it| !it.is_gone()).cloned().collect()
     }
 
     /// How many resources of a namespace the store has.
     pub fn count(&self, namespace: &str) -> usize {
         let clusters = self.lock();
-        let ids = clusters.values().flat_map(|it| it.resources.by_id().keys());
+        let ids = clusters.values().flat_map(|it| it.resources.ids());
         ids.filter(|id| *id.namespace == *namespace).count()
     }
 
@@ -363,11 +357,7 @@ impl Store {
         };
         // Policies sort after the routings, of which there may be thousands.
         let first_policy = Id::label(Kind::WorkloadPolicy, "");
-        let policies = members
-            .resources
-            .by_id()
-            .range(first_policy..)
-            .map(|(_, it)| it);
+        let policies = members.resources.starting_at(first_policy);
         let gated = policies.filter(|it| it.overload().is_some() && !it.is_terminating());
         gated.cloned().collect()
     }

@@ -140,10 +140,10 @@ impl<'a> Needs<'a> {
             (Kind::WorkloadGroup, _) => resolved
                 .tenancy
                 .is_some_and(|it| self.groups_of.contains(&it.position)),
-            (Kind::WorkloadPolicy, Ok(Desired::Policy(policy))) => policy
-                .group
-                .iter()
-                .any(|it| self.changed_groups.contains(it)),
+            (Kind::WorkloadPolicy, Ok(Desired::Policy(policy))) => {
+                let group = policy.group.as_ref();
+                group.is_some_and(|it| self.changed_groups.contains(it))
+            }
             _ => false,
         };
         is_implied || self.resources.contains(resolved.id())

@@ -98,6 +98,13 @@ impl Attempts {
         self.new_items.retain(|item, _| !scope.covers(item));
     }
 
+    /// The users for whom the engine has refused some statement.
+    pub fn users_with_refusals(&self) -> BTreeSet<&User> {
+        let of_items = self.refused.keys().filter_map(|(item, _)| item.user());
+        let of_users = self.refused_users.keys().map(|(user, _)| user);
+        of_items.chain(of_users).collect()
+    }
+
     /// Brings each refusal one resync nearer to its next try.
     pub fn count_resync(&mut self) {
         self.refused.retain(|_, refusal| refusal.count_resync());

@@ -159,12 +159,31 @@ impl Ownership<'_> {
 
     /// The items that a guest holds and that, as the engine has them, its tenant does not allow.
     fn out_of_bounds(&self, at: usize, snapshot: &Snapshot) -> Vec<ManagedItem> {
-        let Some(boundary) = self.boundary(at, snapshot) else {
+        if self.plans[at].resolved.tenancy.is_none() {
             return Vec::new();
-        };
+        }
         let mut items = self.spare(at);
-        items.retain(|item| boundary.check(item, snapshot.items.get(item)).is_err());
+        items.retain(|item| !self.may_keep(at, item, snapshot.items.get(item), snapshot));
         items
+    }
+
+    /// Whether a resource may go on holding an item with these settings. The routing of a role that
+    /// is no longer lent may keep nothing, not even what it set for the tenant's own users.
+    pub fn may_keep(
+        &self,
+        at: usize,
+        item: &ManagedItem,
+        settings: Option<&Settings>,
+        snapshot: &Snapshot,
+    ) -> bool {
+        let Some(boundary) = self.boundary(at, snapshot) else {
+            return true;
+        };
+        let has_lost_its_role = match &self.plans[at].resource().identity {
+            Identity::Role(role) => !boundary.tenancy.tenant.has_role(role),
+            _ => false,
+        };
+        !has_lost_its_role && boundary.check(item, settings).is_ok()
     }
 
     /// Marks the items to withdraw. A paused guest that has any does nothing but give those back.

@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use super::planner::Planner;
 use crate::{
     api::Reason,
-    model::{Change, Depth, Id, ManagedItem, Name, Problem, User, Value, list},
+    model::{
+        Change, DEFAULT_GROUP, Depth, Id, ManagedItem, Name, Problem, Settings, User, Value, list,
+    },
 };
 
 /// What keeps an item from going.
@@ -32,6 +34,7 @@ impl Planner<'_> {
         let item = &change.item;
         // A tenant could otherwise keep what it has of an account by making something rest on it.
         if self.ownership.plans[owner].is_withdrawn(item) && item.object().is_none() {
+            self.check_members_have_left(owner, item)?;
             return self.admit(owner, change);
         }
         if self.ownership.plans[owner].is_live() {
@@ -43,6 +46,34 @@ impl Planner<'_> {
             self.check_unused(owner, item)?;
         }
         self.admit(owner, change)
+    }
+
+    /// A role's withdrawn grant goes after the default groups that are withdrawn with it, or the
+    /// members in later slices could run no query meanwhile. It does not wait for a member whom the
+    /// engine has refused, so each slice ends the wait for its users.
+    fn check_members_have_left(&self, owner: usize, item: &ManagedItem) -> Result<(), Problem> {
+        let ownership = &self.ownership;
+        let (ManagedItem::Grant { grantee, group }, Some(claim)) =
+            (item, ownership.plans[owner].claim.recorded)
+        else {
+            return Ok(());
+        };
+        let resting = BTreeSet::from_iter(self.world.defaults_resting_on(grantee, group));
+        if resting.is_empty() {
+            return Ok(());
+        }
+        let refused = ownership.context.attempts.users_with_refusals();
+        let is_due = |user: &User| !ownership.scope.has_user(user) && !refused.contains(user);
+        let settings = Settings::default().with(DEFAULT_GROUP, Value::text(group));
+        let is_awaited = |held: ManagedItem| {
+            resting.contains(&held)
+                && held.user().is_some_and(is_due)
+                && !ownership.may_keep(owner, &held, Some(&settings), self.snapshot)
+        };
+        if !claim.items().any(is_awaited) {
+            return Ok(());
+        }
+        Err(Reason::InUse.because(format!("{item} goes after the members' default groups")))
     }
 
     fn check_restorable(&self, change: &Change) -> Result<(), Problem> {

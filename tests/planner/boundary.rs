@@ -247,6 +247,31 @@ fn act(rig: &mut Rig, deed: &Deed) {
     }
 }
 
+/// The rig's engine fails the test if a statement leaves ann with a default group that she may not
+/// use.
+#[test]
+fn a_role_loses_its_grant_after_its_members_have_left_the_group() {
+    let narrowings = [
+        "namespaces: []",
+        "namespaces: [a], users: ['a*'], sharedGroupRefs: [{name: shared}]",
+        "namespaces: [a], users: ['a*'], roles: [team]",
+    ];
+    for narrowed in narrowings {
+        let mut rig = with_two_tenants(Setting {
+            dialect: "doris-4",
+            slice: Some(1),
+            uses_parts: false,
+        });
+        let before = rig.engine.items.clone();
+        let routing = "role: team, defaultGroupRef: {name: shared, namespace: ns}";
+        rig.install(&[("ar/team@a", routing)]);
+        assert_ne!(rig.engine.items, before);
+        rig.apply("et/a", narrowed);
+        rig.settle();
+        assert_eq!(rig.engine.items, before, "{narrowed}");
+    }
+}
+
 fn is_within_the_grant(item: &ManagedItem, settings: &Settings) -> bool {
     let is_own = |name: &str| name.starts_with("a_");
     let is_usable = |group: &str| is_own(group) || group == "shared";
